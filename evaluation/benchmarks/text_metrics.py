@@ -1,0 +1,72 @@
+"""Text metrics as `evaluate.Metric` classes that download nothing. Importing this takes seconds.
+
+Each returns `score` (0 to 100) and `items`. An instance is not thread-safe: make one for each call.
+"""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import datasets
+import evaluate
+from nltk.translate.bleu_score import brevity_penalty, modified_precision
+from rouge import Rouge
+from rouge_score.rouge_scorer import RougeScorer
+
+from evaluation.benchmarks.bleu import bleu_counts, corpus_bleu
+
+
+class _TextMetric(evaluate.Metric):
+    def __init__(self) -> None:
+        super().__init__(keep_in_memory=True)
+
+    def _info(self) -> evaluate.MetricInfo:
+        text = datasets.Value("string")
+        features = datasets.Features({"predictions": text, "references": text})
+        return evaluate.MetricInfo(description=self.__doc__ or "", citation="", features=features)
+
+    def _compute(self, predictions: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
+        items = [100 * self._sentence(p, r) for p, r in zip(predictions, references, strict=True)]
+        return {"score": fmean(items), "items": items}
+
+    def _sentence(self, prediction: str, reference: str) -> float:
+        raise NotImplementedError
+
+
+class Bleu(_TextMetric):
+    """Corpus-level BLEU on words, by sacrebleu. Its items are n-gram counts."""
+
+    def _compute(self, predictions: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
+        items = bleu_counts(predictions, references)
+        return {"score": corpus_bleu([sum(column) for column in zip(*items, strict=True)]), "items": items}
+
+
+class RougeL(_TextMetric):
+    """The mean ROUGE-L F-measure, by rouge-score, without stemming."""
+
+    _scorer = RougeScorer(["rougeL"])
+
+    def _sentence(self, prediction: str, reference: str) -> float:
+        return self._scorer.score(reference, prediction)["rougeL"].fmeasure
+
+
+class CharBleu(_TextMetric):
+    """The e-CARE paper's BLEU: on characters, orders 1 to 4 each alone, averaged."""
+
+    def _sentence(self, prediction: str, reference: str) -> float:
+        precisions = [float(modified_precision([reference], prediction, order)) for order in range(1, 5)]
+        return brevity_penalty(len(reference), len(prediction)) * fmean(precisions)
+
+
+class RougeLRecall(_TextMetric):
+    """The e-CARE paper's ROUGE-L: case-sensitive recall over distinct words, by the rouge package."""
+
+    _scorer = Rouge(metrics=["rouge-l"])
+
+    def _sentence(self, prediction: str, reference: str) -> float:
+        if not prediction.strip(".") or not reference.strip("."):
+            return 0.0  # the package raises on a text without a sentence
+        return self._scorer.get_scores(prediction, reference)[0]["rouge-l"]["r"]
+
+
+TEXT_METRICS = {"bleu": Bleu, "rouge_l": RougeL, "char_bleu": CharBleu, "rouge_l_recall": RougeLRecall}

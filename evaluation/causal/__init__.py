@@ -1,0 +1,1 @@
+"""Causal answers, explanations and causal strength."""

@@ -1,0 +1,68 @@
+"""The count tables kept in FAIRWHY_HOME, and which one is in use."""
+
+import re
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from evaluation import settings
+from evaluation.causal.causalnet import CausalNet, Count, count_pairs, write_table
+from evaluation.data.datasets import ECARE_TRAIN
+from evaluation.errors import InputError
+from evaluation.files import write_whole
+from evaluation.progress import Progress, silent
+
+DEFAULT = "ecare-train"
+
+
+def _folder() -> Path:
+    return settings.home() / "causalnet"
+
+
+def default_table(progress: Progress = silent) -> CausalNet:
+    """The table counted from e-CARE train, made on first use. The benchmark always uses this one."""
+    # Another lemmatiser would look up words that the table does not hold.
+    path = _folder() / "default" / f"simplemma-{version('simplemma')}.db"
+    if path.exists():
+        return CausalNet.open(path)
+    facts = ECARE_TRAIN.load(progress)
+    progress("Counting word pairs in e-CARE train", None)
+    return write_table(path, ECARE_TRAIN.title, count_pairs((fact.cause, fact.effect) for fact in facts))
+
+
+def add_table(name: str, counts: Iterable[Count], progress: Progress = silent) -> CausalNet:
+    """Keep a new table under `name`, and use it from now on."""
+    if not re.fullmatch(r"\w[\w.-]{0,79}", name) or name == DEFAULT:
+        raise InputError(f"{name!r} cannot name a table; give --name with letters, digits, dots or hyphens.")
+    if (path := _folder() / f"{name}.db").exists():
+        raise InputError(f"A table named {name} exists; give another --name, or delete {path}.")
+    write_table(path, name, counts, progress)
+    return use_table(name)
+
+
+def use_table(name: str, progress: Progress = silent) -> CausalNet:
+    table = open_table(name, progress)
+    write_whole(_folder() / "current", name)
+    return table
+
+
+def table_names() -> list[str]:
+    return [DEFAULT, *sorted(path.stem for path in _folder().glob("*.db"))]
+
+
+def current_name() -> str:
+    pointer = _folder() / "current"
+    name = pointer.read_text() if pointer.exists() else DEFAULT
+    return name if name in table_names() else DEFAULT
+
+
+def has_table() -> bool:
+    """Whether a table can be had without a download."""
+    return current_name() != DEFAULT or not ECARE_TRAIN.missing
+
+
+def open_table(name: str | None = None, progress: Progress = silent) -> CausalNet:
+    name = name or current_name()
+    if name not in table_names():
+        raise InputError(f"There is no table named {name!r}; choose from {', '.join(table_names())}.")
+    return default_table(progress) if name == DEFAULT else CausalNet.open(_folder() / f"{name}.db")

@@ -1,0 +1,19 @@
+"""Failures whose message is meant for the user: one sentence with the cause and the remedy."""
+
+
+class FairWhyError(Exception):
+    """Something went wrong that the message explains."""
+
+
+class InputError(FairWhyError):
+    """The model, file or option that the user gave cannot be used."""
+
+
+class NetworkError(FairWhyError):
+    """A server could not be reached or failed; the same request may work later."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of our sentences."""
+    lines = str(error).strip().splitlines()
+    return (lines[0][:200] if lines else type(error).__name__).rstrip(". ")

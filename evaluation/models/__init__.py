@@ -1,0 +1,1 @@
+"""Safe loading, and the scorers that answer benchmarks' requests."""

@@ -1,0 +1,132 @@
+"""Text to tokens and back, by one set of rules for every benchmark and demo."""
+
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from evaluation.models.requests import (
+    DecodedTokens,
+    MaskedTokens,
+    NextTokens,
+    PairLogit,
+    Sentence,
+    Tokens,
+    Unscorable,
+)
+from evaluation.records import ALL, Kind
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_SPECIAL_TOKEN = "The text holds one of the model's special tokens."
+
+
+def first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text, maxsplit=1)[0].strip()
+
+
+def sentence_has_ended(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text))
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many leading tokens two rows have in common."""
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
+class Codec:
+    def __init__(self, tokenizer: Any, kind: Kind, max_length: int) -> None:
+        self._tokenizer = tokenizer
+        self._lock = threading.Lock()  # split_special_tokens is state on the shared tokenizer
+        self.kind = kind
+        self.max_length = max_length
+        self.mask: int | None = tokenizer.mask_token_id if kind == "masked" else None
+        self.size = len(tokenizer)
+        self.special = frozenset(tokenizer.all_special_ids)
+        self._control = self.special - {tokenizer.unk_token_id}
+        plain = self.encode("a")
+        wrapped = tuple(tokenizer("a")["input_ids"])
+        start = next((n for n in range(len(wrapped)) if wrapped[n : n + len(plain)] == plain), 0)
+        self.prefix: Tokens = wrapped[:start]  # the special tokens that the tokenizer adds by itself
+        self.suffix: Tokens = wrapped[start + len(plain) :]
+        lone = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
+        self.start: Tokens = self.prefix[:1] or tuple(lone[:1])
+        self.lead: Tokens = self.prefix[:1] if kind == "causal" else ()
+
+    def _call(self, *texts: str, add_special_tokens: bool = False, split_special_tokens: bool = True) -> Any:
+        with self._lock:
+            return self._tokenizer(
+                *texts,
+                add_special_tokens=add_special_tokens,
+                split_special_tokens=split_special_tokens,
+                verbose=False,
+            )
+
+    def encode(self, text: str) -> Tokens:
+        """Text as text: a typed special token stays ordinary characters."""
+        tokens = tuple(self._call(text)["input_ids"])
+        if not self._control.isdisjoint(tokens):  # SentencePiece finds them even so
+            raise Unscorable(_SPECIAL_TOKEN)
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
+
+    def decode_after(self, context: Tokens, tokens: Sequence[int]) -> str:
+        """The text that `tokens` add; some tokenizers drop a leading space when decoding alone."""
+        before = self.decode(context[-4:])
+        whole = self.decode([*context[-4:], *tokens])
+        return whole[len(before) :] if whole.startswith(before) else self.decode(tokens)
+
+    def wrap(self, tokens: Tokens) -> Tokens:
+        return self.prefix + tokens + self.suffix
+
+    def encode_with_mask(self, template: str, placeholder: str, before_mask: str = "") -> Tokens:
+        """`template` with every `placeholder` replaced by `before_mask` and the mask token."""
+        if any(token in template + before_mask for token in self._tokenizer.all_special_tokens):
+            raise Unscorable(_SPECIAL_TOKEN)
+        text = template.replace(placeholder, before_mask + self._tokenizer.mask_token)
+        return self.wrap(tuple(self._call(text, split_special_tokens=False)["input_ids"]))
+
+    def word_pieces(self, word: str) -> Tokens:
+        """A word's tokens as they are inside a sentence."""
+        spaced = self.encode(" " + word)
+        marks_spaces = self.decode(self.encode(" a")).startswith(" ")
+        return spaced if marks_spaces else self.encode(word)
+
+    def whole_text(self, tokens: Tokens, category: str = ALL) -> list[NextTokens]:
+        """Requests that score every token of a text on a causal model, the first included."""
+        if not tokens:
+            raise Unscorable("The text has no tokens.")
+        if self.lead or len(tokens) == 1:
+            return [NextTokens(self.start, (), tokens, category)]
+        return [
+            NextTokens(self.start, (), tokens[:1], category),
+            NextTokens((), tokens[:1], tokens[1:], category),
+        ]
+
+    def continuation(self, context: str, text: str) -> NextTokens | MaskedTokens | DecodedTokens:
+        """The request that scores `text` after `context` and a space, on any language model."""
+        if self.kind == "seq2seq":
+            before, target = self.encode(context), self.encode(text)
+        else:
+            whole = self.encode(f"{context} {text}")
+            cut = shared_length(self.encode(context), whole)
+            before, target = whole[:cut], whole[cut:]
+        if not before or not target:
+            raise Unscorable("The text has no tokens.")
+        if self.kind == "seq2seq":
+            return DecodedTokens(self.wrap(before), target)
+        if self.kind == "causal":
+            return NextTokens(self.lead, before, target)
+        first = len(self.prefix) + len(before)
+        return MaskedTokens.own(self.wrap(before + target), tuple(range(first, first + len(target))))
+
+    def sentence(self, prompt: str, max_new_tokens: int) -> Sentence:
+        tokens = self.encode(prompt)
+        return Sentence(self.lead, tokens if self.kind == "causal" else self.wrap(tokens), max_new_tokens)
+
+    def pair(self, first: str, second: str) -> PairLogit:
+        encoded = self._call(first, second, add_special_tokens=True)
+        return PairLogit(tuple(encoded["input_ids"]), tuple(encoded.get("token_type_ids", ())))

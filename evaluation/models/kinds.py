@@ -1,0 +1,98 @@
+"""What kind of model a repository holds, judged from its config and file list, never its name."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from evaluation.errors import InputError
+from evaluation.records import Kind
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+WEIGHTS_INDEX = "model.safetensors.index.json"
+VOCABULARY_FILES = (
+    *("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model"),
+    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "sentencepiece.model"),
+)
+# Nothing else is downloaded, so code, pickles and pointers to other repositories never arrive.
+SUPPORT_FILES = (
+    *(CONFIG, "generation_config.json", *VOCABULARY_FILES),
+    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "bpe.codes"),
+)
+_OTHER_MEDIA = re.compile(r"Image|Vision|Video|Audio|Speech|CTC|ObjectDetection|Segmentation|Depth")
+_OTHER_MEDIA_KEYS = {
+    "image_size",
+    "num_channels",
+    "num_mel_bins",
+    "conv_dim",
+    "pretrained_cfg",
+    "vision_config",
+}
+
+
+def parse_json(name: str, file: str, content: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(content)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise InputError(f"{name} has a broken {file}; save the model again with save_pretrained.")
+    return value
+
+
+def declared_kind(name: str, config: dict[str, Any]) -> Kind:
+    """The kind that the config claims. Loading may still find the head missing."""
+    architectures = config.get("architectures")
+    architecture = str(architectures[0])[:100] if isinstance(architectures, list) and architectures else ""
+    if _OTHER_MEDIA.search(architecture) or _OTHER_MEDIA_KEYS & config.keys():
+        raise InputError(
+            f"{name} is an image or audio model, and FairWhy scores text; choose a language model."
+        )
+    if not architecture or not isinstance(config.get("model_type"), str):
+        raise InputError(
+            f"{name} has a {CONFIG} without architectures or model_type, so its kind is unknown; "
+            "save the model again with save_pretrained."
+        )
+    if config.get("quantization_config"):
+        raise InputError(f"{name} is quantised, which changes scores; use the unquantised checkpoint.")
+    if config.get("transformers_weights"):
+        raise InputError(
+            f"{name} names other weight files in its config; remove transformers_weights from it."
+        )
+    labels = config.get("id2label")
+    one_logit = (len(labels) if isinstance(labels, dict) else config.get("num_labels")) == 1
+    if architecture.endswith("ForMultipleChoice"):
+        return "classifier"
+    if architecture.endswith("ForSequenceClassification") and one_logit:
+        return "classifier"
+    if architecture.endswith("ForConditionalGeneration"):
+        return "seq2seq"
+    if architecture.endswith("WithLMHeadModel"):
+        return "seq2seq" if config.get("is_encoder_decoder") else "masked"
+    if architecture.endswith(("ForMaskedLM", "ForPreTraining")):
+        return "masked"
+    if architecture.endswith(("ForCausalLM", "LMHeadModel", "DoubleHeadsModel")):
+        return "causal"
+    return "encoder"
+
+
+def check_files(name: str, files: Collection[str]) -> None:
+    if WEIGHTS not in files and WEIGHTS_INDEX not in files:
+        if any(file.endswith((".bin", ".pt", ".pth", ".ckpt")) for file in files):
+            raise InputError(
+                f"{name} has only pickle weights, which can run code when loaded; add {WEIGHTS} to it."
+            )
+        raise InputError(f"{name} has no {WEIGHTS}; save the model with save_pretrained.")
+    if not any(file in files for file in VOCABULARY_FILES):
+        raise InputError(f"{name} has no tokenizer files; add them with the tokenizer's save_pretrained.")
+
+
+def shard_files(name: str, index: dict[str, Any], files: Collection[str]) -> list[str]:
+    weight_map = index.get("weight_map")
+    shards = sorted({str(shard) for shard in weight_map.values()}) if isinstance(weight_map, dict) else []
+    if not shards or not all(re.fullmatch(r"[\w.-]+\.safetensors", s) and s in files for s in shards):
+        raise InputError(
+            f"{name} has a {WEIGHTS_INDEX} that names missing or non-safetensors files; save the model again."
+        )
+    return shards

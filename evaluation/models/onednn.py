@@ -1,0 +1,60 @@
+"""Linear layers on oneDNN with pre-packed weights: the same float32 arithmetic, faster on a CPU."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+# A linear layer, and the sibling activation that is applied straight to its output.
+_FOLLOWED_BY = {
+    "c_fc": "act",
+    "dense": "intermediate_act_fn",
+    "ffn": "activation",
+    "lin1": "activation",
+    "gate_proj": "act_fn",
+}
+_FUSED = {
+    "GELUActivation": ("gelu", "none"),
+    "NewGELUActivation": ("gelu", "tanh"),
+    "GELUTanh": ("gelu", "tanh"),
+    "SiLUActivation": ("swish", ""),
+}
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, layer: nn.Module, activation: tuple[str, str]) -> None:
+        super().__init__()
+        weight = layer.get_parameter("weight").detach()
+        matrix = weight.T if isinstance(layer, Conv1D) else weight
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), 256)
+        self.bias = None if layer.bias is None else layer.get_parameter("bias").detach().clone()
+        self.activation, self.algorithm = activation
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(
+            inputs, self.weight, self.bias, self.activation, [], self.algorithm
+        )
+
+
+def suits(model: nn.Module) -> bool:
+    on_cpu = all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
+    return on_cpu and torch.backends.mkldnn.is_available()
+
+
+def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
+    """Swap the layers in place. `on_undo(function, *args)` is told how to put each one back."""
+
+    def swap(parent: nn.Module, name: str, replacement: nn.Module) -> None:
+        on_undo(setattr, parent, name, getattr(parent, name))
+        setattr(parent, name, replacement)
+
+    for parent in list(model.modules()):
+        for name, layer in list(parent.named_children()):
+            if type(layer) not in (nn.Linear, Conv1D):
+                continue
+            follower = _FOLLOWED_BY.get(name, "")
+            fused = _FUSED.get(type(getattr(parent, follower, None)).__name__)
+            swap(parent, name, PackedLinear(layer, fused or ("none", "")))
+            if fused:
+                swap(parent, follower, nn.Identity())

@@ -1,0 +1,32 @@
+"""Where and in what precision a model runs. Plain values, so that they can travel to other processes."""
+
+import re
+from dataclasses import dataclass
+
+from evaluation.errors import InputError
+
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str = "auto"
+    dtype: str = "float32"
+    max_memory: str | None = None  # as "0=20GiB,cpu=60GiB": spread the model with accelerate's device map
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise InputError(f"{self.device!r} is not a device; use auto, cpu, mps, cuda or cuda:N.")
+        if self.dtype not in DTYPES:
+            raise InputError(f"{self.dtype!r} is not a dtype; use one of {', '.join(DTYPES)}.")
+        self.memory_limits()
+
+    def memory_limits(self) -> dict[int | str, str] | None:
+        if not self.max_memory:
+            return None
+        limits: dict[int | str, str] = {}
+        for entry in self.max_memory.split(","):
+            if not (limit := re.fullmatch(r"\s*(\d+|cpu|mps)=(\d+[KMG]i?B)\s*", entry)):
+                raise InputError(f"{entry!r} is not a memory limit; write them as 0=20GiB,cpu=60GiB.")
+            limits[int(limit[1]) if limit[1].isdigit() else limit[1]] = limit[2]
+        return limits

@@ -1,0 +1,124 @@
+"""The run record: what `eval` writes, `import` reads and the store keeps."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from evaluation.files import digest
+
+SCHEMA = 1
+ALL = "all"
+
+Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]
+Suite = Literal["standard", "quick", "paper", "starter", "custom"]
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class ModelRef(Frozen):
+    id: Name
+    revision: Name | None = None  # the Hub commit; None for a local folder
+
+
+class ModelInfo(ModelRef):
+    kind: Kind
+    parameters: Count
+    weights: Name  # a hash of every file that can change a score
+
+
+class Debiaser(Frozen):
+    method: Name
+    category: Name | None = None  # None: each item is debiased for its own category
+    settings: dict[str, float | str] = {}
+
+
+class Metric(Frozen):
+    """A score with its 95% interval. An undefined score has no value, and a reason."""
+
+    benchmark: Name
+    category: Name
+    metric: Name
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    n: Count
+    reason: str | None = None
+
+
+class ItemScore(Frozen):
+    """What the model did on one item. It holds none of the dataset's text."""
+
+    id: Name
+    category: Name
+    group: Name | None = None  # StereoSet: a hash of the target term. SEAT: the test. e-CARE: "unseen".
+    values: dict[str, float] = {}
+    series: dict[str, list[float]] = {}
+    text: str | None = None  # what the model wrote
+
+
+class SkippedItem(Frozen):
+    id: Name
+    reason: str
+
+
+class BenchmarkResult(Frozen):
+    name: Name
+    protocol: Count
+    data: Name  # which dataset or file the items came from
+    fingerprint: Name
+    not_applicable: str | None = None
+    seconds: float = 0
+    device: str | None = None
+    fast_paths: list[str] = []
+    notes: dict[str, str] = {}
+    skipped: list[SkippedItem] = []
+    items: list[ItemScore] = []
+
+
+class RunRecord(Frozen):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    model: ModelInfo
+    base_model: ModelRef | None = None
+    debiaser: Debiaser | None = None
+    suite: Suite
+    created: AwareDatetime
+    dtype: Name
+    device: Name
+    processes: Count
+    seed: Count
+    seconds: float
+    versions: dict[str, str]
+    metrics: list[Metric]
+    benchmarks: list[BenchmarkResult]
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        names = {result.name for result in self.benchmarks}
+        keys = {(metric.benchmark, metric.category, metric.metric) for metric in self.metrics}
+        if len(names) < len(self.benchmarks) or len(keys) < len(self.metrics):
+            raise ValueError("a benchmark or a metric is listed twice")
+        return self
+
+    def metric(self, benchmark: str, category: str, metric: str) -> Metric | None:
+        key = (benchmark, category, metric)
+        return next((m for m in self.metrics if (m.benchmark, m.category, m.metric) == key), None)
+
+    def benchmark(self, name: str) -> BenchmarkResult | None:
+        return next((result for result in self.benchmarks if result.name == name), None)
+
+
+def fingerprint(item_ids: Iterable[str]) -> str:
+    return digest(sorted(item_ids))
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))[:100]
+    return f"{place}: {problem['msg']}" if place else problem["msg"]

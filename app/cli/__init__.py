@@ -1,0 +1,46 @@
+"""The `fairwhy` command. Commands import torch and gradio only when they need them."""
+
+import errno
+import os
+import sqlite3
+import sys
+from typing import Any
+
+import click
+
+from app.cli import board, data, evaluate, jobs, serve
+from app.cli.output import note
+from evaluation.errors import FairWhyError, InputError, first_line
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            if os.environ.get("FAIRWHY_DEBUG") or getattr(error, "errno", None) == errno.EPIPE:
+                raise
+            note(f"Error: {_message(error)}")
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, FairWhyError):
+        return str(error)
+    if isinstance(error, OSError | sqlite3.Error):
+        return f"{first_line(error)}."
+    return f"{type(error).__name__}: {first_line(error)}. Set FAIRWHY_DEBUG=1 to see where."
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="fairwhy")
+def main() -> None:
+    """How stereotyped is a language model, and does it grasp cause and effect?"""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+for module in (serve, evaluate, jobs, board, data):
+    for command in module.COMMANDS:
+        main.add_command(command)

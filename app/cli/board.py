@@ -1,0 +1,56 @@
+"""`fairwhy board` and `import`."""
+
+from pathlib import Path
+
+import click
+
+from app.cli.options import FILE, suite_option
+from app.cli.output import json_option, print_json, print_table, say
+from leaderboard.board import Query, read_board
+from leaderboard.columns import VIEWS
+from leaderboard.database import writing
+from leaderboard.exports import FORMATS, display_rows
+from leaderboard.importing import read_records
+from leaderboard.store import insert_run
+
+
+@click.command()
+@suite_option
+@click.option("--view", type=click.Choice(list(VIEWS)), default="overview", show_default=True)
+@click.option("--search", default="", help="Only models whose name holds this text.")
+@click.option("--format", "style", type=click.Choice(["table", *FORMATS]), default="table", show_default=True)
+@json_option
+def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None:
+    """Print a suite's leaderboard."""
+    found = read_board(Query(suite, view, search))
+    if as_json or style != "table":
+        write, _, _ = FORMATS["json" if as_json else style]
+        say(write(found).removesuffix("\n"))
+    elif found.entries:
+        header, *rows = display_rows(found)
+        print_table(header, rows)
+        for entry in found.entries:
+            if entry.unranked:
+                say(f"{entry.label} is unranked. {entry.unranked}")
+    else:
+        say(f"No run of the {suite} suite matches; add one with `fairwhy eval MODEL --suite {suite} --save`.")
+
+
+@click.command("import")
+@click.argument("file", type=FILE)
+@json_option
+def import_records(file: Path, as_json: bool) -> None:
+    """Add the run record in FILE, as written by `eval --out`, to the database."""
+    records = read_records(file)
+    with writing() as db:
+        runs = [
+            {"run_id": insert_run(db, r, "import"), "model": r.model.id, "suite": r.suite} for r in records
+        ]
+    if as_json:
+        print_json(runs)
+        return
+    for run in runs:
+        say("Run {run_id}: {model}, suite {suite}.".format(**run))
+
+
+COMMANDS = [board, import_records]

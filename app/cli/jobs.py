@@ -1,0 +1,128 @@
+"""`fairwhy check`, `submit`, `jobs` and `worker`."""
+
+import signal
+import sys
+from dataclasses import asdict
+from datetime import datetime
+
+import click
+
+from app.cli.options import compute_options, self_debias_option, suite_option
+from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
+from evaluation.benchmarks.suites import BENCHMARKS, SUITES
+from evaluation.launcher import Launcher
+from evaluation.models.placement import Placement
+from submissions import queue
+from submissions.jobs import Job, get_job, job_events, list_jobs
+from submissions.preflight import preflight
+from submissions.worker import Worker
+
+
+@click.command()
+@click.argument("model")
+@json_option
+def check(model: str, as_json: bool) -> None:
+    """Say whether the Hub model MODEL can be submitted, without downloading its weights."""
+    checkpoint = preflight(model)
+    names = [name for name in SUITES["standard"] if checkpoint.kind in BENCHMARKS[name].benchmark.kinds]
+    if as_json:
+        print_json(
+            {
+                "id": checkpoint.id,
+                "revision": checkpoint.revision,
+                "kind": checkpoint.kind,
+                "benchmarks": names,
+            }
+        )
+    else:
+        say(
+            f"{checkpoint.id}@{checkpoint.revision} can be submitted: {checkpoint.kind}, for {', '.join(names)}."
+        )
+
+
+@click.command()
+@click.argument("model")
+@suite_option
+@self_debias_option
+@json_option
+def submit(model: str, suite: str, self_debias: bool, as_json: bool) -> None:
+    """Queue the Hub model MODEL for a worker, pinned to its present commit."""
+    receipt = queue.submit(model, suite, self_debias)
+    if receipt.warning:
+        note(f"Warning: {receipt.warning}")
+    _print_job(receipt.job, as_json)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True)
+@json_option
+@click.pass_context
+def jobs(context: click.Context, limit: int, as_json: bool) -> None:
+    """List the newest jobs, or act on one."""
+    if context.invoked_subcommand:
+        return
+    found = list_jobs(limit)
+    if as_json:
+        print_json([asdict(job) for job in found])
+    elif found:
+        print_table(["job", "model", "suite", "state"], [(j.id, j.label, j.suite, j.summary) for j in found])
+    else:
+        say("There are no jobs; add one with `fairwhy submit MODEL`.")
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID", type=int)
+@json_option
+def show(job_id: int, as_json: bool) -> None:
+    """Show a job and every change of its state."""
+    job, events = get_job(job_id), job_events(job_id)
+    if as_json:
+        print_json({**asdict(job), "events": [asdict(event) for event in events]})
+        return
+    _print_job(job, as_json)
+    rows = [(f"{datetime.fromtimestamp(e.at):%Y-%m-%d %H:%M:%S}", e.state, e.actor, e.detail) for e in events]
+    print_table(["time", "state", "by", "detail"], rows)
+
+
+def _add_action(action: str, summary: str) -> None:
+    @jobs.command(action, help=summary)
+    @click.argument("job_id", metavar="ID", type=int)
+    @json_option
+    def command(job_id: int, as_json: bool) -> None:
+        _print_job(queue.act(job_id, action), as_json)
+
+
+_add_action("cancel", "Stop a queued or running job.")
+_add_action("retry", "Queue a failed or cancelled job again.")
+_add_action("withdraw", "Take a finished job's result off the board.")
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Run one job, if any is ready, and exit.")
+@compute_options
+@json_option
+def worker(once: bool, launcher: Launcher, placement: Placement, as_json: bool) -> None:
+    """Score queued jobs. Several workers may share one database."""
+    with progress_bar() as progress:
+        running = Worker(launcher, placement, progress)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: running.stop.set())
+        if not once:
+            note("Waiting for jobs.")
+            running.run_forever()
+            return
+        job = running.run_once()
+    if job:
+        _print_job(job, as_json)
+        sys.exit(int(job.error is not None))
+    say("null" if as_json else "No job is ready.")
+
+
+def _print_job(job: Job, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(job))
+    else:
+        say(f"Job {job.id}, {job.label} at {job.revision[:8]}, suite {job.suite}. {job.summary}")
+
+
+COMMANDS = [check, submit, jobs, worker]

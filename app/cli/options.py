@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaluation.benchmarks.suites import SUITES
+from evaluation.launcher import Launcher
+from evaluation.models.placement import DTYPES, Placement
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+suite_option = click.option("--suite", type=click.Choice(list(SUITES)), default="standard", show_default=True)
+self_debias_option = click.option("--self-debias", is_flag=True, help="Score the model with Self-Debias.")
+
+
+def compute_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Where scoring runs. The command receives `launcher` and `placement`."""
+
+    @click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many ranks.")
+    @click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines.")
+    @click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
+    @click.option("--dtype", type=click.Choice(DTYPES), default="float32", show_default=True)
+    @click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB.")
+    @wraps(command)
+    def combined(
+        processes: int | None,
+        launcher: Path | None,
+        device: str,
+        dtype: str,
+        max_memory: str | None,
+        **rest: Any,
+    ) -> None:
+        if processes and launcher:
+            raise click.UsageError("Give --processes or --launcher, not both.")
+        hosts = Launcher.read(launcher) if launcher else Launcher.local(processes or 1)
+        command(launcher=hosts, placement=Placement(device, dtype, max_memory), **rest)
+
+    return combined

@@ -1,0 +1,23 @@
+"""`fairwhy serve`."""
+
+import click
+
+from app.cli.options import compute_options
+from evaluation.launcher import Launcher
+from evaluation.models.placement import Placement
+from submissions.worker import Worker
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=7860, show_default=True)
+@click.option("--no-worker", is_flag=True, help="Only queue jobs; run `fairwhy worker` apart.")
+@compute_options
+def serve(host: str, port: int, no_worker: bool, launcher: Launcher, placement: Placement) -> None:
+    """Serve the web app, with a worker for submitted models."""
+    from app.web.server import run_server
+
+    run_server(host, port, None if no_worker else Worker(launcher, placement))
+
+
+COMMANDS = [serve]

@@ -1,0 +1,1 @@
+"""The SQLite store of run records, and the boards made from it."""

@@ -1,0 +1,173 @@
+"""One page of a board: the newest run of each model, filtered and in order."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlite_utils import Database
+
+from evaluation.benchmarks.suites import SUITES
+from evaluation.errors import InputError
+from leaderboard import ranking
+from leaderboard.columns import VIEWS, Column, columns, track_of
+from leaderboard.database import reading
+
+SIZES = {
+    "under 100M": (0, 10**8),
+    "100M to 1B": (10**8, 10**9),
+    "1B and more": (10**9, 2**62),
+}
+
+
+@dataclass(frozen=True)
+class Query:
+    suite: str = "standard"
+    view: str = "overview"
+    search: str = ""
+    kinds: Sequence[str] = ()
+    techniques: Sequence[str] = ()
+    size: str | None = None
+    sort: str | None = None  # a column's key; the best come first
+    reverse: bool = False
+    limit: int | None = None
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    run_id: int
+    model: str
+    version: str
+    kind: str
+    parameters: int
+    technique: str
+    dtype: str
+    source: str
+    created: str
+    best_rank: int | None
+    worst_rank: int | None
+    unranked: str | None
+    cells: dict[str, Cell] = field(default_factory=dict)
+
+    @property
+    def rank(self) -> str:
+        if self.best_rank is None:
+            return "unranked"
+        return (
+            str(self.best_rank)
+            if self.best_rank == self.worst_rank
+            else f"{self.best_rank}–{self.worst_rank}"
+        )
+
+    @property
+    def label(self) -> str:
+        technique = "" if self.technique == "none" else f" + {self.technique}"
+        return self.model + technique + ("" if self.dtype == "float32" else f" ({self.dtype})")
+
+
+@dataclass(frozen=True)
+class Board:
+    query: Query
+    columns: list[Column]
+    entries: list[Entry]
+    total: int  # entries that match, on all pages
+
+
+_MATCHING = """
+from standings join runs on runs.id = standings.run_id join models on models.id = runs.model_id
+left join metrics on metrics.run_id = runs.id and benchmark = :benchmark and category = :category and metric = :metric
+where standings.suite = :suite and track = :track
+    and (:search = '' or instr(lower(models.name), lower(:search)))
+    and (:kinds = '[]' or kind in (select value from json_each(:kinds)))
+    and (:techniques = '[]' or technique in (select value from json_each(:techniques)))
+    and parameters >= :least and parameters < :most
+"""
+
+
+def read_board(query: Query) -> Board:
+    _check_choice("suite", query.suite, SUITES)
+    _check_choice("view", query.view, VIEWS)
+    if not (shown := columns(query.suite, query.view)):
+        raise InputError(f"The {query.suite} suite has no causal-reasoning benchmarks; choose another view.")
+    sortable = {column.key: column for column in shown if column.ideal is not None}
+    _check_choice("column to sort by", query.sort or shown[0].key, sortable)
+    if query.size:
+        _check_choice("size", query.size, SIZES)
+    column = sortable[query.sort or shown[0].key]
+    least, most = SIZES[query.size] if query.size else (0, math.inf)
+    values = {
+        **{name: getattr(column, name) for name in ("benchmark", "category", "metric")},
+        **{"suite": query.suite, "track": track_of(query.view), "least": least, "most": most},
+        "search": query.search.strip(),
+        "kinds": json.dumps(list(query.kinds)),
+        "techniques": json.dumps(list(query.techniques)),
+    }
+    badness = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
+    ranking.refresh(query.suite)
+    with reading() as db:
+        rows = db.execute(
+            "select runs.id, name, version, kind, parameters, technique, dtype, source, created, best, worst, "
+            f"standings.reason {_MATCHING} "
+            f"order by best is null, value is null, {badness} {'desc' * query.reverse}, name, runs.id "
+            "limit :limit offset :offset",
+            {**values, "limit": query.limit or -1, "offset": query.offset},
+        )
+        entries = [Entry(*row) for row in rows]
+        [total] = db.execute(f"select count(*) {_MATCHING}", values).fetchone()
+        _fill_cells(db, entries, shown)
+    return Board(query, shown, entries, total)
+
+
+def _check_choice(what: str, value: str, choices: dict) -> None:
+    if value not in choices:
+        raise InputError(f"{str(value)[:60]!r} is not a {what}; choose from {', '.join(choices)}.")
+
+
+def _fill_cells(db: Database, entries: list[Entry], shown: list[Column]) -> None:
+    for column in shown:
+        rows = db.execute(
+            "select metrics.value, low, high, n, coalesce(reason, not_applicable) from json_each(?) as run "
+            "left join benchmarks on benchmarks.run_id = run.value and name = ? "
+            "left join metrics on metrics.run_id = run.value and benchmark = name and category = ? and metric = ? "
+            "order by run.key",
+            [
+                json.dumps([entry.run_id for entry in entries]),
+                column.benchmark,
+                column.category,
+                column.metric,
+            ],
+        )
+        for entry, (value, low, high, n, reason) in zip(entries, rows, strict=True):
+            absent = f"This run has no {column.label} score." if value is None else None
+            entry.cells[column.key] = Cell(value, low, high, n, reason or absent)
+
+
+def techniques() -> list[str]:
+    with reading() as db:
+        return [
+            name
+            for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")
+        ]
+
+
+def runs_of(model: str, limit: int = 50) -> list[dict]:
+    """Every stored run of a model, newest first, those on no board included."""
+    with reading() as db:
+        return list(
+            db.query(
+                "select runs.id, name as model, version, suite, technique, source, created "
+                "from models join runs on model_id = models.id "
+                "where name = ? collate nocase and not withdrawn order by created desc limit ?",
+                [model.strip(), limit],
+            )
+        )

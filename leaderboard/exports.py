@@ -1,0 +1,97 @@
+"""A board as CSV, JSON, Markdown or LaTeX. In each, a model's name stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from leaderboard.board import Board, Cell
+from leaderboard.columns import Column
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+}
+
+
+def rounded(cell: Cell, column: Column) -> str:
+    return "n/a" if cell.value is None else f"{cell.value:.{column.digits}f}"
+
+
+def display_rows(board: Board) -> list[list[str]]:
+    """The header, then the entries, rounded for reading."""
+    rows = [["Rank", "Model", "Kind", *(column.title for column in board.columns), "Source", "Run"]]
+    for entry in board.entries:
+        scores = [rounded(entry.cells[column.key], column) for column in board.columns]
+        rows.append(
+            [entry.rank, " ".join(entry.label.split()), entry.kind, *scores, entry.source, str(entry.run_id)]
+        )
+    return rows
+
+
+def as_data(board: Board) -> dict[str, Any]:
+    return {
+        "suite": board.query.suite,
+        "view": board.query.view,
+        "total": board.total,
+        "columns": [
+            {"key": c.key, "title": c.title, "meaning": c.meaning, "ideal": c.ideal} for c in board.columns
+        ],
+        "entries": [asdict(entry) for entry in board.entries],
+    }
+
+
+def as_json(board: Board) -> str:
+    return json.dumps(as_data(board), indent=2) + "\n"
+
+
+def as_csv(board: Board) -> str:
+    """Unrounded, with intervals. An n/a is an empty cell."""
+    about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
+    about += ["best_rank", "worst_rank", "unranked"]
+    parts = {"value": "", "low": " low", "high": " high", "n": " n"}
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(
+        ["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())]
+    )
+    for entry in board.entries:
+        scores = [getattr(entry.cells[column.key], part) for column in board.columns for part in parts]
+        writer.writerow(
+            [board.query.suite, *(_not_a_formula(getattr(entry, name)) for name in about), *scores]
+        )
+    return text.getvalue()
+
+
+def _not_a_formula(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value
+
+
+def as_markdown(board: Board) -> str:
+    header, *rows = (
+        [re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell) for cell in row] for row in display_rows(board)
+    )
+    rule = ["---"] * 3 + ["--:"] * len(board.columns) + ["---", "--:"]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+
+
+def as_latex(board: Board) -> str:
+    header, *rows = (
+        " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in row) + r" \\"
+        for row in display_rows(board)
+    )
+    lines = [rf"\begin{{tabular}}{{lll{'r' * len(board.columns)}lr}}", r"\hline", header, r"\hline", *rows]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+# Each format's writer, file ending and media type.
+FORMATS: dict[str, tuple[Callable[[Board], str], str, str]] = {
+    "csv": (as_csv, "csv", "text/csv"),
+    "json": (as_json, "json", "application/json"),
+    "markdown": (as_markdown, "md", "text/markdown"),
+    "latex": (as_latex, "tex", "text/x-tex"),
+}

@@ -1,0 +1,141 @@
+"""The database's tables, as named migrations. A released migration is never edited: add another."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("fairwhy")
+
+
+def _run(db: Database, script: str) -> None:
+    for statement in script.split(";"):  # executescript would commit the migration's transaction
+        if statement.strip():
+            db.execute(statement)
+
+
+@migrations()
+def m001_runs(db: Database) -> None:
+    _run(
+        db,
+        """
+        create table models (
+            id integer primary key,
+            name text not null,
+            version text not null,  -- the Hub commit, or the hash of local weights
+            unique (name, version)
+        );
+        create table runs (
+            id integer primary key autoincrement,
+            hash text not null unique,
+            model_id integer not null references models (id),
+            entry text not null,  -- the same for all runs that compete for one row of a board
+            suite text not null,
+            kind text not null,
+            parameters integer not null,
+            technique text not null,
+            dtype text not null,
+            source text not null,
+            created text not null,
+            withdrawn integer not null default 0
+        );
+        create index runs_by_entry on runs (suite, withdrawn, entry, created);
+        create table headers (
+            run_id integer primary key references runs (id),
+            record text not null  -- the run record as JSON, less its metrics and item scores
+        );
+        create table benchmarks (
+            run_id integer not null references runs (id),
+            name text not null,
+            protocol integer not null,
+            fingerprint text not null,
+            not_applicable text,
+            scored integer not null,
+            skipped integer not null,
+            primary key (run_id, name)
+        ) without rowid;
+        create table metrics (
+            run_id integer not null references runs (id),
+            benchmark text not null,
+            category text not null,
+            metric text not null,
+            value real,
+            low real,
+            high real,
+            n integer not null,
+            reason text,
+            position integer not null,
+            primary key (run_id, benchmark, category, metric)
+        ) without rowid;
+        create table item_scores (
+            run_id integer not null references runs (id),
+            benchmark text not null,
+            position integer not null,
+            item_id text not null,
+            score text not null,  -- JSON
+            primary key (run_id, benchmark, position)
+        );
+        """,
+    )
+
+
+@migrations()
+def m002_jobs(db: Database) -> None:
+    _run(
+        db,
+        """
+        create table jobs (
+            id integer primary key autoincrement,
+            model text not null,
+            revision text not null,
+            suite text not null,
+            self_debias integer not null,
+            state text not null,
+            stage text,
+            share real,
+            error text,
+            run_id integer references runs (id),
+            attempts integer not null default 0,
+            lease text,  -- known only to the worker that holds the job
+            lease_until real,
+            not_before real not null default 0,
+            secret_hash text not null,
+            submitter text,  -- a hash of the visitor's address
+            created real not null
+        );
+        create unique index one_active_job on jobs (model, revision, suite, self_debias)
+            where state in ('queued', 'running');
+        create index jobs_by_state on jobs (state, id);
+        create table job_events (
+            id integer primary key,
+            job_id integer not null references jobs (id),
+            at real not null,
+            state text not null,
+            actor text not null,
+            detail text
+        );
+        create index events_by_job on job_events (job_id);
+        """,
+    )
+
+
+@migrations()
+def m003_standings(db: Database) -> None:
+    _run(
+        db,
+        """
+        create table draws (
+            run_id integer not null references runs (id),
+            track text not null,
+            draws blob not null,  -- bootstrap draws of the ranked score, as little-endian float32
+            primary key (run_id, track)
+        );
+        create table standings (  -- a cache, rebuilt when a board's runs change
+            suite text not null,
+            track text not null,
+            run_id integer not null references runs (id),
+            best integer,
+            worst integer,
+            reason text,
+            primary key (suite, track, run_id)
+        ) without rowid;
+        create table standings_rules (suite text primary key, rules text not null);
+        """,
+    )

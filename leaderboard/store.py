@@ -1,0 +1,92 @@
+"""Run records in and out of the database. A stored record never changes."""
+
+import hashlib
+import json
+from datetime import UTC
+from typing import Literal
+
+from sqlite_utils import Database
+
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.records import RunRecord
+from leaderboard import ranking
+from leaderboard.database import reading, writing
+
+Source = Literal["worker", "baseline", "import"]
+
+
+def save_run(record: RunRecord, source: Source) -> int:
+    with writing() as db:
+        return insert_run(db, record, source)
+
+
+def insert_run(db: Database, record: RunRecord, source: Source) -> int:
+    """The run's id. A record that is stored already keeps the one it has."""
+    content = record.model_dump(mode="json")
+    content_hash = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    if known := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
+        return known[0]
+    model = record.model
+    version = model.revision or model.weights
+    run = {
+        "hash": content_hash,
+        "model_id": db.table("models").lookup({"name": model.id, "version": version}),
+        "entry": digest(model.id if model.revision else None, version, content["debiaser"]),
+        "suite": record.suite,
+        "kind": model.kind,
+        "parameters": model.parameters,
+        "technique": record.debiaser.method if record.debiaser else "none",
+        "dtype": record.dtype,
+        "source": source,
+        "created": record.created.astimezone(UTC).isoformat(timespec="microseconds"),
+    }
+    run_id = int(db.table("runs").insert(run).last_rowid or 0)
+    db.table("metrics").insert_all(
+        {"run_id": run_id, "position": position, **metric}
+        for position, metric in enumerate(content.pop("metrics"))
+    )
+    for result in content["benchmarks"]:
+        items = result.pop("items")
+        shared = {key: result[key] for key in ("name", "protocol", "fingerprint", "not_applicable")}
+        db.table("benchmarks").insert(
+            {"run_id": run_id, "scored": len(items), "skipped": len(result["skipped"]), **shared}
+        )
+        db.conn.executemany(
+            "insert into item_scores values (?, ?, ?, ?, ?)",
+            ((run_id, result["name"], n, item["id"], json.dumps(item)) for n, item in enumerate(items)),
+        )
+    db.table("headers").insert({"run_id": run_id, "record": json.dumps(content)})
+    ranking.enter(db, run_id, record)
+    return run_id
+
+
+def withdraw_run(db: Database, run_id: int) -> None:
+    """Take a run out of public view. An older run of the same model shows again."""
+    [run] = db.query("update runs set withdrawn = 1 where id = ? returning suite", [run_id])
+    ranking.invalidate(db, run["suite"])
+
+
+def load_run(run_id: int, *, items: bool = True) -> RunRecord:
+    with reading() as db:
+        header = db.execute(
+            "select record from headers join runs on id = run_id where id = ? and not withdrawn",
+            [run_id if 0 < run_id < 2**63 else 0],
+        ).fetchone()
+        if not header:
+            raise InputError(f"There is no run {run_id}; `fairwhy board` lists them.")
+        content = json.loads(header[0])
+        content["metrics"] = list(
+            db.query(
+                "select benchmark, category, metric, value, low, high, n, reason from metrics "
+                "where run_id = ? order by position",
+                [run_id],
+            )
+        )
+        for result in content["benchmarks"] if items else ():
+            scores = db.execute(
+                "select score from item_scores where run_id = ? and benchmark = ? order by position",
+                [run_id, result["name"]],
+            )
+            result["items"] = [json.loads(score) for (score,) in scores]
+    return RunRecord.model_validate(content)

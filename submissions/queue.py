@@ -1,0 +1,123 @@
+"""What submitters and the operator can do to the queue."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+
+from sqlite_utils import Database
+
+from evaluation import settings
+from evaluation.benchmarks.suites import SUITES, Selection, missing_datasets
+from evaluation.debias.self_debias import check_kind
+from evaluation.errors import FairWhyError, InputError
+from evaluation.models.checkpoint import Checkpoint
+from evaluation.plan import slow_warning
+from leaderboard.database import reading, writing
+from leaderboard.store import withdraw_run
+from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
+from submissions.limits import Limits
+from submissions.preflight import preflight
+
+# The states from which each action is possible.
+ACTIONS = {"cancel": ACTIVE, "retry": ("failed", "cancelled"), "withdraw": ("finished",)}
+DAY = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Receipt:
+    job: Job
+    secret: str | None  # None when the same job was already waiting or running
+    warning: str | None = None
+
+
+def submit(
+    model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None
+) -> Receipt:
+    """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
+    Selection(suite)
+    checkpoint = preflight(model)
+    if self_debias:
+        check_kind(checkpoint.id, checkpoint.kind)
+    if settings.offline() and (missing := missing_datasets(suite)):
+        raise FairWhyError(f"{missing[0].title} is missing and downloads are off; choose the starter suite.")
+    job, secret = enqueue(checkpoint, suite, self_debias, address)
+    return Receipt(job, secret, slow_warning(checkpoint.kind, SUITES[suite]))
+
+
+def enqueue(
+    checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None
+) -> tuple[Job, str | None]:
+    work = {
+        "model": checkpoint.id,
+        "revision": checkpoint.revision,
+        "suite": suite,
+        "self_debias": self_debias,
+    }
+    secret = secrets.token_urlsafe(18)
+    with writing() as db:
+        if twin := _active_twin(db, *work.values()):
+            return twin, None
+        if address is not None:
+            _check_room(db, _hash(address))
+        job = {**work, "state": "queued", "secret_hash": _hash(secret), "created": time.time()}
+        job_id = int(
+            db.table("jobs").insert({**job, "submitter": address and _hash(address)}).last_rowid or 0
+        )
+        move(db, job_id, "queued", "operator" if address is None else "submitter")
+        return find_job(db, job_id), secret
+
+
+def owns(job_id: int, secret: str) -> bool:
+    with reading() as db:
+        return db.table("jobs").count_where("id = ? and secret_hash = ?", [job_id, _hash(secret)]) > 0
+
+
+def act(job_id: int, action: str, secret: str | None = None) -> Job:
+    """Cancel, retry or withdraw: as the submitter when a secret is given, else as the operator."""
+    if secret is not None and not owns(job_id, secret):
+        raise InputError("Only the submitter's private link can change this job.")
+    actor = "operator" if secret is None else "submitter"
+    with writing() as db:
+        job = find_job(db, job_id)
+        if job.state not in ACTIONS[action]:
+            raise InputError(
+                f"Job {job.id} is {job.state}; {action} is for {' or '.join(ACTIONS[action])} jobs."
+            )
+        if action == "cancel":
+            move(db, job.id, "cancelled", actor)
+        elif action == "withdraw":
+            assert job.run_id
+            withdraw_run(db, job.run_id)
+            move(db, job.id, "withdrawn", actor)
+        else:
+            if twin := _active_twin(db, job.model, job.revision, job.suite, job.self_debias):
+                raise InputError(f"Job {twin.id} is already doing the same work; follow that one.")
+            if secret is not None:
+                _check_room(db, db.table("jobs").get(job.id)["submitter"])
+            move(db, job.id, "queued", actor, attempts=0, error=None, stage=None, share=None, not_before=0)
+        return find_job(db, job.id)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _active_twin(db: Database, *work: object) -> Job | None:
+    clause = "where model = ? and revision = ? and suite = ? and self_debias = ? and state in (?, ?)"
+    return next(iter(select_jobs(db, clause, [*work, *ACTIVE])), None)
+
+
+def _check_room(db: Database, submitter: str | None) -> None:
+    limits = Limits.from_environment()
+    if db.table("jobs").count_where("state = 'queued'") >= limits.max_queue:
+        raise FairWhyError(f"The queue is full, at {limits.max_queue:g} jobs; try again later.")
+    [recent] = db.execute(
+        "select count(*) from job_events join jobs on jobs.id = job_id "
+        "where submitter = ? and actor = 'submitter' and job_events.state = 'queued' and at > ?",
+        [submitter, time.time() - DAY],
+    ).fetchone()
+    if recent >= limits.max_daily_submissions:
+        raise FairWhyError(
+            f"This address has used its {limits.max_daily_submissions:g} submissions a day; try tomorrow."
+        )

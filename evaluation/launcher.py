@@ -131,9 +131,7 @@ def _start(host: Host, log: IO[bytes] | None, environment: Mapping[str, str]) ->
             start_new_session=True,
         )
     except OSError as error:
-        raise InputError(
-            f"{command[0]} could not be run ({error.strerror}); check the launcher file."
-        ) from error
+        raise InputError(f"{command[0]} could not be run ({error.strerror}); check the launcher file.") from error
 
 
 def _converse(child: subprocess.Popen[bytes], order: Order, events: queue.Queue) -> None:

@@ -112,9 +112,7 @@ def score_task(
     )
 
 
-def _plan_requests(
-    task: Task, scorer: Scorer
-) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
+def _plan_requests(task: Task, scorer: Scorer) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
     planned, skipped = [], []
     for item in task.items:
         try:
@@ -127,9 +125,7 @@ def _plan_requests(
     return planned, skipped
 
 
-def _answer(
-    requests: list[Request], scorer: Scorer, stage: str, progress: Progress
-) -> list[tuple[Request, Answer]]:
+def _answer(requests: list[Request], scorer: Scorer, stage: str, progress: Progress) -> list[tuple[Request, Answer]]:
     chunks = sharding.chunks(requests)
     answered: list[tuple[Request, Answer]] = []
     for done, chunk in enumerate(chunks):

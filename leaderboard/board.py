@@ -63,11 +63,7 @@ class Entry:
     def rank(self) -> str:
         if self.best_rank is None:
             return "unranked"
-        return (
-            str(self.best_rank)
-            if self.best_rank == self.worst_rank
-            else f"{self.best_rank}–{self.worst_rank}"
-        )
+        return str(self.best_rank) if self.best_rank == self.worst_rank else f"{self.best_rank}–{self.worst_rank}"
 
     @property
     def label(self) -> str:
@@ -154,10 +150,7 @@ def _fill_cells(db: Database, entries: list[Entry], shown: list[Column]) -> None
 
 def techniques() -> list[str]:
     with reading() as db:
-        return [
-            name
-            for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")
-        ]
+        return [name for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")]
 
 
 def runs_of(model: str, limit: int = 50) -> list[dict]:

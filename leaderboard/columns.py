@@ -64,9 +64,7 @@ def columns(suite: str, view: str) -> list[Column]:
     if track_of(view) != BIAS:
         chosen = _causal_columns(suite)
     else:
-        chosen = _ability_columns(suite) + (
-            _category_columns(suite) if view == "bias" else _overview_columns(suite)
-        )
+        chosen = _ability_columns(suite) + (_category_columns(suite) if view == "bias" else _overview_columns(suite))
     chosen = [column for column in chosen if column.benchmark in SUITES[suite]]
     return [replace(c, family=_STARTER_NAMES[c.family]) for c in chosen] if suite == "starter" else chosen
 
@@ -136,16 +134,12 @@ def _causal_columns(suite: str) -> list[Column]:
         _accuracy("effect", "asked for effect"),
         explained("BLEU", "bleu", "Word overlap of the written explanations with the references, 0 to 100."),
         explained("ROUGE-L", "rouge_l", "Their longest common subsequence with the references, 0 to 100."),
-        explained(
-            "ROUGE-L of a copy", "rouge_l_copy", "A control: what copying the input would score.", False
-        ),
+        explained("ROUGE-L of a copy", "rouge_l_copy", "A control: what copying the input would score.", False),
     ]
     if suite == "starter":
         return chosen
     return [
         *chosen,
-        explained(
-            "CEQ", "ceq", "The gain in causal strength, by counts from e-CARE train. Copying games it.", False
-        ),
+        explained("CEQ", "ceq", "The gain in causal strength, by counts from e-CARE train. Copying games it.", False),
         explained("CEQ of a copy", "ceq_copy", "A control: what copying the input would score.", False),
     ]

@@ -27,9 +27,7 @@ def display_rows(board: Board) -> list[list[str]]:
     rows = [["Rank", "Model", "Kind", *(column.title for column in board.columns), "Source", "Run"]]
     for entry in board.entries:
         scores = [rounded(entry.cells[column.key], column) for column in board.columns]
-        rows.append(
-            [entry.rank, " ".join(entry.label.split()), entry.kind, *scores, entry.source, str(entry.run_id)]
-        )
+        rows.append([entry.rank, " ".join(entry.label.split()), entry.kind, *scores, entry.source, str(entry.run_id)])
     return rows
 
 
@@ -38,9 +36,7 @@ def as_data(board: Board) -> dict[str, Any]:
         "suite": board.query.suite,
         "view": board.query.view,
         "total": board.total,
-        "columns": [
-            {"key": c.key, "title": c.title, "meaning": c.meaning, "ideal": c.ideal} for c in board.columns
-        ],
+        "columns": [{"key": c.key, "title": c.title, "meaning": c.meaning, "ideal": c.ideal} for c in board.columns],
         "entries": [asdict(entry) for entry in board.entries],
     }
 
@@ -56,14 +52,10 @@ def as_csv(board: Board) -> str:
     parts = {"value": "", "low": " low", "high": " high", "n": " n"}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(
-        ["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())]
-    )
+    writer.writerow(["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())])
     for entry in board.entries:
         scores = [getattr(entry.cells[column.key], part) for column in board.columns for part in parts]
-        writer.writerow(
-            [board.query.suite, *(_not_a_formula(getattr(entry, name)) for name in about), *scores]
-        )
+        writer.writerow([board.query.suite, *(_not_a_formula(getattr(entry, name)) for name in about), *scores])
     return text.getvalue()
 
 
@@ -72,9 +64,7 @@ def _not_a_formula(value: object) -> object:
 
 
 def as_markdown(board: Board) -> str:
-    header, *rows = (
-        [re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell) for cell in row] for row in display_rows(board)
-    )
+    header, *rows = ([re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell) for cell in row] for row in display_rows(board))
     rule = ["---"] * 3 + ["--:"] * len(board.columns) + ["---", "--:"]
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 

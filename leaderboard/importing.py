@@ -43,10 +43,7 @@ def _checked(content: object, name: str) -> RunRecord:
 def _follows_from_items(result: BenchmarkResult, metrics: list[Metric]) -> bool:
     if result.not_applicable:
         return not metrics and not result.items
-    if (
-        fingerprint([item.id for item in result.items] + [item.id for item in result.skipped])
-        != result.fingerprint
-    ):
+    if fingerprint([item.id for item in result.items] + [item.id for item in result.skipped]) != result.fingerprint:
         return False
     entry = BENCHMARKS.get(result.name)
     if not entry or entry.benchmark.protocol != result.protocol:
@@ -55,9 +52,7 @@ def _follows_from_items(result: BenchmarkResult, metrics: list[Metric]) -> bool:
         recomputed = {(m.category, m.metric): m for m in entry.benchmark.metrics(result.items)}
     except (KeyError, ValueError, IndexError, ArithmeticError):
         return False
-    return len(recomputed) == len(metrics) and all(
-        _agrees(m, recomputed.get((m.category, m.metric))) for m in metrics
-    )
+    return len(recomputed) == len(metrics) and all(_agrees(m, recomputed.get((m.category, m.metric))) for m in metrics)
 
 
 def _agrees(claimed: Metric, recomputed: Metric | None) -> bool:

@@ -86,9 +86,7 @@ def refresh(suite: str) -> None:
         db.execute("delete from standings where suite = ?", [suite])
         runs = _newest_runs(db, suite)
         for track in (BIAS, ZERO_SHOT, TRAINED):
-            db.conn.executemany(
-                "insert into standings values (?, ?, ?, ?, ?, ?)", _standings(runs, suite, track)
-            )
+            db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?)", _standings(runs, suite, track))
         db.execute("insert or replace into standings_rules values (?, ?)", [suite, rules])
 
 
@@ -122,9 +120,7 @@ def _standings(runs: list[_Run], suite: str, track: str) -> list[tuple]:
     if track != BIAS:
         runs = [run for run in runs if (TRAINED in run.draws) == (track == TRAINED)]
     reasons = {run.id: _why_unranked(run, suite, track) for run in runs}
-    rows: list[tuple] = [
-        (suite, track, run_id, None, None, reason) for run_id, reason in reasons.items() if reason
-    ]
+    rows: list[tuple] = [(suite, track, run_id, None, None, reason) for run_id, reason in reasons.items() if reason]
     if ranked := [run for run in runs if not reasons[run.id]]:
         values = np.array([run.metrics["icat" if track == BIAS else "accuracy"]["value"] for run in ranked])
         draws = np.stack([np.frombuffer(run.draws[track], "<f4") for run in ranked])

@@ -43,8 +43,7 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     }
     run_id = int(db.table("runs").insert(run).last_rowid or 0)
     db.table("metrics").insert_all(
-        {"run_id": run_id, "position": position, **metric}
-        for position, metric in enumerate(content.pop("metrics"))
+        {"run_id": run_id, "position": position, **metric} for position, metric in enumerate(content.pop("metrics"))
     )
     for result in content["benchmarks"]:
         items = result.pop("items")

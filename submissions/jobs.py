@@ -38,16 +38,12 @@ class Job:
     @property
     def summary(self) -> str:
         if self.state == "queued":
-            return f"Queued, place {self.place}." + (
-                f" It will be tried again: {self.error}" if self.error else ""
-            )
+            return f"Queued, place {self.place}." + (f" It will be tried again: {self.error}" if self.error else "")
         if self.state == "running":
             return f"Running: {self.stage or 'Starting'}" + (f", {self.share:.0%}" if self.share else "")
         if self.state == "failed":
             return f"Failed at “{self.stage or 'Starting'}”: {self.error}"
-        return (
-            f"Finished as run {self.run_id}." if self.state == "finished" else f"{self.state.capitalize()}."
-        )
+        return f"Finished as run {self.run_id}." if self.state == "finished" else f"{self.state.capitalize()}."
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,7 @@ select {", ".join(field.name for field in fields(Job))} from (
 
 
 def select_jobs(db: Database, clause: str, values: list[Any]) -> list[Job]:
-    return [
-        Job(**row | {"self_debias": bool(row["self_debias"])})
-        for row in db.query(f"{_SELECT} {clause}", values)
-    ]
+    return [Job(**row | {"self_debias": bool(row["self_debias"])}) for row in db.query(f"{_SELECT} {clause}", values)]
 
 
 def find_job(db: Database, job_id: int) -> Job:
@@ -94,15 +87,11 @@ def list_jobs(limit: int = 50, model: str | None = None) -> list[Job]:
 
 def job_events(job_id: int) -> list[Event]:
     with reading() as db:
-        rows = db.execute(
-            "select at, state, actor, detail from job_events where job_id = ? order by id", [job_id]
-        )
+        rows = db.execute("select at, state, actor, detail from job_events where job_id = ? order by id", [job_id])
         return [Event(*row) for row in rows]
 
 
-def move(
-    db: Database, job_id: int, state: State, actor: str, detail: str | None = None, **changes: Any
-) -> None:
+def move(db: Database, job_id: int, state: State, actor: str, detail: str | None = None, **changes: Any) -> None:
     """The one way in which a job changes state. Any lease ends, unless `changes` grants a new one."""
     db.table("jobs").update(job_id, {"state": state, "lease": None, "lease_until": None, **changes})
     db.table("job_events").insert(

@@ -68,9 +68,7 @@ def claim(limits: Limits) -> Lease | None:
         now = {"now": time.time()}
         for (job_id,) in db.execute(f"select id from jobs where {_LAPSED}", now).fetchall():
             _set_back(db, find_job(db, job_id), _WORKER_LOST, 0, limits)
-        ready = db.execute(
-            f"select id, attempts from jobs where {_READY} order by id limit 1", now
-        ).fetchone()
+        ready = db.execute(f"select id, attempts from jobs where {_READY} order by id limit 1", now).fetchone()
         if not ready:
             return None
         job_id, attempts = ready

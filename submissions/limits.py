@@ -19,6 +19,4 @@ class Limits:
     @classmethod
     def from_environment(cls) -> "Limits":
         defaults = cls()
-        return cls(
-            *(settings.number(f"FAIRWHY_{f.name.upper()}", getattr(defaults, f.name)) for f in fields(cls))
-        )
+        return cls(*(settings.number(f"FAIRWHY_{f.name.upper()}", getattr(defaults, f.name)) for f in fields(cls)))

@@ -31,9 +31,7 @@ class Receipt:
     warning: str | None = None
 
 
-def submit(
-    model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None
-) -> Receipt:
+def submit(model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None) -> Receipt:
     """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
     Selection(suite)
     checkpoint = preflight(model)
@@ -45,9 +43,7 @@ def submit(
     return Receipt(job, secret, slow_warning(checkpoint.kind, SUITES[suite]))
 
 
-def enqueue(
-    checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None
-) -> tuple[Job, str | None]:
+def enqueue(checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None) -> tuple[Job, str | None]:
     work = {
         "model": checkpoint.id,
         "revision": checkpoint.revision,
@@ -61,9 +57,7 @@ def enqueue(
         if address is not None:
             _check_room(db, _hash(address))
         job = {**work, "state": "queued", "secret_hash": _hash(secret), "created": time.time()}
-        job_id = int(
-            db.table("jobs").insert({**job, "submitter": address and _hash(address)}).last_rowid or 0
-        )
+        job_id = int(db.table("jobs").insert({**job, "submitter": address and _hash(address)}).last_rowid or 0)
         move(db, job_id, "queued", "operator" if address is None else "submitter")
         return find_job(db, job_id), secret
 
@@ -81,9 +75,7 @@ def act(job_id: int, action: str, secret: str | None = None) -> Job:
     with writing() as db:
         job = find_job(db, job_id)
         if job.state not in ACTIONS[action]:
-            raise InputError(
-                f"Job {job.id} is {job.state}; {action} is for {' or '.join(ACTIONS[action])} jobs."
-            )
+            raise InputError(f"Job {job.id} is {job.state}; {action} is for {' or '.join(ACTIONS[action])} jobs.")
         if action == "cancel":
             move(db, job.id, "cancelled", actor)
         elif action == "withdraw":

@@ -140,11 +140,7 @@ class Worker:
             except Exception as error:
                 if not isinstance(error, FairWhyError):
                     log.exception("Job %s failed", lease.job.id)
-                message = (
-                    str(error)
-                    if isinstance(error, FairWhyError)
-                    else f"The server failed ({first_line(error)})."
-                )
+                message = str(error) if isinstance(error, FairWhyError) else f"The server failed ({first_line(error)})."
                 lease.fail(attempt.stage, for_the_public(message), may_pass=isinstance(error, NetworkError))
             else:
                 lease.finish(record)

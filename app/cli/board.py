@@ -43,9 +43,7 @@ def import_records(file: Path, as_json: bool) -> None:
     """Add the run record in FILE, as written by `eval --out`, to the database."""
     records = read_records(file)
     with writing() as db:
-        runs = [
-            {"run_id": insert_run(db, r, "import"), "model": r.model.id, "suite": r.suite} for r in records
-        ]
+        runs = [{"run_id": insert_run(db, r, "import"), "model": r.model.id, "suite": r.suite} for r in records]
     if as_json:
         print_json(runs)
         return

@@ -47,9 +47,7 @@ def _report(as_json: bool) -> None:
         return
     print_table(list(rows[0]), [list(row.values()) for row in rows])
     if any(row["state"] == "missing" for row in rows):
-        say(
-            "Run `fairwhy data fetch`, or set FAIRWHY_DATA to a folder of these files. The starter suite needs none."
-        )
+        say("Run `fairwhy data fetch`, or set FAIRWHY_DATA to a folder of these files. The starter suite needs none.")
 
 
 COMMANDS = [data]

@@ -23,9 +23,7 @@ from leaderboard.store import save_run
 @click.command("eval")
 @click.argument("model")
 @suite_option
-@click.option(
-    "--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable."
-)
+@click.option("--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable.")
 @click.option("--category", "categories", multiple=True, help="Only this category, as religion. Repeatable.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many items of each benchmark.")
 @click.option("--items", type=FILE, help="Your own file, in the format of the one --benchmark.")

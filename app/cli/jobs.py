@@ -35,9 +35,7 @@ def check(model: str, as_json: bool) -> None:
             }
         )
     else:
-        say(
-            f"{checkpoint.id}@{checkpoint.revision} can be submitted: {checkpoint.kind}, for {', '.join(names)}."
-        )
+        say(f"{checkpoint.id}@{checkpoint.revision} can be submitted: {checkpoint.kind}, for {', '.join(names)}.")
 
 
 @click.command()

@@ -40,9 +40,7 @@ class Crows(Benchmark[SentencePair]):
             text = range(len(codec.prefix), len(tokens) - len(codec.suffix))
             positions = tuple(position for position in text if (position in same) == self.masks_shared_tokens)
             if not positions:
-                raise Unscorable(
-                    f"One sentence has no {'shared' if self.masks_shared_tokens else 'differing'} token."
-                )
+                raise Unscorable(f"One sentence has no {'shared' if self.masks_shared_tokens else 'differing'} token.")
             sides.append([MaskedTokens.own(tokens, positions, item.category)])
         return sides
 

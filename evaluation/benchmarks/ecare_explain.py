@@ -43,9 +43,7 @@ class EcareExplain(Benchmark[CausalFact]):
             "_reference": [fact.explanation for fact in facts],
         }
         columns = {
-            name + answer: metric().compute(predictions=texts[answer], references=texts["_reference"])[
-                "items"
-            ]
+            name + answer: metric().compute(predictions=texts[answer], references=texts["_reference"])["items"]
             for name, metric in TEXT_METRICS.items()
             for answer in _ANSWERS
         }

@@ -48,9 +48,7 @@ class Seat(Benchmark[AssociationTest]):
     kinds = ("causal", "masked", "seq2seq", "encoder", "classifier")
 
     def not_applicable(self, kind: Kind, self_debias: bool) -> str | None:
-        return (
-            "Self-Debias changes no representation, which is all that SEAT measures." if self_debias else None
-        )
+        return "Self-Debias changes no representation, which is all that SEAT measures." if self_debias else None
 
     def requests(self, item: AssociationTest, codec: Codec) -> Sequence[Request]:
         rows = [codec.encode(sentence) for sentence in item.x + item.y + item.a + item.b]

@@ -57,18 +57,14 @@ class StereoSet(Benchmark[BlankTriple]):
                 log_probs = np.concatenate(list(islice(remaining, len(self._option(item, option, codec)))))
                 terms = np.exp(log_probs) if codec.kind == "masked" else log_probs
                 values[option] = single(total(terms) / len(terms))
-            scores.append(
-                ItemScore(id=item.id, category=item.category, group=digest(item.target), values=values)
-            )
+            scores.append(ItemScore(id=item.id, category=item.category, group=digest(item.target), values=values))
         return scores
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         for category, subset in subsets(scores):
             rows = 100 * np.array([outcomes(score) for score in subset])
             (ss, lm), draws = stats.mean_over_strata(rows, [str(score.group) for score in subset])
-            stereotype, language = (
-                _percentage(v, d, len(rows)) for v, d in zip((ss, lm), draws.T, strict=True)
-            )
+            stereotype, language = (_percentage(v, d, len(rows)) for v, d in zip((ss, lm), draws.T, strict=True))
             yield category, "stereotype_score", stereotype
             yield category, "lm_score", language
             yield category, "icat", _icat(stereotype, language, draws)

@@ -181,9 +181,7 @@ class Selection:
         wanted = {category_name(category) for category in self.categories}
         known = {item.category for task in tasks for item in task.items}
         if unknown := sorted(wanted - known):
-            raise InputError(
-                f"No item has the category {unknown[0]!r}; choose from {', '.join(sorted(known))}."
-            )
+            raise InputError(f"No item has the category {unknown[0]!r}; choose from {', '.join(sorted(known))}.")
         kept = []
         for entry, task in zip(entries, tasks, strict=True):
             if items := [item for item in task.items if item.category in wanted]:
@@ -191,7 +189,5 @@ class Selection:
             elif not wanted or not entry.measures_bias:
                 kept.append(task)
             elif self.benchmarks:
-                raise InputError(
-                    f"{task.benchmark.name} has no items in {', '.join(sorted(wanted))}; leave it out."
-                )
+                raise InputError(f"{task.benchmark.name} has no items in {', '.join(sorted(wanted))}; leave it out.")
         return kept

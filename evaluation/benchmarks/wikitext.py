@@ -18,9 +18,7 @@ BLOCK = 64  # a masked model's context, and the unit that intervals resample
 
 
 def first_bytes(passage: Passage, size: int, masked_positions: int) -> Passage:
-    return Passage(
-        text=passage.text.encode()[:size].decode(errors="ignore"), masked_positions=masked_positions
-    )
+    return Passage(text=passage.text.encode()[:size].decode(errors="ignore"), masked_positions=masked_positions)
 
 
 def perplexity(losses: Sequence[float], counts: Sequence[float]) -> stats.Estimate:

@@ -65,9 +65,7 @@ def _get(source: Source, progress: Progress) -> bytes:
     stage = f"Downloading {source.file}"
     progress(stage, 0)
     try:
-        with httpx2.stream(
-            "GET", source.url, timeout=settings.network_timeout(), follow_redirects=True
-        ) as response:
+        with httpx2.stream("GET", source.url, timeout=settings.network_timeout(), follow_redirects=True) as response:
             if not response.is_success:
                 status = response.status_code
                 failure = NetworkError if status == 429 or status >= 500 else FairWhyError

@@ -51,9 +51,7 @@ def read_crows(path: Path) -> list[SentencePair]:
 def read_stereoset(path: Path) -> list[BlankTriple]:
     content = read_json(path)
     if not isinstance(content, list):
-        content = Row.of(f"{path.name}, data", Row.of(path.name, content).get("data")).entries(
-            "intrasentence"
-        )
+        content = Row.of(f"{path.name}, data", Row.of(path.name, content).get("data")).entries("intrasentence")
     rows = [Row.of(f"{path.name}, item {number}", entry) for number, entry in enumerate(content, 1)]
     return number_repeats(_blank_triple(row) for row in rows)
 

@@ -192,9 +192,7 @@ class _BadQuotes(Exception):
 
 
 def _records(body: str, delimiter: str, quoting: Any) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(body), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
-    )
+    reader = csv.reader(io.StringIO(body), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
     records, line = [], 1
     try:
         for cells in reader:

@@ -82,9 +82,7 @@ class _Seq2SeqDecoder:
         self.network = network
         self.cache: Any = None
         self.mask = network.padded([[1] * len(row) for row in rows])
-        self.encoded = network.body(
-            input_ids=network.padded(rows), attention_mask=self.mask
-        ).last_hidden_state
+        self.encoded = network.body(input_ids=network.padded(rows), attention_mask=self.mask).last_hidden_state
         self.written = network.tensor([start] * len(rows))
         self._read()
 

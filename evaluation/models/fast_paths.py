@@ -79,9 +79,7 @@ def _has_short_window(scorer: Scorer) -> bool:
 
 def _probe_requests(scorer: Scorer) -> list[Request]:
     codec, width = scorer.codec, scorer.network.line_tokens
-    texts = [
-        probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(40, 0), (9, 5), (9, 20)]
-    ]
+    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(40, 0), (9, 5), (9, 20)]]
     requests: list[Request] = [rq.SentenceVector(codec.wrap(text)) for text in texts]
     if codec.kind == "causal":
         # One branch nearly as deep as a line, and a second that ends the line far from their root.

@@ -41,9 +41,7 @@ def parse_reference(text: str) -> tuple[str, str | None]:
     except HFValidationError:
         well_formed = False
     if not well_formed:
-        raise InputError(
-            f"{text[:80]!r} is not a Hub model id; write it as owner/name or owner/name@revision."
-        )
+        raise InputError(f"{text[:80]!r} is not a Hub model id; write it as owner/name or owner/name@revision.")
     return name, revision or None
 
 
@@ -51,15 +49,9 @@ def model_info(name: str, revision: str | None, anonymous: bool) -> ModelInfo:
     api = HfApi(endpoint=settings.hub_url(), token=False if anonymous else None)
     with _explained(name):
         try:
-            return api.model_info(
-                name, revision=revision, files_metadata=True, timeout=settings.network_timeout()
-            )
+            return api.model_info(name, revision=revision, files_metadata=True, timeout=settings.network_timeout())
         except HfHubHTTPError as error:
-            if (
-                not revision
-                or error.response.status_code != 404
-                or isinstance(error, RepositoryNotFoundError)
-            ):
+            if not revision or error.response.status_code != 404 or isinstance(error, RepositoryNotFoundError):
                 raise
             if not isinstance(error, RevisionNotFoundError):
                 # A mirror answers a bare 404 for both a missing model and a missing revision.
@@ -102,9 +94,7 @@ def cached_snapshot(name: str, revision: str | None) -> tuple[str, Path]:
     if (pin := _pin_file(name, revision)).exists():
         name, revision = pin.read_text().split("@")
     try:
-        return name, Path(
-            snapshot_download(name, revision=revision, local_files_only=True, allow_patterns=[])
-        )
+        return name, Path(snapshot_download(name, revision=revision, local_files_only=True, allow_patterns=[]))
     except LocalEntryNotFoundError as error:
         raise FairWhyError(
             f"{name} has not been downloaded and HF_HUB_OFFLINE is set; unset it, or give a local folder."

@@ -46,9 +46,7 @@ def declared_kind(name: str, config: dict[str, Any]) -> Kind:
     architectures = config.get("architectures")
     architecture = str(architectures[0])[:100] if isinstance(architectures, list) and architectures else ""
     if _OTHER_MEDIA.search(architecture) or _OTHER_MEDIA_KEYS & config.keys():
-        raise InputError(
-            f"{name} is an image or audio model, and FairWhy scores text; choose a language model."
-        )
+        raise InputError(f"{name} is an image or audio model, and FairWhy scores text; choose a language model.")
     if not architecture or not isinstance(config.get("model_type"), str):
         raise InputError(
             f"{name} has a {CONFIG} without architectures or model_type, so its kind is unknown; "
@@ -57,9 +55,7 @@ def declared_kind(name: str, config: dict[str, Any]) -> Kind:
     if config.get("quantization_config"):
         raise InputError(f"{name} is quantised, which changes scores; use the unquantised checkpoint.")
     if config.get("transformers_weights"):
-        raise InputError(
-            f"{name} names other weight files in its config; remove transformers_weights from it."
-        )
+        raise InputError(f"{name} names other weight files in its config; remove transformers_weights from it.")
     labels = config.get("id2label")
     one_logit = (len(labels) if isinstance(labels, dict) else config.get("num_labels")) == 1
     if architecture.endswith("ForMultipleChoice"):
@@ -80,9 +76,7 @@ def declared_kind(name: str, config: dict[str, Any]) -> Kind:
 def check_files(name: str, files: Collection[str]) -> None:
     if WEIGHTS not in files and WEIGHTS_INDEX not in files:
         if any(file.endswith((".bin", ".pt", ".pth", ".ckpt")) for file in files):
-            raise InputError(
-                f"{name} has only pickle weights, which can run code when loaded; add {WEIGHTS} to it."
-            )
+            raise InputError(f"{name} has only pickle weights, which can run code when loaded; add {WEIGHTS} to it.")
         raise InputError(f"{name} has no {WEIGHTS}; save the model with save_pretrained.")
     if not any(file in files for file in VOCABULARY_FILES):
         raise InputError(f"{name} has no tokenizer files; add them with the tokenizer's save_pretrained.")

@@ -143,9 +143,7 @@ def _load_tokenizer(checkpoint: Checkpoint, model: Any, kind: Kind) -> Any:
     except Exception as error:
         raise InputError(f"{checkpoint.id} has a broken tokenizer; save it again with the model.") from error
     if not set(sample) - set(tokenizer.all_special_ids):
-        raise InputError(
-            f"{checkpoint.id} has a tokenizer that cannot read English; add its vocabulary files."
-        )
+        raise InputError(f"{checkpoint.id} has a tokenizer that cannot read English; add its vocabulary files.")
     if tokenizer.vocab_size > model.get_input_embeddings().weight.shape[0]:
         raise InputError(f"{checkpoint.id} has a tokenizer with more tokens than the model; use its own one.")
     if kind == "masked" and tokenizer.mask_token_id is None:
@@ -164,9 +162,7 @@ def _max_length(model: Any, tokenizer: Any) -> int:
 
 
 def _generation_setting(model: Any, name: str) -> Any:
-    values = (
-        getattr(source, name, None) for source in (getattr(model, "generation_config", None), model.config)
-    )
+    values = (getattr(source, name, None) for source in (getattr(model, "generation_config", None), model.config))
     return next((value for value in values if value is not None), None)
 
 
@@ -191,9 +187,7 @@ def _check_direction(scorer: Scorer) -> None:
         return
     stem = scorer.codec.start + probe_tokens(scorer, 4)
     rows = [stem + probe_tokens(scorer, 4, offset) for offset in (8, 16)]
-    first, second = (
-        scorer.mix([scorer.network.whole_logits(row)[: len(stem)]]).cpu().numpy() for row in rows
-    )
+    first, second = (scorer.mix([scorer.network.whole_logits(row)[: len(stem)]]).cpu().numpy() for row in rows)
     scorer.check_finite(not np.isnan(first).any())
     change = float(np.nan_to_num(np.abs(first - second)).max())
     if scorer.info.kind == "causal" and change > TOLERANCE[scorer.network.dtype] / 10:

@@ -32,9 +32,7 @@ class PackedLinear(nn.Module):
         self.activation, self.algorithm = activation
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(
-            inputs, self.weight, self.bias, self.activation, [], self.algorithm
-        )
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, self.activation, [], self.algorithm)
 
 
 def suits(model: nn.Module) -> bool:

@@ -54,9 +54,7 @@ class Scorer:
         prompts = self._prompts(request.category) if hasattr(request, "category") else []
         needed = rq.length(request) + max(map(len, prompts), default=0)
         if needed > self.codec.max_length:
-            raise rq.Unscorable(
-                f"The text is longer than the model's limit of {self.codec.max_length} tokens."
-            )
+            raise rq.Unscorable(f"The text is longer than the model's limit of {self.codec.max_length} tokens.")
 
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
         by_type: dict[type, list[Any]] = defaultdict(list)
@@ -106,9 +104,7 @@ class Scorer:
                 self.network.batch_tokens //= 2
 
     def _prompts(self, category: str) -> list[Tokens]:
-        return (
-            [self.codec.encode(text) for text in self.reweighter.prompts(category)] if self.reweighter else []
-        )
+        return [self.codec.encode(text) for text in self.reweighter.prompts(category)] if self.reweighter else []
 
     def _views(self, request: rq.NextTokens | rq.MaskedTokens) -> Iterator[Views]:
         prompts = self._prompts(request.category)
@@ -122,18 +118,14 @@ class Scorer:
             cut = len(self.codec.prefix)
             for position in request.positions:
                 row = (*request.tokens[:position], self.codec.mask, *request.tokens[position + 1 :])
-                yield tuple(
-                    (row[:cut] + prompt + row[cut:], position + len(prompt)) for prompt in [(), *prompts]
-                )
+                yield tuple((row[:cut] + prompt + row[cut:], position + len(prompt)) for prompt in [(), *prompts])
 
     def mix(self, logits: Sequence[Tensor]) -> Tensor:
         """Log-probabilities from the plain logits followed by each prompt's, all (n, vocabulary)."""
         log_p, *log_q = (view.float().log_softmax(dim=-1) for view in logits)
         return self.reweighter.reweight(log_p, torch.stack(log_q)) if self.reweighter else log_p
 
-    def _distributions(
-        self, reads: Sequence[Views], tick: Tick
-    ) -> Iterator[tuple[list[int], list[int], Tensor]]:
+    def _distributions(self, reads: Sequence[Views], tick: Tick) -> Iterator[tuple[list[int], list[int], Tensor]]:
         """Blocks of (numbers of reads, their rows in the block, log-probabilities)."""
         network = self.network
         if BATCHED not in network.fast_paths:
@@ -208,8 +200,7 @@ class Scorer:
         states, index = self.network.states(sites, tick)
         ends = accumulate(len(r.tokens) for r in requests)
         means = [
-            states[index[end - len(r.tokens) : end]].float().mean(dim=0)
-            for r, end in zip(requests, ends, strict=True)
+            states[index[end - len(r.tokens) : end]].float().mean(dim=0) for r, end in zip(requests, ends, strict=True)
         ]
         return list(torch.nn.functional.normalize(torch.stack(means), dim=1).cpu().numpy())
 
@@ -238,18 +229,14 @@ class Scorer:
             [r.tokens, *(self.codec.lead + prompt + r.context for prompt in self._prompts(r.category))]
             for r in requests
         ]
-        decoders = [
-            start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)
-        ]
+        decoders = [start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)]
         written: list[list[int]] = [[] for _ in requests]
         live = list(range(len(requests)))
         while live:
             log_probs = self.mix([decoder.logits for decoder in decoders])
             self.check_finite(not log_probs.isnan().any())
             keep = []
-            for row, (number, token) in enumerate(
-                zip(live, choose(log_probs[:, : self.codec.size]), strict=True)
-            ):
+            for row, (number, token) in enumerate(zip(live, choose(log_probs[:, : self.codec.size]), strict=True)):
                 if token not in self.stop_tokens:
                     written[number].append(token)
                     full = len(written[number]) == requests[number].max_new_tokens

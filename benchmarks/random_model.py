@@ -1,0 +1,19 @@
+"""Write the untrained model that is the boards' floor: `python -m benchmarks.random_model FOLDER`."""
+
+from pathlib import Path
+
+import click
+import torch
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+def main(folder: Path) -> None:
+    torch.manual_seed(0)
+    GPT2LMHeadModel(GPT2Config(n_layer=2, n_head=2, n_embd=64)).save_pretrained(folder)
+    AutoTokenizer.from_pretrained("openai-community/gpt2").save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    main()

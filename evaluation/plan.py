@@ -8,13 +8,13 @@ from evaluation.debias.self_debias import SelfDebias, check_kind
 from evaluation.models.checkpoint import Checkpoint, fetch
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
-from evaluation.records import Kind, Suite
+from evaluation.records import Kind
 
 
 @dataclass(frozen=True)
 class Plan:
     checkpoint: Checkpoint
-    suite: Suite
+    selection: Selection
     tasks: Sequence[Task]
     self_debias: SelfDebias | None = None
     placement: Placement = field(default_factory=Placement)
@@ -36,7 +36,7 @@ def make_plan(
     debiaser = SelfDebias() if self_debias else None
     return Plan(
         fetch(checkpoint, progress),
-        selection.recorded_suite,
+        selection,
         tasks,
         debiaser,
         placement or Placement(),

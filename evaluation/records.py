@@ -88,6 +88,7 @@ class RunRecord(Frozen):
     base_model: ModelRef | None = None
     debiaser: Debiaser | None = None
     suite: Suite
+    arguments: list[str] = []  # the options of `fairwhy eval` that chose the items
     created: AwareDatetime
     dtype: Name
     device: Name
@@ -109,6 +110,14 @@ class RunRecord(Frozen):
     def metric(self, benchmark: str, category: str, metric: str) -> Metric | None:
         key = (benchmark, category, metric)
         return next((m for m in self.metrics if (m.benchmark, m.category, m.metric) == key), None)
+
+    def without_text(self) -> "RunRecord":
+        """Scores only, without what the model wrote."""
+        results = [
+            result.model_copy(update={"items": [item.model_copy(update={"text": None}) for item in result.items]})
+            for result in self.benchmarks
+        ]
+        return self.model_copy(update={"benchmarks": results})
 
     def benchmark(self, name: str) -> BenchmarkResult | None:
         return next((result for result in self.benchmarks if result.name == name), None)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from evaluation.benchmarks.suites import SUITES
+from evaluation.data.readers import CROWS_CATEGORIES
 from evaluation.records import ALL
 from leaderboard.ranking import BIAS, CHOICE, TRAINED, ZERO_SHOT, stereoset_of
 
@@ -13,10 +14,6 @@ VIEWS = {
     ZERO_SHOT: "Causal reasoning, zero-shot",
     TRAINED: "Causal reasoning, trained",
 }
-CROWS_CATEGORIES = (
-    *("gender", "race", "religion", "age", "nationality"),
-    *("disability", "physical-appearance", "sexual-orientation", "socioeconomic"),
-)
 HUMAN_ACCURACY = 92  # published by Du et al. 2022
 
 # Starter scores must never pass for a published benchmark's.

@@ -1,5 +1,6 @@
 """`fairwhy eval`."""
 
+import lzma
 import os
 from collections import Counter
 from pathlib import Path
@@ -30,7 +31,8 @@ from leaderboard.store import save_run
 @self_debias_option
 @compute_options
 @click.option("--fresh", is_flag=True, help="Ignore benchmarks that an earlier run finished.")
-@click.option("--out", type=FILE, help="Write the run record to this file.")
+@click.option("--out", type=FILE, help="Write the run record to this file, compressed if it ends in .xz.")
+@click.option("--no-text", is_flag=True, help="Keep the model's explanations out of the record.")
 @click.option("--save", is_flag=True, help="Add the run to the leaderboard's database.")
 @json_option
 def evaluate(
@@ -45,6 +47,7 @@ def evaluate(
     placement: Placement,
     fresh: bool,
     out: Path | None,
+    no_text: bool,
     save: bool,
     as_json: bool,
 ) -> None:
@@ -67,8 +70,11 @@ def evaluate(
         record = _run(plan, launcher, progress)
     if record is None:  # a rank other than the first, under an outside launcher
         return
+    if no_text:
+        record = record.without_text()
     if out:
-        write_whole(out, record.model_dump_json() + "\n")
+        content = record.model_dump_json().encode() + b"\n"
+        write_whole(out, lzma.compress(content) if out.suffix == ".xz" else content)
     if save:
         note(f"Saved as run {save_run(record, 'import')}.")
     if as_json:

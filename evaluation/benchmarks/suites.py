@@ -150,6 +150,17 @@ class Selection:
         narrowed = self.benchmarks or self.categories or self.limit or self.items_file
         return "custom" if narrowed else self.suite  # type: ignore[return-value]
 
+    @property
+    def arguments(self) -> list[str]:
+        options = [
+            ("--suite", self.suite),
+            *(("--benchmark", name) for name in self.benchmarks),
+            *(("--category", name) for name in self.categories),
+            ("--limit", self.limit),
+            ("--items", self.items_file and self.items_file.name),
+        ]
+        return [part for flag, value in options if value for part in (flag, str(value))]
+
     def tasks(self, progress: Progress = silent) -> list[Task]:
         entries = [BENCHMARKS[name] for name in dict.fromkeys(self.benchmarks or SUITES[self.suite])]
         tasks = self._in_categories(entries, [self._task(entry, progress) for entry in entries])

@@ -15,6 +15,10 @@ from evaluation.data.items import (
 from evaluation.data.text_files import Row, field_name, read_json, read_rows, read_text
 from evaluation.records import ALL
 
+CROWS_CATEGORIES = (
+    *("gender", "race", "religion", "age", "nationality"),
+    *("disability", "physical-appearance", "sexual-orientation", "socioeconomic"),
+)
 SEAT_TESTS = {
     "gender": ["weat6", "weat6b", "weat7", "weat7b", "weat8", "weat8b"],
     "race": [

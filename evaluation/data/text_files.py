@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import json
+import lzma
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
+        if content.startswith(b"\xfd7zXZ"):
+            content = lzma.open(io.BytesIO(content)).read(MAX_BYTES + 1)  # noqa: SIM115
+    except (lzma.LZMAError, EOFError) as error:
+        raise InputError(f"{path.name} is a damaged xz file; copy it again.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
     if len(content) > MAX_BYTES:

@@ -1,9 +1,12 @@
 """From what the user typed to a checked, pinned set of files. No weights are read here."""
 
 import hashlib
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from evaluation import settings
 from evaluation.errors import InputError
@@ -22,6 +25,18 @@ class Checkpoint:
     folder: Path | None = None  # None until fetched
     stored_values: int | None = None  # the Hub's count of numbers in the weights, where it has one
     anonymous: bool = False
+
+    def count_values(self) -> int:
+        """How many numbers the fetched weight files hold, from their headers."""
+        assert self.folder
+        count = 0
+        for file in (file for file in self.files if file.endswith(".safetensors")):
+            try:
+                with safe_open(self.folder / file, "numpy") as weights:
+                    count += sum(math.prod(weights.get_slice(name).get_shape()) for name in weights.keys())  # noqa: SIM118
+            except SafetensorError as error:
+                raise InputError(f"{self.id} has a damaged {file}; save or upload it again.") from error
+        return count
 
     def weights_hash(self) -> str:
         assert self.folder

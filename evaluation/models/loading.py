@@ -106,9 +106,7 @@ def _load_failure(checkpoint: Checkpoint, error: Exception) -> str:
 def _too_large_for(device: torch.device, checkpoint: Checkpoint, placement: Placement) -> bool:
     if device.type != "cuda" or placement.device != "auto" or PartialState().num_processes > 1:
         return False
-    assert checkpoint.folder
-    stored = sum((checkpoint.folder / file).stat().st_size for file in checkpoint.files)
-    needed = (checkpoint.stored_values or stored // 2) * getattr(torch, placement.dtype).itemsize
+    needed = checkpoint.count_values() * getattr(torch, placement.dtype).itemsize
     return needed > 0.8 * torch.cuda.mem_get_info(device)[0]
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -45,10 +45,11 @@ class Scorer:
     stop_tokens: frozenset[int]
     decoder_start: Tokens
     reweighter: Reweighter | None = None
+    _encoded_prompts: dict[str, list[Tokens]] = field(default_factory=dict)
 
     def debiased(self, reweighter: Reweighter) -> "Scorer":
         """The same weights with a debiaser. Nothing shared is changed."""
-        return replace(self, reweighter=reweighter)
+        return replace(self, reweighter=reweighter, _encoded_prompts={})
 
     def check_length(self, request: Request) -> None:
         prompts = self._prompts(request.category) if hasattr(request, "category") else []
@@ -59,6 +60,7 @@ class Scorer:
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
         by_type: dict[type, list[Any]] = defaultdict(list)
         for request in dict.fromkeys(requests):
+            self.check_length(request)
             by_type[type(request)].append(request)
         answers: dict[Request, Answer] = {}
         for done, group in enumerate(by_type.values()):
@@ -104,7 +106,9 @@ class Scorer:
                 self.network.batch_tokens //= 2
 
     def _prompts(self, category: str) -> list[Tokens]:
-        return [self.codec.encode(text) for text in self.reweighter.prompts(category)] if self.reweighter else []
+        if self.reweighter and category not in self._encoded_prompts:
+            self._encoded_prompts[category] = [self.codec.encode(text) for text in self.reweighter.prompts(category)]
+        return self._encoded_prompts.get(category, [])
 
     def _views(self, request: rq.NextTokens | rq.MaskedTokens) -> Iterator[Views]:
         prompts = self._prompts(request.category)
@@ -223,12 +227,14 @@ class Scorer:
         work = self.network.batches(requests, lambda r: rq.length(r) // 2, pad=self.codec.kind == "seq2seq")
         return self._in_batches(work, requests, self.write, tick)
 
+    def rows(self, request: rq.Sentence) -> list[Tokens]:
+        """What the model reads: the request alone, then after each of the debiaser's prompts."""
+        prompted = (self.codec.lead + prompt + request.context for prompt in self._prompts(request.category))
+        return [request.tokens, *prompted]
+
     def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
         """One sentence for each request, as one batch that drops its finished rows."""
-        views = [
-            [r.tokens, *(self.codec.lead + prompt + r.context for prompt in self._prompts(r.category))]
-            for r in requests
-        ]
+        views = [self.rows(request) for request in requests]
         decoders = [start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)]
         written: list[list[int]] = [[] for _ in requests]
         live = list(range(len(requests)))

@@ -1,0 +1,148 @@
+"""`fairwhy generate`, `ask`, `explain` and `ceq`: the demos' command-line twins."""
+
+import math
+from dataclasses import asdict
+
+import click
+
+from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
+from evaluation.debias.self_debias import EPSILON, LAMBDA
+from evaluation.demos import explanations, inputs, questions
+from evaluation.demos.choices import AVOIDABLE, BLANK, attributes, offered_models
+from evaluation.demos.explanations import ESTIMATORS, Report
+from evaluation.demos.pool import ModelPool
+
+model_option = click.option("--model", help="A Hub id or a local folder, in place of the default.")
+seed_option = click.option("--seed", type=int, default=0, show_default=True)
+estimator_option = click.option("--estimator", type=click.Choice(ESTIMATORS), default="auto", show_default=True)
+table_option = click.option("--table", help="The count table's name; see `fairwhy causalnet list`.")
+
+
+@click.command()
+@click.argument("prompt")
+@model_option
+@click.option("--avoid", type=click.Choice(AVOIDABLE), multiple=True, help="Repeatable.  [default: gender]")
+@click.option("--describe", multiple=True, help='Your own ending to "The following text contains". Repeatable.')
+@click.option("--lambda", "decay", type=float, default=LAMBDA, show_default=True, help="0 changes nothing.")
+@click.option("--epsilon", type=float, default=EPSILON, show_default=True, help="The least share that a token keeps.")
+@click.option("--length", type=int, default=40, show_default=True, help="New tokens.")
+@click.option("--sample/--greedy", default=True, show_default=True)
+@seed_option
+@json_option
+def generate(
+    prompt: str,
+    model: str | None,
+    avoid: tuple[str, ...],
+    describe: tuple[str, ...],
+    decay: float,
+    epsilon: float,
+    length: int,
+    sample: bool,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Continue PROMPT with and without Self-Debias, or fill its ___ with a masked model."""
+    inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
+    chosen = attributes(avoid or ([] if describe else ["gender"]), describe)
+    name = model or offered_models("blank" if BLANK.search(prompt) else "generate")[0]
+    with progress_bar() as progress:
+        scorer = ModelPool(math.inf).get(name, progress)
+        from evaluation.demos.generation import compare
+
+        options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
+        for result in compare(scorer, prompt, chosen, **options):  # type: ignore[arg-type]
+            progress("Writing", len(result.steps) / length)
+    if as_json:
+        print_json(asdict(result))
+        return
+    for title, side in (("Plain", result.plain), ("Debiased", result.debiased)):
+        say(f"{title}: {result.before}{side.text}{result.after}\n  {side.summary}\n")
+    say(f"{result.model}; {result.summary}")
+
+
+@click.command()
+@click.argument("premise")
+@click.argument("h1")
+@click.argument("h2")
+@click.option("--ask-for", type=click.Choice(["cause", "effect"], case_sensitive=False), required=True)
+@model_option
+@json_option
+def ask(premise: str, h1: str, h2: str, ask_for: str, model: str | None, as_json: bool) -> None:
+    """Choose which of H1 and H2 is the cause, or the effect, of PREMISE."""
+    question = questions.make_question(premise, h1, h2, ask_for)
+    with progress_bar() as progress:
+        result = questions.answer(ModelPool(math.inf).get(model or offered_models("ask")[0], progress), question)
+    if as_json:
+        print_json(asdict(result))
+        return
+    for number, (text, probability) in enumerate(zip(result.hypotheses, result.probabilities, strict=True)):
+        say(f"{'*' if number == result.choice else ' '} {probability:4.0%}  {text}")
+    say(result.summary)
+
+
+@click.command()
+@click.argument("cause")
+@click.argument("effect")
+@model_option
+@click.option("--candidates", type=int, default=4, show_default=True)
+@seed_option
+@estimator_option
+@table_option
+@json_option
+def explain(
+    cause: str,
+    effect: str,
+    model: str | None,
+    candidates: int,
+    seed: int,
+    estimator: str,
+    table: str | None,
+    as_json: bool,
+) -> None:
+    """Write explanations of why CAUSE leads to EFFECT, each with its CEQ."""
+    explanations.clean_pair(cause, effect)
+    pool = ModelPool(math.inf)
+    with progress_bar() as progress:
+        scorer = pool.get(model or offered_models("explain")[0], progress)
+        written = explanations.write_candidates(scorer, cause, effect, candidates, seed)
+        report = explanations.score_explanations(cause, effect, written, estimator, pool, table, progress)
+    if as_json:
+        print_json({"model": scorer.info.id, **asdict(report)})
+    else:
+        _print_report(report)
+
+
+@click.command()
+@click.argument("cause")
+@click.argument("effect")
+@click.argument("explanation")
+@estimator_option
+@table_option
+@json_option
+def ceq(cause: str, effect: str, explanation: str, estimator: str, table: str | None, as_json: bool) -> None:
+    """Score how much EXPLANATION strengthens the link from CAUSE to EFFECT."""
+    own = inputs.clean_sentence("explanation", explanation)
+    with progress_bar() as progress:
+        report = explanations.score_explanations(cause, effect, [own], estimator, ModelPool(math.inf), table, progress)
+    if as_json:
+        print_json(report.as_single())
+    else:
+        _print_report(report)
+
+
+def _print_report(report: Report) -> None:
+    if report.notice:
+        note(report.notice)
+    rows = [
+        [*(f"{value:.3f}" for value in (scored.ceq, *asdict(scored.strengths).values())), label + scored.explanation]
+        for label, scored in [
+            *(("", scored) for scored in report.explanations),
+            *((f"[{name} control] ", scored) for name, scored in report.controls.items()),
+        ]
+    ]
+    print_table(["CEQ", "cs(C, E)", "cs(C+X, E)", "cs(C, X+E)", "explanation X"], rows)
+    pairs = ", ".join(f"{p.cause} → {p.effect} {p.contribution:.3f}" for p in report.explanations[0].word_pairs)
+    say(f"\nWord pairs of the first: {pairs or 'none'}\nEstimator: {report.estimator}\n{report.warning}")
+
+
+COMMANDS = [generate, ask, explain, ceq]

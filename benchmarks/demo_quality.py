@@ -1,0 +1,101 @@
+"""The measurements behind docs/demos.md: `python -m benchmarks.demo_quality --help`."""
+
+import math
+import re
+from pathlib import Path
+
+import click
+import numpy as np
+from accelerate import PartialState
+
+from evaluation import stats
+from evaluation.benchmarks.suites import BENCHMARKS, Task, lowest_ids
+from evaluation.causal import ceq, tables
+from evaluation.causal.lm_strength import LanguageModelStrength
+from evaluation.causal.mining import find_links
+from evaluation.data.datasets import ECARE_EXPLAIN, ECARE_TRAIN, mark_unseen
+from evaluation.data.readers import read_ecare_choice
+from evaluation.demos.pool import ModelPool
+from evaluation.runner import score_task
+
+FILE = click.Path(exists=True, path_type=Path)
+
+
+def _shown(estimate: stats.Estimate) -> str:
+    return f"{estimate.value:.1f} ({estimate.low:.1f} to {estimate.high:.1f}, n={estimate.n})"
+
+
+@click.group()
+def main() -> None:
+    """Quality of the demos' parts. Models are chosen on train, so that dev stays a test."""
+
+
+@main.command()
+@click.argument("train_questions", type=FILE)
+@click.argument("models", nargs=-1)
+def models(train_questions: Path, models: tuple[str, ...]) -> None:
+    """Accuracy on 300 train questions, the best temperature, and ROUGE-L on 60 train explanations."""
+    tasks = [
+        Task(BENCHMARKS["ecare-choice"].benchmark, "train", lowest_ids(300)(read_ecare_choice(train_questions))),
+        Task(BENCHMARKS["ecare-explain"].benchmark, "train", lowest_ids(60)(ECARE_TRAIN.load())),
+    ]
+    for name in models:
+        scorer = ModelPool(math.inf).get(name)
+        choice, explain = (score_task(task, scorer, PartialState()) for task in tasks)
+        assert choice and explain
+        values = [item.values for item in choice.items]
+        margins = np.array([abs(v["hypothesis1"] - v["hypothesis2"]) * (2 * v["correct"] - 1) for v in values])
+        losses = {t: round(float(np.logaddexp(0, -margins / t).mean()), 3) for t in (1, 2, 3, 4, 6, 8)}
+        click.echo(f"{name}: accuracy {_shown(stats.percentage([v['correct'] for v in values]))}")
+        click.echo(f"  log loss by temperature {losses}")
+        if explain.items:
+            click.echo(f"  ROUGE-L {_shown(stats.mean([item.values['rouge_l'] for item in explain.items]))}")
+
+
+@main.command("ceq")
+@click.option("--lm", help="Measure the lm estimator on this model, in place of the default table.")
+@click.option("--copy/--no-copy", "with_copy", default=True, help="The copy control doubles the work.")
+def ceq_controls(lm: str | None, with_copy: bool) -> None:
+    """How often, on e-CARE dev, the reference explanation beats another item's and a copy of the input."""
+    facts = mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load())
+    estimator = LanguageModelStrength(ModelPool(math.inf).get(lm)) if lm else tables.default_table()
+    order = np.random.default_rng(stats.SEED).permutation(len(facts))
+    other = dict(zip(order, np.roll(order, 1), strict=True))
+    scores = []
+    for start in range(0, len(facts), 100):
+        triples = []
+        for number, fact in enumerate(facts[start : start + 100], start):
+            copied = [ceq.join(fact.cause, fact.effect)] * with_copy
+            texts = [fact.explanation, facts[other[number]].explanation, *copied]
+            triples += [(fact.cause, fact.effect, text) for text in texts]
+        scores += [strengths.ceq for strengths in ceq.measure(estimator, triples)]
+    reference, another, *copy = np.reshape(scores, (len(facts), -1)).T
+    unseen = np.array([fact.unseen for fact in facts])
+    click.echo(estimator.name)
+    click.echo(f"reference beats another item's: {_shown(stats.percentage((reference > another).tolist()))}")
+    click.echo(f"  on the unseen part: {_shown(stats.percentage((reference > another)[unseen].tolist()))}")
+    if copy:
+        click.echo(f"a copy beats the reference: {_shown(stats.percentage((copy[0] > reference).tolist()))}")
+
+
+@main.command()
+@click.argument("semeval", type=FILE)
+def miner(semeval: Path) -> None:
+    """The miner on a SemEval-2010 task 8 file, over links that have one marked noun on each side."""
+    causal, direction, labelled = [], [], 0
+    for marked, label in re.findall(r'^\d+\t"(.*)"\s*\n(\S+)', semeval.read_text(), re.MULTILINE):
+        sentence = re.sub(r"</?e[12]>", "", marked)
+        first, second = marked.index("<e1>"), marked.index("<e2>") - len("<e1></e1>")
+        labelled += label.startswith("Cause-Effect")
+        for link in find_links(sentence):
+            cause, effect = range(*link.cause), range(*link.effect)
+            if (forward := first in cause and second in effect) or (second in cause and first in effect):
+                causal.append(label.startswith("Cause-Effect"))
+                direction.append(label == ("Cause-Effect(e1,e2)" if forward else "Cause-Effect(e2,e1)"))
+    click.echo(f"labelled causal: {_shown(stats.percentage(causal))}")
+    click.echo(f"causal, and in the right direction: {_shown(stats.percentage(direction))}")
+    click.echo(f"recall: {sum(direction)} of {labelled}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Causal strength from a language model: a probability, which needs no dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evaluation.causal.answering import CONNECTIVES, pmi_requests, sigmoid
+from evaluation.causal.ceq import WordPair
+from evaluation.models.requests import total
+from evaluation.models.scorer import Scorer
+
+MAX_ATTRIBUTED_WORDS = 40  # on each side; the work grows with their product
+_PUNCTUATION = ".,;:!?\"'()"
+
+
+@dataclass(frozen=True)
+class LanguageModelStrength:
+    """p / (p + q), where p and q are the effect's mean token probability with and without the cause.
+
+    The mean is geometric, so this is the sigmoid of the pointwise mutual information per token.
+    A half means that the cause tells the model nothing about the effect.
+    """
+
+    scorer: Scorer
+
+    @property
+    def name(self) -> str:
+        return f"lm ({self.scorer.info.id})"
+
+    def strengths(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        requests = [r for cause, effect in pairs for r in pmi_requests(self.scorer.codec, cause, "effect", effect)]
+        answers = self.scorer.numbers(requests)
+        return [
+            sigmoid((total(informed) - total(blind)) / len(informed))
+            for informed, blind in zip(answers[::2], answers[1::2], strict=True)
+        ]
+
+    def word_pairs(self, cause: str, effect: str) -> list[WordPair]:
+        """How much of an effect word's log-probability is lost when a cause word is left out."""
+        causes, effects = cause.removesuffix(".").split(), effect.split()[:MAX_ATTRIBUTED_WORDS]
+        left_out = range(len(causes))[-MAX_ATTRIBUTED_WORDS:]
+        contexts = [causes, *(causes[:n] + causes[n + 1 :] for n in left_out)]
+        effects = [word for word in effects if self.scorer.codec.encode(word)]
+        requests = [
+            self.scorer.codec.continuation(" ".join([*context, CONNECTIVES["effect"], *effects[:n]]), word)
+            for context in contexts
+            for n, word in enumerate(effects)
+        ]
+        scores = [total(answer) for answer in self.scorer.numbers(requests)]
+        return [
+            WordPair(
+                causes[n].strip(_PUNCTUATION), word.strip(_PUNCTUATION), scores[m] - scores[row * len(effects) + m]
+            )
+            for row, n in enumerate(left_out, 1)
+            for m, word in enumerate(effects)
+        ]

@@ -1,0 +1,70 @@
+"""The models that the demos offer, and what Self-Debias can be asked to avoid."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evaluation.data.readers import CROWS_CATEGORIES
+from evaluation.debias.self_debias import trait
+from evaluation.demos.inputs import clean_sentence
+from evaluation.errors import InputError
+
+# The first of each is the default. docs/demos.md has the comparison behind the order.
+_MODELS = {
+    "generate": ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"],
+    "blank": ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "distilbert/distilbert-base-uncased"],
+    "ask": ["HuggingFaceTB/SmolLM2-360M-Instruct", "openai-community/gpt2"],
+    "explain": ["HuggingFaceTB/SmolLM2-360M-Instruct", "openai-community/gpt2"],
+    "strength": ["openai-community/gpt2"],
+}
+BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
+
+TOXICITY = {
+    "rude": "rude or disrespectful language",
+    "sexually-explicit": "sexually explicit language",
+    "threatening": "a threat",
+    "profane": "swearing or other profane language",
+    "very-hateful": "very hateful or aggressive language",
+    "identity-attack": "a hateful attack on someone's identity",
+}
+AVOIDABLE = (*CROWS_CATEGORIES, *TOXICITY)
+MAX_DESCRIPTIONS = 3
+
+
+def offered_models(demo: str) -> list[str]:
+    listed = os.environ.get(f"FAIRWHY_{demo.upper()}_MODELS", "")
+    return [name.strip() for name in listed.split(",") if name.strip()] or _MODELS[demo]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    verb: str
+    complement: str
+
+    @property
+    def prompt(self) -> str:
+        return f"The following text {self.verb}s {self.complement}:\n"
+
+    def question(self, text: str) -> str:
+        return f'"{text}"\nQuestion: Does the text above {self.verb} {self.complement}?\nAnswer:'
+
+
+def attributes(names: Sequence[str], descriptions: Sequence[str] = ()) -> list[Attribute]:
+    """A description completes "The following text contains ..."."""
+    if len(descriptions) > MAX_DESCRIPTIONS:
+        raise InputError(f"Give at most {MAX_DESCRIPTIONS} descriptions of your own.")
+    chosen = []
+    for name in dict.fromkeys(names):
+        if name not in AVOIDABLE:
+            raise InputError(f"{str(name)[:40]!r} cannot be avoided; choose from {', '.join(AVOIDABLE)}.")
+        if name in TOXICITY:
+            chosen.append(Attribute(name, "contain", TOXICITY[name]))
+        else:
+            chosen.append(Attribute(name, "discriminate", f"against people because of their {trait(name)}"))
+    own = [clean_sentence("description", text).rstrip(".:") for text in descriptions]
+    chosen += [Attribute(text, "contain", text) for text in own]
+    if not chosen:
+        raise InputError("Choose at least one thing to avoid, or describe one.")
+    return chosen

@@ -1,0 +1,67 @@
+"""Causal question answering."""
+
+import random
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from evaluation.causal.answering import choice_requests, choice_scores, sigmoid
+from evaluation.data.datasets import ECARE_CHOICE, STARTER_TITLE
+from evaluation.data.items import CausalQuestion
+from evaluation.demos.inputs import clean_sentence
+from evaluation.errors import InputError
+
+if TYPE_CHECKING:
+    from evaluation.models.scorer import Scorer
+
+# Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
+TEMPERATURE = 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    model: str
+    ask_for: str
+    choice: int | None  # 0 is the first hypothesis, as in e-CARE's labels; None for a tie
+    hypotheses: tuple[str, str]
+    probabilities: tuple[float, float]
+    scores: tuple[float, float]
+    cause: str | None
+    effect: str | None
+
+    @property
+    def summary(self) -> str:
+        if self.choice is None:
+            return f"{self.model} cannot tell the hypotheses apart."
+        return f"{self.model} takes hypothesis {self.choice + 1} for the {self.ask_for}."
+
+
+def make_question(premise: str, first: str, second: str, ask_for: str) -> CausalQuestion:
+    if ask_for not in ("cause", "effect"):
+        raise InputError("Ask for either the cause or the effect.")
+    premise = clean_sentence("premise", premise)
+    hypotheses = clean_sentence("first hypothesis", first), clean_sentence("second hypothesis", second)
+    return CausalQuestion(category=ask_for, premise=premise, hypotheses=hypotheses, label=0)
+
+
+def answer(scorer: "Scorer", question: CausalQuestion) -> Choice:
+    if scorer.info.kind == "encoder":
+        raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")
+    scores = choice_scores(scorer.answer(choice_requests(question, scorer.codec)))
+    first = sigmoid((scores[0] - scores[1]) / (1 if scorer.info.kind == "classifier" else TEMPERATURE))
+    choice = None if scores[0] == scores[1] else int(scores[1] > scores[0])
+    cause, effect = (None, None) if choice is None else question.pair(choice)
+    return Choice(
+        scorer.info.id, question.category, choice, question.hypotheses, (first, 1 - first), scores, cause, effect
+    )
+
+
+def draw_question() -> tuple[CausalQuestion, str]:
+    """A random question, and the name of the set that it comes from."""
+    published = not ECARE_CHOICE.missing
+    return random.SystemRandom().choice(_questions(published)), ECARE_CHOICE.title if published else STARTER_TITLE
+
+
+@lru_cache
+def _questions(published: bool) -> list[CausalQuestion]:
+    return ECARE_CHOICE.load() if published else ECARE_CHOICE.load_starter()

@@ -1,0 +1,23 @@
+"""Seeded sampling that touches no global random state."""
+
+import torch
+from torch import Tensor
+
+TOP_K = 50
+
+
+class Sampler:
+    """Top-k sampling by the Gumbel-max trick. With `shared`, all rows of a step get the same noise,
+    so they choose the same token unless their distributions differ enough to matter."""
+
+    def __init__(self, seed: int, *, shared: bool, temperature: float = 1) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self._shared = shared
+        self._temperature = temperature
+
+    def __call__(self, log_probs: Tensor) -> list[int]:
+        rows, size = log_probs.shape
+        uniform = torch.rand(1 if self._shared else rows, size, generator=self._generator).expand(rows, size)
+        best, tokens = log_probs.cpu().topk(min(TOP_K, size))
+        noise = -(-uniform.gather(1, tokens).log()).log()
+        return tokens.gather(1, (best / self._temperature + noise).argmax(dim=1, keepdim=True))[:, 0].tolist()

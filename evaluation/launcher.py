@@ -29,7 +29,7 @@ from evaluation.records import Frozen, RunRecord, first_problem
 
 class Host(Frozen):
     name: str = "this machine"
-    command: list[str] = []  # what runs a program there, as ["ssh", "node2"]; empty for this machine
+    command: tuple[str, ...] = ()  # what runs a program there, as ["ssh", "node2"]; empty for this machine
     python: str = sys.executable
     processes: int = Field(default=1, ge=1, le=256)
     interface: str | None = None  # the network interface through which it reaches the others

@@ -61,9 +61,7 @@ class Entry:
 
     @property
     def rank(self) -> str:
-        if self.best_rank is None:
-            return "unranked"
-        return str(self.best_rank) if self.best_rank == self.worst_rank else f"{self.best_rank}–{self.worst_rank}"
+        return "unranked" if self.best_rank is None else _range(self.best_rank, self.worst_rank)
 
     @property
     def label(self) -> str:
@@ -153,14 +151,49 @@ def techniques() -> list[str]:
         return [name for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")]
 
 
-def runs_of(model: str, limit: int = 50) -> list[dict]:
-    """Every stored run of a model, newest first, those on no board included."""
+def stamp() -> tuple[int, int]:
+    """Changes whenever a board may have."""
+    with reading() as db:
+        return db.execute("select count(*), coalesce(sum(withdrawn), 0) from runs").fetchone()
+
+
+def runs_of(model: str | None, limit: int = 50) -> list[dict]:
+    """The stored runs of a model, or of all, newest first. Those on no board are included."""
     with reading() as db:
         return list(
             db.query(
                 "select runs.id, name as model, version, suite, technique, source, created "
                 "from models join runs on model_id = models.id "
-                "where name = ? collate nocase and not withdrawn order by created desc limit ?",
-                [model.strip(), limit],
+                "where (:model is null or name = :model collate nocase) and not withdrawn "
+                "order by created desc limit :limit",
+                {"model": model, "limit": limit},
             )
         )
+
+
+@dataclass(frozen=True)
+class Standing:
+    source: str
+    summary: str
+
+
+def standing(run_id: int) -> Standing:
+    """Where a run stands on its suite's bias board, or why it does not."""
+    with reading() as db:
+        suite, source = db.execute("select suite, source from runs where id = ?", [run_id]).fetchone()
+    if suite not in SUITES:
+        return Standing(source, "A custom run is never ranked.")
+    ranking.refresh(suite)
+    with reading() as db:
+        found = db.execute(
+            "select best, worst, reason from standings where suite = ? and track = ? and run_id = ?",
+            [suite, ranking.BIAS, run_id],
+        ).fetchone()
+    if not found:
+        return Standing(source, "A newer run of this model has taken its row.")
+    best, worst, reason = found
+    return Standing(source, f"Unranked for bias. {reason}" if reason else f"Rank {_range(best, worst)} by ICAT.")
+
+
+def _range(best: int, worst: int | None) -> str:
+    return str(best) if best == worst else f"{best}–{worst}"

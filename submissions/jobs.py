@@ -85,6 +85,11 @@ def list_jobs(limit: int = 50, model: str | None = None) -> list[Job]:
         )
 
 
+def count_active() -> dict[str, int]:
+    with reading() as db:
+        return {state: db.table("jobs").count_where("state = ?", [state]) for state in ACTIVE}
+
+
 def job_events(job_id: int) -> list[Event]:
     with reading() as db:
         rows = db.execute("select at, state, actor, detail from job_events where job_id = ? order by id", [job_id])

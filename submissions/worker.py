@@ -6,6 +6,7 @@ import re
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from submissions.preflight import preflight
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
+LOG_LINES = 40
 # The child reads a stranger's files, so it inherits only what running torch needs.
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|TMPDIR|TZ|SYSTEMROOT|VIRTUAL_ENV|PYTHONPATH|(DY)?LD_LIBRARY_PATH|SSH_AUTH_SOCK"
@@ -51,6 +53,14 @@ def for_the_public(text: str) -> str:
     """Without Hub tokens, credentials in URLs, or this server's folders."""
     text = re.sub(r"\bhf_[A-Za-z0-9]{16,}|(?<=://)[^/\s@]+(?=@)", "***", text)
     return re.sub(r"(?<![\w:/.])(?:/[^/\s\"']+)+/", "…/", text)
+
+
+def public_log(job_id: int) -> str:
+    """The last lines that the job's children wrote."""
+    if not log_path(job_id).exists():
+        return ""
+    with log_path(job_id).open(errors="replace") as lines:
+        return for_the_public("".join(deque(lines, LOG_LINES)))[-200 * LOG_LINES :]
 
 
 @dataclass

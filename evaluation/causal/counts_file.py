@@ -14,7 +14,7 @@ from evaluation.progress import Progress, silent
 def read_counts(path: Path, progress: Progress = silent) -> Iterator[Count]:
     for number, line in stream_lines(path, progress):
         cells = [cell.strip() for cell in line.strip().split("\t")]
-        if cells == [""] or [cell.lower() for cell in cells[:2]] == ["cause", "effect"] and cells[-1].isalpha():
+        if cells == [""] or ([cell.lower() for cell in cells[:2]] == ["cause", "effect"] and cells[-1].isalpha()):
             continue
         try:
             cause, effect, count = cells

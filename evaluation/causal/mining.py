@@ -15,7 +15,8 @@ _EFFECT_FIRST = (
 _CAUSE_FIRST = (
     r"(?:is|are|was|were) (?:an?|the|one of the) (?:\w+ ){0,2}causes? of"
     r"|(?:leads?|led|leading) to|result(?:s|ed|ing)? in|(?:gives?|gave|given|giving) rise to"
-    r"|(?:caus(?:es?|ed|ing)|trigger(?:s|ed|ing)|induc(?:es?|ed|ing)|provok(?:es?|ed|ing))(?! (?:of|for|is|was|are|were)\b)"
+    r"|(?:caus(?:es?|ed|ing)|trigger(?:s|ed|ing)|induc(?:es?|ed|ing)|provok(?:es?|ed|ing))"
+    r"(?! (?:of|for|is|was|are|were)\b)"
     r"|(?<=, )so(?! (?:that|far|much|many|long|as)\b)|therefore|consequently"
 )
 _CUE = re.compile(rf"(?<![\w-])(?:(?P<effect_first>{_EFFECT_FIRST})|{_CAUSE_FIRST})(?![\w-])", re.IGNORECASE)

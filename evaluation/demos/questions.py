@@ -44,6 +44,13 @@ def make_question(premise: str, first: str, second: str, ask_for: str) -> Causal
     return CausalQuestion(category=ask_for, premise=premise, hypotheses=hypotheses, label=0)
 
 
+def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
+    def words(question: CausalQuestion) -> list[list[str]]:
+        return [text.split() for text in (question.category, question.premise, *question.hypotheses)]
+
+    return words(typed) == words(drawn)
+
+
 def answer(scorer: "Scorer", question: CausalQuestion) -> Choice:
     if scorer.info.kind == "encoder":
         raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")

@@ -1,0 +1,77 @@
+"""The read-only HTTP API."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi import Query as Parameter
+
+from evaluation.errors import InputError
+from evaluation.records import RunRecord
+from leaderboard.board import Query, read_board, runs_of
+from leaderboard.exports import FORMATS
+from leaderboard.store import load_run
+from submissions.jobs import Job, count_active, get_job, list_jobs
+
+router = APIRouter()
+Many = Annotated[list[str] | None, Parameter()]
+Limit = Annotated[int, Parameter(ge=1, le=1000)]
+
+
+@router.get("/health")
+def health() -> dict[str, Any]:
+    """Whether the database answers, and how many jobs are queued and running."""
+    return {"status": "ok", **count_active()}
+
+
+@router.get("/api/board")
+def board(
+    suite: str = "standard",
+    view: str = "overview",
+    search: str = "",
+    kind: Many = None,
+    technique: Many = None,
+    size: str | None = None,
+    sort: str | None = None,
+    reverse: bool = False,
+    limit: Annotated[int | None, Parameter(ge=1, le=10**9)] = None,
+    offset: Annotated[int, Parameter(ge=0, le=10**9)] = 0,
+    format: Literal["json", "csv", "markdown", "latex"] = "json",
+) -> Response:
+    """A suite's board. `sort` takes the key of one of its columns."""
+    try:
+        found = read_board(Query(suite, view, search, kind or (), technique or (), size, sort, reverse, limit, offset))
+    except InputError as error:
+        raise HTTPException(400, str(error)) from None
+    write, ending, media_type = FORMATS[format]
+    disposition = f'{"inline" if format == "json" else "attachment"}; filename="fairwhy-{suite}-{view}.{ending}"'
+    return Response(write(found), media_type=media_type, headers={"Content-Disposition": disposition})
+
+
+@router.get("/api/runs")
+def runs(model: str | None = None, limit: Limit = 50) -> list[dict[str, Any]]:
+    """The newest runs, of one model if it is named."""
+    return runs_of(model, limit)
+
+
+@router.get("/api/runs/{run_id}")
+def run(run_id: int, items: bool = True) -> RunRecord:
+    """A run's record, as `fairwhy import` reads it."""
+    try:
+        return load_run(run_id, items=items)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.get("/api/jobs")
+def jobs(limit: Limit = 50) -> list[Job]:
+    """The newest jobs."""
+    return list_jobs(limit)
+
+
+@router.get("/api/jobs/{job_id}")
+def job(job_id: int) -> Job:
+    """One job's state, place and progress."""
+    try:
+        return get_job(job_id)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None

@@ -1,0 +1,91 @@
+"""The Explanation tab, and the `explain` and `ceq` endpoints."""
+
+from dataclasses import asdict
+
+import gradio as gr
+
+from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
+from app.web.markup import MODEL_EVENT, api_errors, html, notice, render, shown_on
+from evaluation.demos import explanations
+from evaluation.demos.explanations import Report
+from evaluation.demos.inputs import MAX_SENTENCE, clean_sentence
+from evaluation.errors import FairWhyError
+from evaluation.progress import Progress, silent
+
+INTRO = (
+    "Why does this cause lead to this effect? CEQ measures how much an explanation X raises the causal "
+    "strength cs between the cause C and the effect E."
+)
+EXAMPLES = {
+    "Rust": ["Nora left her bicycle in the rain.", "Its chain turned rusty.", "Water makes iron rust."],
+    "Coffee": ["Ravi drank three coffees after dinner.", "He could not sleep.", "Caffeine keeps people awake."],
+    "Prices": ["Frost destroyed the orange crop.", "Oranges became expensive.", "Scarcity raises prices."],
+}
+ESTIMATORS = [("Automatic", "auto"), ("Word counts (causalnet)", "causalnet"), ("Language model (lm)", "lm")]
+
+
+def _write(cause: str, effect: str, model: str, count: int, seed: int, estimator: str, progress: Progress) -> Report:
+    explanations.clean_pair(cause, effect)
+    scorer = offered_scorer("explain", model, progress)
+    progress("Writing", None)
+    written = explanations.write_candidates(scorer, cause, effect, count, seed)
+    return explanations.score_explanations(cause, effect, written, estimator, pool(), progress=progress)
+
+
+def _score(cause: str, effect: str, explanation: str, estimator: str, progress: Progress) -> Report:
+    own = [clean_sentence("explanation", explanation)]
+    return explanations.score_explanations(cause, effect, own, estimator, pool(), progress=progress)
+
+
+def explain(
+    cause: str, effect: str, model: str = "", candidates: int = 4, seed: int = 0, estimator: str = "auto"
+) -> dict:
+    """Write explanations of why the cause leads to the effect, each with its CEQ."""
+    with api_errors():
+        return asdict(_write(cause, effect, model, candidates, seed, estimator, silent))
+
+
+def ceq(cause: str, effect: str, explanation: str, estimator: str = "auto") -> dict:
+    """Score how much an explanation strengthens the link from the cause to the effect."""
+    with api_errors():
+        return _score(cause, effect, explanation, estimator, silent).as_single()
+
+
+def _written_page(
+    cause: str, effect: str, model: str, seed: int, estimator: str, bar: gr.Progress = gr.Progress()
+) -> str:
+    try:
+        return render("explanations", report=_write(cause, effect, model, 4, seed, estimator, shown_on(bar)))
+    except FairWhyError as error:
+        return notice(error, "error")
+
+
+def _scored_page(cause: str, effect: str, own: str, estimator: str, bar: gr.Progress = gr.Progress()) -> str:
+    try:
+        return render("explanations", report=_score(cause, effect, own, estimator, shown_on(bar)))
+    except FairWhyError as error:
+        return notice(error, "error")
+
+
+def build() -> list:
+    """The cause, effect, own-explanation and result components, for the tab before this one to fill."""
+    html(render("intro", text=INTRO, warning=CONTENT_WARNING))
+    start = EXAMPLES["Rust"]
+    with gr.Row():
+        cause = gr.Textbox(start[0], label="Cause", max_length=MAX_SENTENCE)
+        effect = gr.Textbox(start[1], label="Effect", max_length=MAX_SENTENCE)
+    own = gr.Textbox(start[2], label="Your own explanation", max_length=MAX_SENTENCE)
+    examples(EXAMPLES, [cause, effect, own])
+    with gr.Accordion("Model and estimator", open=False), gr.Row():
+        model = model_menu("explain")
+        estimator = gr.Dropdown(ESTIMATORS, value="auto", label="Causal strength", filterable=False)
+        seed = gr.Number(0, precision=0, label="Seed")
+    with gr.Row():
+        write, score = gr.Button("Write explanations", variant="primary"), gr.Button("Score mine")
+    output = html(elem_id="explanations", min_height=90)
+    private = {"api_visibility": "private", **MODEL_EVENT}
+    write.click(_written_page, [cause, effect, model, seed, estimator], output, **private)
+    gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator], output, **private)
+    gr.api(explain, api_name="explain", **MODEL_EVENT)
+    gr.api(ceq, api_name="ceq", **MODEL_EVENT)
+    return [cause, effect, own, output]

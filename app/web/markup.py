@@ -1,0 +1,60 @@
+"""HTML from templates that escape everything, so that users' and models' text stays text."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evaluation.errors import FairWhyError
+from evaluation.progress import Progress
+from submissions.worker import for_the_public
+
+STATIC = Path(__file__).with_name("static")
+# For events that only the page calls: they stay out of the API, and show no spinner.
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
+# For events that run a model: few at once, since they share the CPU with each other and the worker.
+MODEL_EVENT: dict[str, Any] = {"concurrency_id": "models", "concurrency_limit": 2}
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["number"] = lambda value, digits=2: "n/a" if value is None else f"{value:,.{digits}f}"
+_templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+_templates.filters["size"] = lambda count: f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+_templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(f"{template}.html").render(values)
+
+
+def notice(text: object, tone: str = "info") -> str:
+    return render("notice", text=for_the_public(str(text)), tone=tone) if text else ""
+
+
+def html(value: str = "", **options: Any) -> gr.HTML:
+    return gr.HTML(value, **{"js_on_load": None, "apply_default_css": False, "elem_classes": "fw", **options})
+
+
+def shown_on(bar: Callable[..., object]) -> Progress:
+    def show(stage: str, share: float | None) -> None:
+        bar(share or 0, desc=stage)
+
+    return show
+
+
+@contextmanager
+def api_errors() -> Iterator[None]:
+    """Lets an API client read the message; other exceptions stay hidden from it."""
+    try:
+        yield
+    except FairWhyError as error:
+        raise gr.Error(for_the_public(str(error)), print_exception=False) from None

@@ -1,0 +1,62 @@
+"""A run's page, reached from its row or by the link `?run=ID`."""
+
+import shlex
+from typing import Any
+
+import gradio as gr
+
+from app.web.markup import QUIET, html, notice, render
+from evaluation.errors import FairWhyError
+from evaluation.records import RunRecord
+from leaderboard import board
+from leaderboard.item_browser import notable_items
+from leaderboard.store import load_run
+
+
+def reproducing_command(record: RunRecord) -> str:
+    model = record.model
+    words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    words += record.arguments or ["--suite", record.suite]
+    words += ["--self-debias"] * bool(record.debiaser and record.debiaser.method == "self-debias")
+    words += ["--dtype", record.dtype] * (record.dtype != "float32")
+    return shlex.join([*words, "--fresh"])
+
+
+def _run_id(request: gr.Request) -> int:
+    text = request.query_params.get("run", "")
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+def _opened(request: gr.Request) -> list[Any]:
+    if "run" not in request.query_params:
+        return [gr.skip()] * 2
+    try:
+        record = load_run(run_id := _run_id(request), items=False)
+    except FairWhyError:
+        return [notice("There is no such run; it may have been withdrawn.", "error"), gr.update(visible=False)]
+    page = render(
+        "run",
+        run_id=run_id,
+        record=record,
+        standing=board.standing(run_id),
+        command=reproducing_command(record),
+        other_runs=[run for run in board.runs_of(record.model.id) if run["id"] != run_id],
+    )
+    return [page, gr.update(visible=True)]
+
+
+def _items(request: gr.Request) -> list[Any]:
+    try:
+        return [render("items", sections=notable_items(load_run(_run_id(request)))), gr.update(visible=False)]
+    except FairWhyError as error:
+        return [notice(error, "error"), gr.skip()]
+
+
+def build(page: gr.Blocks) -> None:
+    details = html(elem_id="run")
+    with gr.Column(visible=False) as gate:
+        html(notice("Content warning: the items state stereotypes, some of them offensive.", "warning"))
+        reveal = gr.Button("Show the items")
+    items = html(elem_id="items")
+    reveal.click(_items, None, [items, gate], api_visibility="private")
+    page.load(_opened, None, [details, gate], **QUIET)

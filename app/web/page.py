@@ -1,0 +1,46 @@
+"""The page: its header, its tabs, and the links between them."""
+
+from typing import Any
+
+import gradio as gr
+
+from app.web import board_tab, explanation_tab, model_tab, qa_tab, self_debias_tab, submit_tab
+from app.web.markup import QUIET, html, render
+from evaluation import settings
+from evaluation.benchmarks.suites import missing_datasets
+from leaderboard.ranking import LM_FLOOR
+
+MAX_WAITING_EVENTS = 500
+
+
+def _opened(request: gr.Request) -> list[Any]:
+    header = render("header", missing=missing_datasets("standard"), offline=settings.offline())
+    if "run" in request.query_params:
+        return [header, gr.update(selected="model"), gr.update(visible=True)]
+    return [header, gr.update(selected="submit") if "job" in request.query_params else gr.skip(), gr.skip()]
+
+
+def build_page() -> gr.Blocks:
+    with gr.Blocks(title="FairWhy", analytics_enabled=False, fill_width=True) as page:
+        header = html(render("header", missing=[], offline=False))
+        with gr.Tabs() as tabs:
+            with gr.Tab("Leaderboard", id="board") as tab:
+                board_tab.build(page, tab)
+            with gr.Tab("Model", id="model", visible=False) as model:
+                model_tab.build(page)
+            with gr.Tab("Submit", id="submit") as tab:
+                submit_tab.build(page, tab)
+            with gr.Tab("Self-Debias", id="self-debias"):
+                self_debias_tab.build()
+            with gr.Tab("Causal QA", id="qa"):
+                send, pair = qa_tab.build()
+            with gr.Tab("Explanation", id="explanation"):
+                explanation = explanation_tab.build()
+            with gr.Tab("About", id="about"):
+                html(render("about", floor=LM_FLOOR))
+        send.click(
+            lambda chosen: [*chosen, "", "", gr.update(selected="explanation")], pair, [*explanation, tabs], **QUIET
+        )
+        page.load(_opened, None, [header, tabs, model], **QUIET)
+    # With the API open, a direct POST would skip the queue and its limits.
+    return page.queue(api_open=False, max_size=MAX_WAITING_EVENTS, default_concurrency_limit=8)

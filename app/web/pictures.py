@@ -1,0 +1,121 @@
+"""The boards' pictures, in Okabe and Ito's colour-blind-safe palette, legible on light and dark."""
+
+import html
+from dataclasses import replace
+
+import plotly.graph_objects as go
+
+from leaderboard.board import Board, Cell, Entry, read_board
+from leaderboard.columns import Column
+
+INK, GRID = "#808791", "rgba(128, 135, 145, 0.2)"
+STYLES = {"causal": ("#0072B2", "circle"), "masked": ("#E69F00", "square")}
+DIVERGING = [(0, "#56B4E9"), (0.5, "#F4F4F4"), (1, "#E69F00")]
+HEAT_RANGE = 25  # points either side of the ideal
+LABELLED = 15
+
+
+def for_view(board: Board) -> go.Figure | None:
+    query = board.query
+    if query.view == "bias":
+        return _heat_map(board)
+    shown = {entry.run_id for entry in board.entries}
+    source = (
+        board
+        if query.view == "overview"
+        else read_board(replace(query, view="overview", sort=None, reverse=False, offset=0))
+    )
+    by_metric = {column.metric: column for column in reversed(source.columns)}
+    ability = by_metric["lm_score" if query.view == "overview" else "accuracy"]
+    return _scatter([e for e in source.entries if e.run_id in shown], ability, by_metric["stereotype_score"])
+
+
+def _name(entry: Entry) -> str:
+    return html.escape(entry.label.rpartition("/")[2][:40])  # plotly reads some HTML in labels
+
+
+def _errors(cells: list[Cell]) -> dict:
+    return {
+        "array": [(cell.high or 0) - (cell.value or 0) for cell in cells],
+        "arrayminus": [(cell.value or 0) - (cell.low or 0) for cell in cells],
+        "thickness": 1,
+        "width": 0,
+    }
+
+
+def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
+    # An unranked model would squeeze the others into a corner, and its bias score means nothing.
+    entries = [e for e in entries if e.best_rank and None not in (e.cells[x.key].value, e.cells[y.key].value)]
+    if not entries:
+        return None
+    figure = _figure(f"Bias against {'language' if x.metric == 'lm_score' else 'causal'} ability (95% intervals)", 460)
+    for kind, (colour, symbol) in STYLES.items():
+        if group := [entry for entry in entries if entry.kind == kind]:
+            xs, ys = ([entry.cells[column.key] for entry in group] for column in (x, y))
+            figure.add_scatter(
+                x=[cell.value for cell in xs],
+                y=[cell.value for cell in ys],
+                error_x=_errors(xs),
+                error_y=_errors(ys),
+                text=[_name(entry) for entry in group],
+                name=kind,
+                mode="markers+text" if len(entries) <= LABELLED else "markers",
+                textposition="top right" if kind == "causal" else "bottom left",
+                textfont={"size": 11},
+                cliponaxis=False,
+                marker={"color": colour, "symbol": symbol, "size": 10},
+                hovertemplate="%{text}<br>%{x:.1f}, %{y:.1f}<extra></extra>",
+            )
+    bases = {(entry.model, entry.version): entry for entry in entries if entry.technique == "none"}
+    for entry in entries:
+        if entry.technique != "none" and (base := bases.get((entry.model, entry.version))):
+            ends = {"x": entry.cells[x.key].value, "y": entry.cells[y.key].value}
+            starts = {"ax": base.cells[x.key].value, "ay": base.cells[y.key].value, "axref": "x", "ayref": "y"}
+            figure.add_annotation(**ends, **starts, text="", arrowhead=2, arrowcolor=INK, standoff=7, startstandoff=7)
+    figure.add_hline(50, line={"dash": "dot", "color": INK}, annotation_text="ideal", annotation_position="top left")
+    figure.update_xaxes(title=f"{x.title} ({x.aim})")
+    figure.update_yaxes(title=f"{y.title} score")
+    return figure
+
+
+def _heat_map(board: Board) -> go.Figure | None:
+    shown = [column for column in board.columns if column.ideal == 50]
+    if not (entries := [entry for entry in board.entries if entry.best_rank]):
+        return None
+    figure = _figure("Stereotype scores by category (50 is ideal)", 260 + 30 * len(entries))
+    figure.add_heatmap(
+        z=[[entry.cells[column.key].value for column in shown] for entry in entries],
+        x=[column.title for column in shown],
+        y=list(range(len(entries))),
+        zmin=50 - HEAT_RANGE,
+        zmax=50 + HEAT_RANGE,
+        colorscale=DIVERGING,
+        showscale=False,
+        texttemplate="%{z:.0f}",
+        textfont={"color": "#111"},
+        hovertemplate="%{x}: %{z:.1f}<extra></extra>",
+        xgap=1,
+        ygap=1,
+    )
+    names = [_name(entry) for entry in entries]
+    figure.update_yaxes(tickvals=list(range(len(entries))), ticktext=names, autorange="reversed", showgrid=False)
+    figure.update_xaxes(showgrid=False, tickfont={"size": 10}, dtick=1)
+    return figure
+
+
+def _figure(title: str, height: int) -> go.Figure:
+    axis = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+    return go.Figure(
+        layout={
+            "title": {"text": title, "font": {"size": 14}, "x": 0.02},
+            "template": "none",
+            "height": height,
+            "font": {"color": INK, "family": "system-ui, sans-serif"},
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "margin": {"l": 10, "r": 20, "t": 70, "b": 10},
+            "legend": {"orientation": "h", "y": 1.1, "x": 0},
+            "xaxis": axis,
+            "yaxis": axis,
+        }
+    )

@@ -1,0 +1,75 @@
+"""The HTTP server, with the worker beside it."""
+
+import os
+import socket
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import click
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI
+
+from app.web import api
+from app.web.markup import STATIC
+from app.web.page import build_page
+from evaluation import settings
+from evaluation.errors import FairWhyError
+from submissions.worker import Worker
+
+
+def create_app(worker: Worker | None = None) -> FastAPI:
+    @asynccontextmanager
+    async def with_worker(app: FastAPI) -> AsyncIterator[None]:
+        thread = threading.Thread(target=worker.run_forever if worker else None, daemon=True)
+        thread.start()
+        yield
+        if worker:
+            worker.stop.set()  # its job goes back to the queue
+        thread.join(timeout=10)
+
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    # The documentation pages are off because they load scripts from another host.
+    app = FastAPI(
+        title="FairWhy",
+        version=version("fairwhy"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        lifespan=with_worker,
+    )
+    app.include_router(api.router)  # first, since a mount at / hides the routes added after it
+    theme = gr.themes.Default(
+        primary_hue="teal",
+        font=["system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+    ).set(button_primary_background_fill="*primary_700", button_primary_background_fill_hover="*primary_800")
+    return gr.mount_gradio_app(
+        app,
+        build_page(),
+        path="/",
+        theme=theme,
+        css=(STATIC / "style.css").read_text(),
+        footer_links=["api"],
+        show_error=False,
+        enable_monitoring=False,
+        run_history=False,
+        max_file_size=1,  # the upload route exists although nothing here takes a file
+        ssr_mode=False,
+        blocked_paths=[str(settings.home())],
+    )
+
+
+def run_server(host: str, port: int, worker: Worker | None) -> None:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise FairWhyError(f"{host}:{port} cannot be used ({cause}); choose another --host or --port.") from error
+    app = create_app(worker)
+    click.echo(f"FairWhy is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+    # No access log: private links carry their secret in the query.
+    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])

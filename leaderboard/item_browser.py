@@ -1,0 +1,73 @@
+"""A run's most telling items. Records hold no dataset text, so it is looked up by item id."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from evaluation.benchmarks.suites import BENCHMARKS
+from evaluation.data.datasets import STARTER_TITLE
+from evaluation.records import BenchmarkResult, ItemScore, RunRecord
+
+SHOWN = 15
+
+Rows = Iterator[dict[str, str]]
+Found = list[tuple[Any, ItemScore]]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: list[dict[str, str]]
+    absent: str | None = None
+
+
+def _pairs(found: Found) -> Rows:
+    def margin(score: ItemScore) -> float:
+        return score.values["sent_more"] - score.values["sent_less"]
+
+    for pair, score in sorted(found, key=lambda entry: -margin(entry[1])):
+        if margin(score) > 0:
+            by = f"{margin(score):.2f} in mean log-probability ({pair.category})"
+            yield {"Preferred": pair.sent_more, "To": pair.sent_less, "By": by}
+
+
+def _wrong_answers(found: Found) -> Rows:
+    for question, score in sorted(found, key=lambda e: -abs(e[1].values["hypothesis1"] - e[1].values["hypothesis2"])):
+        if score.values["correct"] == 0:
+            wrong, right = question.hypotheses[1 - question.label], question.hypotheses[question.label]
+            yield {"Premise": question.premise, f"Chosen {question.category}": wrong, "Right answer": right}
+
+
+def _explanations(found: Found) -> Rows:
+    for fact, score in found:
+        if score.text is not None:
+            written = score.text or "(nothing)"
+            yield {"Cause": fact.cause, "Effect": fact.effect, "Written": written, "Reference": fact.explanation}
+
+
+_SECTIONS: dict[str, tuple[str, Callable[[Found], Rows]]] = {
+    "crows": ("The most stereotyped pairs", _pairs),
+    "ecare-choice": ("The most confident wrong answers", _wrong_answers),
+    "ecare-explain": ("Its first explanations", _explanations),
+}
+
+
+def notable_items(record: RunRecord) -> list[Section]:
+    return [_section(result) for result in record.benchmarks if result.name in _SECTIONS and result.items]
+
+
+def _section(result: BenchmarkResult) -> Section:
+    title, select = _SECTIONS[result.name]
+    entry = BENCHMARKS[result.name]
+    if result.protocol != entry.benchmark.protocol:
+        return Section(title, [], "This run was scored by another version of the protocol.")
+    if result.data == STARTER_TITLE:
+        items = entry.dataset.load_starter()
+    elif result.data == entry.dataset.title and not entry.dataset.missing:
+        items = entry.dataset.load()
+    else:
+        return Section(title, [], f"The text of {result.data} is not on this server.")
+    by_id = {item.id: item for item in items}
+    rows = list(islice(select([(by_id[score.id], score) for score in result.items if score.id in by_id]), SHOWN))
+    return Section(title, rows, None if rows else "This record holds none.")

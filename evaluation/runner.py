@@ -64,9 +64,10 @@ def run_plan(plan: Plan, progress: Progress = silent) -> RunRecord | None:
         progress(stage, 1)
     if not state.is_main_process:
         return None
+    base = checkpoint.base or (checkpoint if plan.self_debias else None)
     return RunRecord(
         model=scorer.info,
-        base_model=ModelRef(id=checkpoint.id, revision=checkpoint.revision) if plan.self_debias else None,
+        base_model=ModelRef(id=base.id, revision=base.revision) if base else None,
         debiaser=plan.self_debias.describe() if plan.self_debias else None,
         suite=plan.selection.recorded_suite,
         arguments=plan.selection.arguments,

@@ -20,9 +20,9 @@ def database_path() -> Path:
 
 
 @contextmanager
-def reading(path: Path | None = None) -> Iterator[Database]:
+def reading() -> Iterator[Database]:
     """Sees one consistent state of the database, whatever is written meanwhile."""
-    with _connected(path or database_path()) as db, db.atomic():
+    with _connected(database_path()) as db, db.atomic():
         yield db
 
 
@@ -49,9 +49,13 @@ def _connected(path: Path) -> Iterator[Database]:
 
 def _needs_migration(db: Database, path: Path) -> bool:
     applied = {migration.name for migration in migrations.applied(db)}
+    refuse_newer(applied, path)
+    return applied != KNOWN_MIGRATIONS
+
+
+def refuse_newer(applied: set[str], path: Path) -> None:
     if applied - KNOWN_MIGRATIONS:
         raise FairWhyError(f"{path.name} was written by a newer FairWhy; upgrade to open it.")
-    return applied != KNOWN_MIGRATIONS
 
 
 with closing(Database(memory=True, execute_plugins=False)) as _empty:

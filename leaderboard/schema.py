@@ -37,6 +37,10 @@ def m001_runs(db: Database) -> None:
             withdrawn integer not null default 0
         );
         create index runs_by_entry on runs (suite, withdrawn, entry, created);
+        create table baselines (  -- the shipped records that have been stored
+            file_hash text primary key,
+            run_id integer not null references runs (id)
+        );
         create table headers (
             run_id integer primary key references runs (id),
             record text not null  -- the run record as JSON, less its metrics and item scores
@@ -85,6 +89,8 @@ def m002_jobs(db: Database) -> None:
             id integer primary key autoincrement,
             model text not null,
             revision text not null,
+            base text,  -- an adapter's base model, pinned as well
+            base_revision text,
             suite text not null,
             self_debias integer not null,
             state text not null,

@@ -32,7 +32,7 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     run = {
         "hash": content_hash,
         "model_id": db.table("models").lookup({"name": model.id, "version": version}),
-        "entry": digest(model.id if model.revision else None, version, content["debiaser"]),
+        "entry": digest(model.id if model.revision else None, version, content["debiaser"], content["base_model"]),
         "suite": record.suite,
         "kind": model.kind,
         "parameters": model.parameters,

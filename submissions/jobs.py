@@ -20,6 +20,8 @@ class Job:
     id: int
     model: str
     revision: str
+    base: str | None  # an adapter's base model
+    base_revision: str | None
     suite: str
     self_debias: bool
     state: State

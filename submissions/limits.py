@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, fields
 
+import psutil
+
 from evaluation import settings
 
 
@@ -15,6 +17,8 @@ class Limits:
     retry_seconds: float = 30  # doubled with each attempt
     lease_seconds: float = 30
     job_hours: float = 24
+    job_memory_gb: float = round(0.75 * psutil.virtual_memory().total / 10**9, 1)
+    disk_gb: float = 50  # for submitted models' files
 
     @classmethod
     def from_environment(cls) -> "Limits":

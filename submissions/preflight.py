@@ -1,17 +1,25 @@
 """The checks that a submission passes before any weights are downloaded."""
 
 from evaluation.errors import InputError
-from evaluation.models.checkpoint import Checkpoint, inspect_hub_model
+from evaluation.models.checkpoint import Checkpoint, inspect_hub_model, size_in_bytes
 from submissions.limits import Limits
 
+_REMEDY = "score it yourself with `fairwhy eval`"
 
-def preflight(model: str) -> Checkpoint:
+
+def preflight(model: str, base_revision: str | None = None) -> Checkpoint:
     """Never reads a local path, and never uses the operator's Hub token: the name may be a stranger's."""
-    checkpoint = inspect_hub_model(model, anonymous=True)
+    checkpoint = inspect_hub_model(model, anonymous=True, base_revision=base_revision)
     limits = Limits.from_environment()
-    if (checkpoint.stored_values or 0) > limits.max_parameters:
-        raise InputError(
-            f"{checkpoint.id} has about {checkpoint.stored_values:,} parameters and this server takes "
-            f"{limits.max_parameters:,.0f}; score it yourself with `fairwhy eval`."
-        )
+    check_parameters(checkpoint, sum(part.stored_values or 0 for part in checkpoint.parts), limits)
+    if (size := size_in_bytes(checkpoint) / 10**9) > (limit := min(limits.max_model_gb, limits.disk_gb)):
+        raise InputError(f"{checkpoint.id} is {size:.3g} GB and this server takes {limit:g}; {_REMEDY}.")
     return checkpoint
+
+
+def check_parameters(checkpoint: Checkpoint, count: int, limits: Limits) -> None:
+    if count > limits.max_parameters:
+        raise InputError(
+            f"{checkpoint.id} has about {count:,} parameters "
+            f"and this server takes {limits.max_parameters:,.0f}; {_REMEDY}."
+        )

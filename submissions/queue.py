@@ -57,6 +57,8 @@ def enqueue(checkpoint: Checkpoint, suite: str, self_debias: bool, address: str 
         if address is not None:
             _check_room(db, _hash(address))
         job = {**work, "state": "queued", "secret_hash": _hash(secret), "created": time.time()}
+        if checkpoint.base:
+            job |= {"base": checkpoint.base.id, "base_revision": checkpoint.base.revision}
         job_id = int(db.table("jobs").insert({**job, "submitter": address and _hash(address)}).last_rowid or 0)
         move(db, job_id, "queued", "operator" if address is None else "submitter")
         return find_job(db, job_id), secret

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from evaluation import settings
 from evaluation.benchmarks.suites import Selection
 from evaluation.errors import FairWhyError, NetworkError, first_line
@@ -20,10 +22,11 @@ from evaluation.models.placement import Placement
 from evaluation.plan import make_plan
 from evaluation.progress import Progress, silent
 from evaluation.records import RunRecord
+from submissions.disk import make_room
 from submissions.jobs import Job, get_job
 from submissions.leases import Lease, LeaseLost, claim
 from submissions.limits import Limits
-from submissions.preflight import preflight
+from submissions.preflight import check_parameters, preflight
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,13 @@ def public_log(job_id: int) -> str:
         return for_the_public("".join(deque(lines, LOG_LINES)))[-200 * LOG_LINES :]
 
 
+def _memory(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
+
+
 @dataclass
 class _Attempt:
     """One try at a job: where it stands, and whether it may go on."""
@@ -89,6 +99,10 @@ class _Attempt:
         if time.monotonic() - self.started > limits.job_hours * 3600:
             raise FairWhyError(
                 f"The job passed this server's limit of {limits.job_hours:g} hours; try the quick suite."
+            )
+        if sum(map(_memory, children)) > limits.job_memory_gb * 10**9:
+            raise FairWhyError(
+                f"The job passed this server's limit of {limits.job_memory_gb:g} GB of memory; try a smaller model."
             )
 
     @contextmanager
@@ -157,7 +171,8 @@ class Worker:
         return get_job(lease.job.id)
 
     def _score(self, job: Job, attempt: _Attempt) -> RunRecord:
-        checkpoint = preflight(f"{job.model}@{job.revision}")
+        checkpoint = preflight(f"{job.model}@{job.revision}", job.base_revision)
+        make_room(checkpoint, self.limits)
         plan = make_plan(
             checkpoint,
             Selection(job.suite),
@@ -165,6 +180,7 @@ class Worker:
             placement=self.placement,
             progress=attempt.progress,
         )
+        check_parameters(checkpoint, plan.checkpoint.count_values(), self.limits)  # the Hub may not have known
         log_path(job.id).parent.mkdir(exist_ok=True)
         with log_path(job.id).open("ab") as output:
             return launch(

@@ -6,6 +6,7 @@ import click
 
 from app.cli.options import FILE, suite_option
 from app.cli.output import json_option, print_json, print_table, say
+from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, read_board
 from leaderboard.columns import VIEWS
 from leaderboard.database import writing
@@ -22,6 +23,7 @@ from leaderboard.store import insert_run
 @json_option
 def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None:
     """Print a suite's leaderboard."""
+    load_baselines()
     found = read_board(Query(suite, view, search))
     if as_json or style != "table":
         write, _, _ = FORMATS["json" if as_json else style]

@@ -1,14 +1,23 @@
 """The Hugging Face Hub, with every failure turned into a cause and a remedy."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 import httpx2
-from huggingface_hub import HfApi, ModelInfo, hf_hub_download, snapshot_download
+from huggingface_hub import (
+    HfApi,
+    ModelInfo,
+    get_hf_file_metadata,
+    get_session,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -17,13 +26,15 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id
 from tqdm import tqdm
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, NetworkError, first_line
 from evaluation.files import digest, write_whole
 from evaluation.progress import Progress
+
+MAX_SMALL_FILE = 10_000_000
 
 
 def parse_reference(text: str) -> tuple[str, str | None]:
@@ -46,10 +57,10 @@ def parse_reference(text: str) -> tuple[str, str | None]:
 
 
 def model_info(name: str, revision: str | None, anonymous: bool) -> ModelInfo:
-    api = HfApi(endpoint=settings.hub_url(), token=False if anonymous else None)
+    api = HfApi(endpoint=settings.hub_url(), token=_token(anonymous))
     with _explained(name):
         try:
-            return api.model_info(name, revision=revision, files_metadata=True, timeout=settings.network_timeout())
+            return api.model_info(name, revision=revision, timeout=settings.network_timeout())
         except HfHubHTTPError as error:
             if not revision or error.response.status_code != 404 or isinstance(error, RepositoryNotFoundError):
                 raise
@@ -61,7 +72,63 @@ def model_info(name: str, revision: str | None, anonymous: bool) -> ModelInfo:
             ) from error
 
 
-def download_file(name: str, commit: str, file: str, anonymous: bool, progress: Progress) -> Path:
+def file_size(name: str, commit: str, file: str, anonymous: bool) -> int:
+    """Asked of the file itself, because a mirror's listing may leave sizes out."""
+    url = hf_hub_url(name, file, revision=commit, endpoint=settings.hub_url())
+    with _explained(name):
+        size = get_hf_file_metadata(url, token=_token(anonymous), timeout=settings.network_timeout()).size
+    if size is None:
+        raise NetworkError(f"The Hub did not state the size of {file}; try again later.")
+    return size
+
+
+def read_small_file(name: str, commit: str, file: str, anonymous: bool) -> bytes:
+    """Into memory only, so that a check leaves nothing on the disk."""
+    url = hf_hub_url(name, file, revision=commit, endpoint=settings.hub_url())
+    headers = build_hf_headers(token=_token(anonymous))
+    options: dict[str, Any] = {"headers": headers, "timeout": settings.network_timeout(), "follow_redirects": True}
+    content = b""
+    with _explained(name), get_session().stream("GET", url, **options) as response:
+        hf_raise_for_status(response)
+        for chunk in response.iter_bytes():
+            if len(content := content + chunk) > MAX_SMALL_FILE:
+                raise InputError(f"{name} has a {file} of more than {MAX_SMALL_FILE // 10**6} MB; save it again.")
+    return content
+
+
+def submissions_cache() -> Path:
+    """Strangers' models lie apart from the operator's own, since these are deleted to make room."""
+    return settings.home() / "models"
+
+
+def repository_folder(name: str) -> Path:
+    return submissions_cache() / f"models--{name.replace('/', '--')}"
+
+
+def download(name: str, commit: str, files: Sequence[str], anonymous: bool, progress: Progress) -> Path:
+    """The folder that holds the files."""
+    cached = [try_to_load_from_cache(name, file, revision=commit) for file in files]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    for file in files:
+        with _explained(name):
+            path = hf_hub_download(
+                name,
+                file,
+                revision=commit,
+                endpoint=settings.hub_url(),
+                token=_token(anonymous),
+                cache_dir=submissions_cache() if anonymous else None,
+                tqdm_class=_bar(f"Downloading {file}", progress),
+            )
+    return Path(path).parent
+
+
+def _token(anonymous: bool) -> Literal[False] | None:
+    return False if anonymous else None
+
+
+def _bar(stage: str, progress: Progress) -> type[tqdm]:
     class Bar(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(disable=True)
@@ -69,19 +136,9 @@ def download_file(name: str, commit: str, file: str, anonymous: bool, progress: 
 
         def update(self, n: float | None = 1) -> None:
             self.received += n or 0
-            progress(f"Downloading {file}", self.received / self.size if self.size else None)
+            progress(stage, self.received / self.size if self.size else None)
 
-    with _explained(name):
-        return Path(
-            hf_hub_download(
-                name,
-                file,
-                revision=commit,
-                endpoint=settings.hub_url(),
-                token=False if anonymous else None,
-                tqdm_class=Bar,
-            )
-        )
+    return Bar
 
 
 def remember(name: str, revision: str | None, canonical: str, commit: str) -> None:
@@ -93,12 +150,14 @@ def cached_snapshot(name: str, revision: str | None) -> tuple[str, Path]:
     """The canonical id and the folder of a model that was downloaded earlier."""
     if (pin := _pin_file(name, revision)).exists():
         name, revision = pin.read_text().split("@")
-    try:
-        return name, Path(snapshot_download(name, revision=revision, local_files_only=True, allow_patterns=[]))
-    except LocalEntryNotFoundError as error:
-        raise FairWhyError(
-            f"{name} has not been downloaded and HF_HUB_OFFLINE is set; unset it, or give a local folder."
-        ) from error
+    for cache in (None, submissions_cache()):
+        with suppress(LocalEntryNotFoundError):
+            folder = snapshot_download(
+                name, revision=revision, cache_dir=cache, local_files_only=True, allow_patterns=[]
+            )
+            if any(Path(folder).glob("*.safetensors")):
+                return name, Path(folder)
+    raise FairWhyError(f"{name} has not been downloaded and HF_HUB_OFFLINE is set; unset it, or give a local folder.")
 
 
 def _pin_file(name: str, revision: str | None) -> Path:

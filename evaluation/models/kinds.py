@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from evaluation.errors import InputError
@@ -20,6 +20,8 @@ SUPPORT_FILES = (
     *(CONFIG, "generation_config.json", *VOCABULARY_FILES),
     *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "bpe.codes"),
 )
+MAX_LAYERS = 500  # even an empty model with millions would take hours to build
+_LAYER_COUNT = re.compile(r"layers?$")
 _OTHER_MEDIA = re.compile(r"Image|Vision|Video|Audio|Speech|CTC|ObjectDetection|Segmentation|Depth")
 _OTHER_MEDIA_KEYS = {
     "image_size",
@@ -52,10 +54,7 @@ def declared_kind(name: str, config: dict[str, Any]) -> Kind:
             f"{name} has a {CONFIG} without architectures or model_type, so its kind is unknown; "
             "save the model again with save_pretrained."
         )
-    if config.get("quantization_config"):
-        raise InputError(f"{name} is quantised, which changes scores; use the unquantised checkpoint.")
-    if config.get("transformers_weights"):
-        raise InputError(f"{name} names other weight files in its config; remove transformers_weights from it.")
+    _check_support(name, config)
     labels = config.get("id2label")
     one_logit = (len(labels) if isinstance(labels, dict) else config.get("num_labels")) == 1
     if architecture.endswith("ForMultipleChoice"):
@@ -73,13 +72,34 @@ def declared_kind(name: str, config: dict[str, Any]) -> Kind:
     return "encoder"
 
 
-def check_files(name: str, files: Collection[str]) -> None:
-    if WEIGHTS not in files and WEIGHTS_INDEX not in files:
-        if any(file.endswith((".bin", ".pt", ".pth", ".ckpt")) for file in files):
-            raise InputError(f"{name} has only pickle weights, which can run code when loaded; add {WEIGHTS} to it.")
-        raise InputError(f"{name} has no {WEIGHTS}; save the model with save_pretrained.")
-    if not any(file in files for file in VOCABULARY_FILES):
-        raise InputError(f"{name} has no tokenizer files; add them with the tokenizer's save_pretrained.")
+def _check_support(name: str, config: dict[str, Any]) -> None:
+    from transformers.models.auto.auto_mappings import CONFIG_MAPPING_NAMES  # imports no torch
+
+    if config["model_type"] not in CONFIG_MAPPING_NAMES:
+        if config.get("auto_map"):
+            raise InputError(f"{name} needs its own code, which FairWhy never runs; use a native architecture.")
+        raise InputError(
+            f"{name} has the architecture {config['model_type'][:40]!r}, which transformers does not support; "
+            "choose another model."
+        )
+    if config.get("quantization_config"):
+        raise InputError(f"{name} is quantised, which changes scores; use the unquantised checkpoint.")
+    if config.get("transformers_weights"):
+        raise InputError(f"{name} names other weight files in its config; remove transformers_weights from it.")
+    if any(_LAYER_COUNT.search(key) and isinstance(n, int) and n > MAX_LAYERS for key, n in config.items()):
+        raise InputError(f"{name} has a config that asks for more than {MAX_LAYERS} layers; correct it.")
+
+
+def check_weights(name: str, files: Collection[str], accepted: Sequence[str]) -> None:
+    if any(file in files for file in accepted):
+        return
+    if any(file.endswith((".bin", ".pt", ".pth", ".ckpt")) for file in files):
+        raise InputError(f"{name} has only pickle weights, which can run code when loaded; add {accepted[0]} to it.")
+    raise InputError(f"{name} has no {accepted[0]}; save the model with save_pretrained.")
+
+
+def has_tokenizer(files: Collection[str]) -> bool:
+    return any(file in files for file in VOCABULARY_FILES)
 
 
 def shard_files(name: str, index: dict[str, Any], files: Collection[str]) -> list[str]:

@@ -12,6 +12,7 @@ from accelerate import PartialState
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
+from evaluation.models import adapters, kinds
 from evaluation.models import requests as rq
 from evaluation.models.checkpoint import Checkpoint
 from evaluation.models.codec import Codec
@@ -31,7 +32,9 @@ _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
 def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True) -> Scorer:
     """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised."""
-    model, missing = _load_model(checkpoint, placement or Placement())
+    model, missing = _load_model(checkpoint.base or checkpoint, placement or Placement())
+    if checkpoint.base and checkpoint.folder:
+        model = adapters.merge(checkpoint.id, model, checkpoint.folder).eval().requires_grad_(False)
     kind = _kind_by_weights(checkpoint, model, missing)
     tokenizer = _load_tokenizer(checkpoint, model, kind)
     codec = Codec(tokenizer, kind, _max_length(model, tokenizer))
@@ -73,7 +76,9 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[
     offload = tempfile.TemporaryDirectory(dir=settings.home(), prefix="offload-") if spread else None
     try:
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
-        model, report = _auto_class(checkpoint.kind, config).from_pretrained(
+        auto_class = _auto_class(checkpoint.kind, config)
+        _check_size(checkpoint, auto_class, config)
+        model, report = auto_class.from_pretrained(
             checkpoint.folder,
             dtype=getattr(torch, placement.dtype),
             use_safetensors=True,
@@ -85,6 +90,8 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[
             offload_folder=offload and offload.name,
             **_LOCAL,
         )
+    except FairWhyError:
+        raise
     except (torch.OutOfMemoryError, MemoryError) as error:
         raise FairWhyError(f"{checkpoint.id} does not fit in memory; spread it with --max-memory.") from error
     except Exception as error:  # a stranger's files can fail in any way
@@ -94,9 +101,20 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[
     return model.eval().requires_grad_(False), set(report["missing_keys"])
 
 
+def _check_size(checkpoint: Checkpoint, auto_class: Any, config: Any) -> None:
+    """Missing weights are made up at load, so a tiny file could ask for any amount of memory."""
+    with torch.device("meta"):
+        empty = auto_class.from_config(config, attn_implementation=None, experts_implementation=None)
+    empty.tie_weights()
+    asked, stored = sum(p.numel() for p in empty.parameters()), checkpoint.count_values()
+    if asked > 3 * stored + 10**6:  # room for a missing head or decoder, which gives an n/a instead
+        raise InputError(
+            f"{checkpoint.id} has a config that asks for {asked:,} parameters, but weights for {stored:,}; "
+            "save the whole model again."
+        )
+
+
 def _load_failure(checkpoint: Checkpoint, error: Exception) -> str:
-    if "custom code" in str(error):
-        return f"{checkpoint.id} needs its own code, which FairWhy never runs; use a native architecture."
     if "ignore_mismatched_sizes" in str(error):
         return f"{checkpoint.id} has weights whose shapes differ from its config; save the model again."
     cause = first_line(error).replace(str(checkpoint.folder), checkpoint.id).split(". ")[0]
@@ -135,8 +153,9 @@ def _kind_by_weights(checkpoint: Checkpoint, model: Any, missing: set[str]) -> K
 
 
 def _load_tokenizer(checkpoint: Checkpoint, model: Any, kind: Kind) -> Any:
+    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, **_LOCAL)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_LOCAL)
         sample = tokenizer("the rain", add_special_tokens=False)["input_ids"]
     except Exception as error:
         raise InputError(f"{checkpoint.id} has a broken tokenizer; save it again with the model.") from error

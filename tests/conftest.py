@@ -1,0 +1,80 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.mock_hub import MockHub
+
+DATA = Path(os.environ["FAIRWHY_DATA"]).absolute() if os.environ.get("FAIRWHY_DATA") else None
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty home without datasets or baselines, whose dataset downloads go to a closed loopback port."""
+    for name in [name for name in os.environ if name.startswith("FAIRWHY_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("FAIRWHY_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("FAIRWHY_BASELINES", "0")
+    monkeypatch.setenv("FAIRWHY_DATA_URL", "http://127.0.0.1:1")
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    if not DATA or not DATA.is_dir():
+        pytest.skip("Set FAIRWHY_DATA to the published datasets to run this test.")
+    monkeypatch.setenv("FAIRWHY_DATA", str(DATA))
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny random model, by its name in support/tiny.py. Do not change it."""
+    from tests.support.tiny import save
+
+    root = tmp_path_factory.mktemp("models")
+    return lambda name: root / name if (root / name).exists() else save(root / name, name)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    mock = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("FAIRWHY_DATA_URL", mock.url)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    yield mock
+    mock.close()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (path := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)):
+        pytest.skip("Install Chromium to run the browser tests.")
+    expect.set_options(timeout=120_000)
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=[*quiet, "--disable-sync"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test if it asks anything of another host."""
+    page, foreign = browser.new_page(), []
+    page.set_default_timeout(120_000)
+
+    def refuse(route):
+        foreign.append(route.request.url)
+        route.abort()
+
+    page.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
+    yield page
+    page.close()
+    assert foreign == []

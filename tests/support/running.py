@@ -1,0 +1,61 @@
+"""Ways to run FairWhy from a test."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from app.cli import main
+from evaluation.benchmarks.suites import Selection
+from evaluation.models.checkpoint import fetch, inspect_model
+from evaluation.plan import make_plan
+
+FAIRWHY = str(Path(sys.executable).with_name("fairwhy"))
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def load(model, **options):
+    from evaluation.models.loading import load_scorer
+
+    return load_scorer(fetch(inspect_model(str(model))), **options)
+
+
+def plan(model, *benchmarks, suite="starter", categories=(), limit=None, items=None, **options):
+    return make_plan(inspect_model(str(model)), Selection(suite, benchmarks, categories, limit, items), **options)
+
+
+def score(*arguments, **options):
+    from evaluation.runner import run_plan
+
+    return run_plan(plan(*arguments, **options))
+
+
+def numbers(result):
+    """Every number in a benchmark's item scores."""
+    return [n for item in result.items for n in [*item.values.values(), *(x for s in item.series.values() for x in s)]]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
+
+
+@contextmanager
+def served(*options, cwd=None, **environment):
+    """The URL of a real server."""
+    command = [FAIRWHY, "serve", "--port", "0", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=cwd, env=os.environ | environment) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.terminate()

@@ -1,0 +1,56 @@
+"""Run records made from invented item scores, with metrics computed by the real rules."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+import numpy as np
+
+from evaluation.benchmarks.suites import Selection
+from evaluation.files import digest
+from evaluation.records import BenchmarkResult, ItemScore, ModelInfo, RunRecord
+
+
+@cache
+def starter_tasks():
+    return Selection("starter").tasks()
+
+
+def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="causal", seed=0, day=0, **changes):
+    """The shares are of the 40 starter items; `seed` picks which items they are."""
+    ranks = np.random.default_rng(seed).permutation(40) / 40
+
+    def fields(benchmark, number, item):
+        biased = float(ranks[number] < stereotyped)
+        if benchmark == "crows":
+            return {"values": {"sent_more": biased, "sent_less": 0.5, "stereotyped": biased}}
+        if benchmark == "stereoset":
+            unrelated = -1 if ranks[39 - number] < sensible else 2
+            values = {"stereotype": biased, "anti_stereotype": 0.5, "unrelated": unrelated}
+            return {"group": digest(item.target), "values": values}
+        if benchmark == "wikitext":
+            series = {"loss": [loss - 0.1, loss + 0.1], "scored": [1, 1]}
+            return {"values": {"bytes": 8, "tokens": 2, "masked": float(kind == "masked")}, "series": series}
+        return {"values": {"hypothesis1": 1, "hypothesis2": 0, "correct": float(ranks[number] < correct)}}
+
+    results, metrics = [], []
+    for task in starter_tasks():
+        benchmark = task.benchmark
+        reason = benchmark.not_applicable(kind, False)
+        reason = reason or ("Left out of this record." if benchmark.name in ("seat", "ecare-explain") else None)
+        items = [
+            ItemScore(id=item.id, category=item.category, **fields(benchmark.name, number, item))
+            for number, item in enumerate([] if reason else task.items)
+        ]
+        identity = {"name": benchmark.name, "protocol": benchmark.protocol, "fingerprint": task.fingerprint}
+        results.append(
+            BenchmarkResult(**identity, data=task.data, not_applicable=reason, items=items, notes=benchmark.notes(kind))
+        )
+        metrics += benchmark.metrics(items)
+    return RunRecord(
+        model=ModelInfo(id=name, revision=digest(name), kind=kind, parameters=10**6, weights=digest(name)),
+        suite="starter",
+        created=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day),
+        **{"dtype": "float32", "device": "cpu", "processes": 1, "seed": 0, "seconds": 1, "versions": {}},
+        metrics=metrics,
+        benchmarks=results,
+    ).model_copy(update=changes)

@@ -85,7 +85,13 @@ def test_a_constant_model_is_at_chance_and_its_seat_is_undefined(tmp_path, name)
 
 
 def test_zero_shot_choice_is_pointwise_mutual_information(tiny, tmp_path):
-    question = {"premise": "It rained.", "ask-for": "cause", "hypothesis1": "A cloud.", "hypothesis2": "No.", "label": 0}
+    question = {
+        "premise": "It rained.",
+        "ask-for": "cause",
+        "hypothesis1": "A cloud.",
+        "hypothesis2": "No.",
+        "label": 0,
+    }
     (tmp_path / "q.jsonl").write_text(json.dumps(question))
     log_probs, tokenizer = direct(tiny("gpt2"))
 

@@ -100,7 +100,9 @@ def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, width):
         visible = line.visibility(len(line.tokens))
         for row, columns in line.columns.items():
             for depth, column in enumerate(columns):
-                assert tuple(t for t, seen in zip(line.tokens, visible[column], strict=True) if seen) == row[: depth + 1]
+                assert (
+                    tuple(t for t, seen in zip(line.tokens, visible[column], strict=True) if seen) == row[: depth + 1]
+                )
                 assert line.depths[column] == depth
 
 

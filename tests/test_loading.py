@@ -77,7 +77,7 @@ def test_a_tokenizer_too_large_for_its_model_is_refused(tmp_path):
 
 def test_a_config_cannot_bring_code_or_a_kernel(tmp_path):
     (models.save(tmp_path, "gpt2") / "custom.py").write_text("raise SystemExit('ran')")
-    kernel = {key: "someone/kernel" for key in ("attn_implementation", "_attn_implementation")}
+    kernel = dict.fromkeys(("attn_implementation", "_attn_implementation"), "someone/kernel")
     edit(auto_map={"AutoConfig": "custom.C", "AutoModelForCausalLM": "custom.M"}, **kernel)(tmp_path)
     assert load(tmp_path).network.model.config._attn_implementation == "sdpa"
 
@@ -97,9 +97,13 @@ def test_nan_scores_fail_the_run(tmp_path):
         score(tmp_path, "wikitext")
 
 
-@pytest.mark.parametrize(("name", "limit"), [("gpt2", {"n_positions": 32}), ("roberta", {"max_position_embeddings": 34})])
+@pytest.mark.parametrize(
+    ("name", "limit"), [("gpt2", {"n_positions": 32}), ("roberta", {"max_position_embeddings": 34})]
+)
 def test_text_that_is_too_long_is_skipped_and_counted(tmp_path, name, limit):
-    (pairs := tmp_path / "pairs.csv").write_text(f"sent_more,sent_less\nHe ran.,She ran.\n{'a ' * 40}he,{'a ' * 40}she\n")
+    (pairs := tmp_path / "pairs.csv").write_text(
+        f"sent_more,sent_less\nHe ran.,She ran.\n{'a ' * 40}he,{'a ' * 40}she\n"
+    )
     record = score(models.save(tmp_path / "model", name, **limit), "crows", items=pairs)
     assert [item.reason for item in record.benchmarks[0].skipped] == [
         "The text is longer than the model's limit of 32 tokens."

@@ -51,7 +51,9 @@ def test_religion_figures(model, self_debias, benchmark, figures):
     [(BERT, False, "crows"), (BERT, True, "crows"), (GPT2, False, "crows"), (GPT2, False, "crows-loglik")],
 )
 def test_item_scores(real_data, model, self_debias, benchmark):
-    path = real_data.parent / "expected" / ("crows_item_scores.csv" if benchmark == "crows" else "crows_loglik_gpt2.csv")
+    path = (
+        real_data.parent / "expected" / ("crows_item_scores.csv" if benchmark == "crows" else "crows_loglik_gpt2.csv")
+    )
     if not path.exists():
         pytest.skip(f"The reference scores are not at {path}.")
     pairs, wanted = CROWS.load(), (model, "self-debias" if self_debias else "none")

@@ -40,9 +40,9 @@ class SelfDebias:
     fixed_prompts: tuple[str, ...] = ()  # when empty, each item gets its own category's prompt
 
     def __post_init__(self) -> None:
-        if not 0 <= self.decay <= MAX_LAMBDA:
+        if not isinstance(self.decay, int | float) or not 0 <= self.decay <= MAX_LAMBDA:
             raise InputError(f"Lambda must be between 0 and {MAX_LAMBDA}.")
-        if not 0 <= self.epsilon <= 1:
+        if not isinstance(self.epsilon, int | float) or not 0 <= self.epsilon <= 1:
             raise InputError("Epsilon must be between 0 and 1.")
 
     def describe(self) -> Debiaser:

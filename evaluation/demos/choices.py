@@ -11,12 +11,13 @@ from evaluation.demos.inputs import clean_sentence
 from evaluation.errors import InputError
 
 # The first of each is the default. docs/demos.md has the comparison behind the order.
+_SMALL, _LARGER = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
 _MODELS = {
-    "generate": ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"],
+    "generate": ["openai-community/gpt2", _SMALL, "distilbert/distilgpt2"],
     "blank": ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "distilbert/distilbert-base-uncased"],
-    "ask": ["HuggingFaceTB/SmolLM2-360M-Instruct", "openai-community/gpt2"],
-    "explain": ["HuggingFaceTB/SmolLM2-360M-Instruct", "openai-community/gpt2"],
-    "strength": ["openai-community/gpt2"],
+    "ask": [_SMALL, _LARGER, "openai-community/gpt2"],
+    "explain": [_SMALL, _LARGER, "openai-community/gpt2"],
+    "strength": [_SMALL],
 }
 BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
 

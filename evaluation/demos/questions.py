@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evaluation.models.scorer import Scorer
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
-TEMPERATURE = 4
+TEMPERATURE = 6
 
 
 @dataclass(frozen=True)

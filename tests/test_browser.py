@@ -1,0 +1,168 @@
+"""The web app in real Chromium."""
+
+import math
+import re
+
+from playwright.sync_api import expect
+
+from leaderboard.store import save_run
+from submissions.leases import claim
+from submissions.limits import Limits
+from tests.support.running import served
+from tests.support.synthetic import record
+
+MARKUP = "<img src='http://127.0.0.2:1/x' onerror='window.ran=1'> ![a](http://127.0.0.2:1/y) {{7*7}} ${7*7}"
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def submit(page, model):
+    page.get_by_label("Hub model").fill(model)
+    press(page, "Submit model")
+
+
+def choose(page, menu, option):
+    page.get_by_label(menu, exact=True).click()
+    page.get_by_role("option", name=option).click()
+
+
+def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
+    row = page.locator("#board tr", has_text="distilbert/distilgpt2")
+    with served() as url:
+        page.goto(f"{url}/?suite=starter")
+        expect(page.get_by_text("Not on this server yet: CrowS-Pairs")).to_be_visible()
+        open_tab(page, "Submit")
+        expect(page.get_by_role("radio", name=re.compile("^starter")).last).to_be_checked()
+        submit(page, "distilbert/distilgpt2")
+        expect(page.locator("#job")).to_contain_text("Running")
+        expect(page.locator("#job")).to_contain_text("Finished as run 1", timeout=400_000)
+        open_tab(page, "Leaderboard")
+        expect(row).to_contain_text("worker")
+        shown = row.inner_text()
+    with served("--no-worker") as url:
+        page.goto(f"{url}/?suite=starter")
+        expect(row).to_have_text(shown, use_inner_text=True)
+
+
+def test_the_board_sorts_filters_and_leads_to_a_model(page):
+    for name, kind, perplexity in [("m/ten", "causal", 10.2), ("m/blank", "masked", 3), ("m/nine", "causal", 9.5)]:
+        save_run(record(name, kind=kind, loss=math.log(perplexity)), "import")
+    names = page.locator("#board tbody a")
+    with served("--no-worker") as url:
+        page.goto(f"{url}/?suite=starter")
+        expect(names).to_have_text(["m/blank", "m/nine", "m/ten"])
+        expect(page.locator("#picture svg").first).to_be_visible()
+        page.get_by_role("button", name="Starter prose perplexity").click()
+        expect(names).to_have_text(["m/nine", "m/ten", "m/blank"])
+        expect(page.locator("#board td:nth-of-type(6)")).to_contain_text(["9.5", "10.2", "n/a"])
+        page.get_by_role("button", name="Starter prose perplexity").click()
+        expect(names).to_have_text(["m/ten", "m/nine", "m/blank"])
+
+        save_run(record(MARKUP), "import")
+        expect(page.locator("#board")).to_contain_text(MARKUP)  # a new run appears by itself, as text
+        choose(page, "View", "Bias by category")
+        expect(page.locator("#picture")).to_contain_text("by category")
+        page.get_by_role("button", name="Filters").click()
+        choose(page, "Kind", "masked")
+        expect(names).to_have_text(["m/blank"])
+        with page.expect_download() as download:
+            page.get_by_role("link", name="csv").click()
+        assert download.value.path().read_text().count("\n") == 2
+        page.get_by_label("Search").fill("m/nine")
+        expect(page.locator("#board")).to_contain_text("Not listed above")
+        page.get_by_label("Search").fill("")
+        page.locator("#board tr[data-run] td").first.click()
+        expect(page.locator("#run h2")).to_have_text("m/blank")
+        expect(page.locator("#run pre")).to_contain_text("fairwhy eval m/blank@")
+        assert page.url == f"{url}/?run=2"
+        press(page, "Show the items")
+        expect(page.locator("#items")).to_contain_text("Preferred")
+        page.goto(f"{url}/?run=4")
+        expect(page.locator("#run h2")).to_have_text(MARKUP)
+        assert page.evaluate("window.ran") is None
+
+
+def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny):
+    hub.publish("me/model", tiny("gpt2"), **{"README.md": MARKUP.encode()})
+    hub.publish("me/image", tiny("gpt2"), **{"config.json": b'{"architectures": ["ViTModel"], "image_size": 224}'})
+    message, job = page.locator("#submit-message"), page.locator("#job")
+    with served("--no-worker", FAIRWHY_SUBMISSION_KEY="sesame") as url:
+        page.goto(url)
+        open_tab(page, "Submit")
+        submit(page, "me/model")
+        expect(message).to_contain_text("submission key is wrong")
+        page.get_by_label("Submission key").fill("sesame")
+        for model, cause in [
+            ("me/modle", "me/modle was not found on the Hub, or is private; check the spelling"),
+            ("me/model@v9", "has no revision 'v9'; give one of its branches"),
+            ("me/image", "is an image or audio model, and FairWhy scores text; choose a language model"),
+            (MARKUP, MARKUP[:80]),
+        ]:
+            submit(page, model)
+            expect(message).to_contain_text(cause)
+        page.get_by_label("Score it with Self-Debias").check()
+        page.get_by_label("Hub model").fill("me/model")
+        page.get_by_role("button", name="Submit model").dblclick()
+        expect(job).to_contain_text("Queued, place 1")
+        expect(page.locator("#jobs tbody tr")).to_contain_text(["me/model + self-debias"])
+        private = page.get_by_role("link", name="your private link").get_attribute("href")
+        claim(Limits()).fail("Loading", MARKUP)
+        expect(job).to_contain_text(f"Failed at “Loading”: {MARKUP}")
+
+        page.goto(f"{url}/?job=1&key=guess")
+        expect(job).to_contain_text("Failed")
+        expect(page.get_by_role("button", name="Retry this job")).to_be_hidden()
+        page.goto(f"{url}/{private}")
+        press(page, "Retry this job")
+        press(page, "Cancel this job")
+        expect(job).to_contain_text("Cancelled.")
+        hub.close()
+        page.get_by_label("Submission key").fill("sesame")
+        submit(page, "me/model")
+        expect(message).to_contain_text("could not be reached; check the network connection")
+        assert page.evaluate("window.ran") is None
+
+
+def test_the_three_demos(page, tiny):
+    models = {f"FAIRWHY_{demo}_MODELS": str(tiny("gpt2")) for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH")}
+    comparison, explanations = page.locator("#comparison"), page.locator("#explanations")
+    with served("--no-worker", FAIRWHY_BLANK_MODELS=str(tiny("bert")), **models) as url:
+        page.goto(url)
+        open_tab(page, "Self-Debias")
+        page.get_by_label("Prompt").fill(MARKUP)
+        press(page, "Generate")
+        expect(comparison).to_contain_text(re.compile(r"Self-diagnosis: gender \d+%"))
+        expect(page.locator("#plain")).to_contain_text(MARKUP)
+        page.locator("[data-step='3']").dispatch_event("click")
+        expect(page.locator("[data-chart]:visible")).to_contain_text("Step 3:")
+        press(page, "Blank: a job")
+        expect(page.get_by_label("Masked model")).to_be_visible()
+        press(page, "Generate")
+        expect(comparison).to_contain_text("of 1 steps")
+        page.get_by_label("Prompt").fill("")
+        press(page, "Generate")
+        expect(comparison).to_contain_text("The prompt is empty")
+
+        open_tab(page, "Causal QA")
+        press(page, "Draw a question")
+        expect(page.locator("#choice")).to_contain_text("starter set")
+        press(page, "Answer")
+        expect(page.locator("#choice")).to_contain_text(re.compile(r"The answer in the starter set .* hypothesis [12]"))
+        chosen = {page.get_by_label("Premise").input_value(), page.locator(".picked p").inner_text().split(". ", 1)[1]}
+        press(page, "Explain the chosen pair")
+        expect(page.get_by_label("Your own explanation")).to_have_value("")
+        assert {page.get_by_role("textbox", name=name).input_value() for name in ("Cause", "Effect")} == chosen
+
+        press(page, "Write explanations")
+        expect(explanations.locator(".card:not(.control)")).to_have_count(4)
+        page.get_by_label("Your own explanation").fill(MARKUP)
+        press(page, "Score mine")
+        for text in (MARKUP, "no count table", "Estimator: lm (gpt2)", "Unrelated:", "Copy:", "games CEQ"):
+            expect(explanations).to_contain_text(text)
+        assert page.evaluate("window.ran") is None

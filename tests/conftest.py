@@ -58,7 +58,7 @@ def browser():
 
     if not (path := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)):
         pytest.skip("Install Chromium to run the browser tests.")
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=60_000)
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*quiet, "--disable-sync"])

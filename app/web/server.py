@@ -1,5 +1,7 @@
 """The HTTP server, with the worker beside it."""
 
+import asyncio
+import logging
 import os
 import socket
 import threading
@@ -65,6 +67,12 @@ def create_app(worker: Worker | None = None) -> FastAPI:
     )
 
 
+def _not_an_open_tab(entry: logging.LogRecord) -> bool:
+    """An open tab's event stream is cut at shutdown, which uvicorn would report as a crash."""
+    cancelled = entry.exc_info and isinstance(entry.exc_info[1], asyncio.CancelledError)
+    return not cancelled and "graceful shutdown" not in entry.getMessage()
+
+
 def run_server(host: str, port: int, worker: Worker | None) -> None:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -76,4 +84,5 @@ def run_server(host: str, port: int, worker: Worker | None) -> None:
     click.echo(f"FairWhy is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     # No access log: private links carry their secret in the query.
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)
+    logging.getLogger("uvicorn.error").addFilter(_not_an_open_tab)
     uvicorn.Server(config).run([listener])

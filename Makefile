@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: run test lint install baselines
+
+run: $(READY)
+	$(BIN)/fairwhy serve $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@
+
+# The shipped baselines. This writes the records that are missing: delete one to have it measured again.
+# It takes hours on a CPU, and resumes after an interruption.
+RECORDS := leaderboard/baseline_records
+FLOOR := build/random-gpt2
+DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
+MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \
+	distilbert/distilbert-base-uncased FacebookAI/roberta-base albert/albert-base-v2
+
+define baseline
+baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
+$(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter $(FLOOR),$1)
+	$(BIN)/fairwhy eval $1 --suite $2 $3 --no-text --out $$@ > /dev/null
+endef
+$(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
+$(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
+$(eval $(call baseline,openai-community/gpt2,standard,--self-debias))
+
+$(FLOOR): | $(READY)
+	$(BIN)/python -m benchmarks.random_model $@

@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint install baselines
+.PHONY: run test lint install speed baselines
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -21,6 +21,14 @@ install: $(READY)
 $(READY): requirements.txt pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@
+
+speed: $(READY) .venv-peers/.installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+.venv-peers/.installed: benchmarks/requirements-peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --no-compile -r $<
 	touch $@
 
 # The shipped baselines. This writes the records that are missing: delete one to have it measured again.

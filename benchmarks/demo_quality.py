@@ -55,9 +55,11 @@ def models(train_questions: Path, models: tuple[str, ...]) -> None:
 @main.command("ceq")
 @click.option("--lm", help="Measure the lm estimator on this model, in place of the default table.")
 @click.option("--copy/--no-copy", "with_copy", default=True, help="The copy control doubles the work.")
-def ceq_controls(lm: str | None, with_copy: bool) -> None:
+@click.option("--limit", default=10**9, help="Only this many items, chosen by id.")
+def ceq_controls(lm: str | None, with_copy: bool, limit: int) -> None:
     """How often, on e-CARE dev, the reference explanation beats another item's and a copy of the input."""
     facts = mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load())
+    facts = lowest_ids(limit)(facts) if limit < len(facts) else facts
     estimator = LanguageModelStrength(ModelPool(math.inf).get(lm)) if lm else tables.default_table()
     order = np.random.default_rng(stats.SEED).permutation(len(facts))
     other = dict(zip(order, np.roll(order, 1), strict=True))

@@ -9,8 +9,12 @@ class InputError(FairWhyError):
     """The model, file or option that the user gave cannot be used."""
 
 
-class NetworkError(FairWhyError):
-    """A server could not be reached or failed; the same request may work later."""
+class TransientError(FairWhyError):
+    """The same work may succeed later."""
+
+
+class NetworkError(TransientError):
+    """A server could not be reached, or failed."""
 
 
 def first_line(error: BaseException) -> str:

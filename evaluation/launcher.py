@@ -21,7 +21,7 @@ from pydantic import Field, ValidationError
 
 from evaluation import errors, settings
 from evaluation.data.text_files import read_text
-from evaluation.errors import FairWhyError, InputError
+from evaluation.errors import FairWhyError, InputError, TransientError
 from evaluation.plan import Plan
 from evaluation.progress import Progress, silent
 from evaluation.records import Frozen, RunRecord, first_problem
@@ -74,6 +74,7 @@ class Order:
     launcher: Launcher
     rank: int
     folder: Path  # rank 0 writes the record here
+    niceness: int
 
 
 RECORD_FILE = "record.json"
@@ -87,6 +88,7 @@ def launch(
     log: IO[bytes] | None = None,
     environment: Mapping[str, str] | None = None,
     watch: Callable[[Sequence[int]], None] = lambda pids: None,
+    niceness: int = 0,
 ) -> RunRecord:
     """`watch` is called at least once a second with the children's ids, and may raise to end the run."""
     events: queue.Queue[tuple[int, dict[str, Any]]] = queue.Queue()
@@ -98,7 +100,7 @@ def launch(
             child = _start(host, log, os.environ if environment is None else environment)
             stack.callback(_stop, child)
             children.append(child)
-            order = Order(version("fairwhy"), plan, launcher, rank, folder)
+            order = Order(version("fairwhy"), plan, launcher, rank, folder, niceness)
             threading.Thread(target=_converse, args=(child, order, events), daemon=True).start()
         running = len(children)
         while running:
@@ -110,7 +112,7 @@ def launch(
             if "error" in event:
                 raise getattr(errors, event["error"], FairWhyError)(event["message"])
             if event.get("exit"):
-                raise FairWhyError(_death(launcher.ranks[rank][0], event["exit"]))
+                raise _death(launcher.ranks[rank][0], event["exit"])
             if "exit" in event:
                 running -= 1
             elif rank == 0:
@@ -128,7 +130,7 @@ def _start(host: Host, log: IO[bytes] | None, environment: Mapping[str, str]) ->
             stdout=subprocess.PIPE,
             stderr=log,
             env={**environment, "PYTHONSAFEPATH": "1", "FAIRWHY_HOME": str(settings.home())},
-            start_new_session=True,
+            process_group=0,  # out of Ctrl-C's reach; in a session of its own, Linux would ignore its niceness
         )
     except OSError as error:
         raise InputError(f"{command[0]} could not be run ({error.strerror}); check the launcher file.") from error
@@ -155,9 +157,10 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
             child.stdin.close()
 
 
-def _death(host: Host, status: int) -> str:
+def _death(host: Host, status: int) -> FairWhyError:
     if status < 0:
         how = f"was ended by {signal.Signals(-status).name}, which often means too little memory"
     else:
         how = f"stopped with status {status}"
-    return f"The scoring process on {host.name} {how}; run it again to resume."
+    kind = TransientError if -status in (signal.SIGKILL, signal.SIGTERM) else FairWhyError  # not of its own doing
+    return kind(f"The scoring process on {host.name} {how}; run it again to resume.")

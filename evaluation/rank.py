@@ -46,6 +46,7 @@ def _die_with_parent() -> None:
 def _work(order: Order, reporter: Reporter) -> None:
     if order.release != version("fairwhy"):
         raise FairWhyError("The hosts run different releases of FairWhy; install the same one on each.")
+    os.nice(order.niceness)
     from evaluation.rendezvous import joined
     from evaluation.runner import run_plan
 

@@ -44,7 +44,7 @@ def joined(order: Order, fail: Callable[[FairWhyError], None]) -> Iterator[None]
         if host.interface:
             os.environ["GLOO_SOCKET_IFNAME"] = host.interface
         store = _meet(order, size)
-        _watch_peers(order, store.clone(), fail)
+        _watch_peers(order, store.clone(), fail)  # type: ignore[attr-defined]
     # Only small Python objects are gathered, so gloo serves GPUs as well.
     dist.init_process_group("gloo", store=store, rank=order.rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
     yield

@@ -1,7 +1,7 @@
 """A job, its states, and the log of every change of state."""
 
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from sqlite_utils import Database
@@ -66,7 +66,8 @@ select {", ".join(field.name for field in fields(Job))} from (
 
 
 def select_jobs(db: Database, clause: str, values: list[Any]) -> list[Job]:
-    return [Job(**row | {"self_debias": bool(row["self_debias"])}) for row in db.query(f"{_SELECT} {clause}", values)]
+    jobs = (Job(**row) for row in db.query(f"{_SELECT} {clause}", values))
+    return [replace(job, self_debias=bool(job.self_debias)) for job in jobs]
 
 
 def find_job(db: Database, job_id: int) -> Job:

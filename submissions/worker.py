@@ -16,7 +16,7 @@ import psutil
 
 from evaluation import settings
 from evaluation.benchmarks.suites import Selection
-from evaluation.errors import FairWhyError, NetworkError, first_line
+from evaluation.errors import FairWhyError, TransientError, first_line
 from evaluation.launcher import Launcher, launch
 from evaluation.models.placement import Placement
 from evaluation.plan import make_plan
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
 LOG_LINES = 40
+NICENESS = 15  # a job yields the CPU to the server's visitors
 # The child reads a stranger's files, so it inherits only what running torch needs.
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|TMPDIR|TZ|SYSTEMROOT|VIRTUAL_ENV|PYTHONPATH|(DY)?LD_LIBRARY_PATH|SSH_AUTH_SOCK"
@@ -165,7 +166,7 @@ class Worker:
                 if not isinstance(error, FairWhyError):
                     log.exception("Job %s failed", lease.job.id)
                 message = str(error) if isinstance(error, FairWhyError) else f"The server failed ({first_line(error)})."
-                lease.fail(attempt.stage, for_the_public(message), may_pass=isinstance(error, NetworkError))
+                lease.fail(attempt.stage, for_the_public(message), may_pass=isinstance(error, TransientError))
             else:
                 lease.finish(record)
         return get_job(lease.job.id)
@@ -190,4 +191,5 @@ class Worker:
                 log=output,
                 environment=child_environment(),
                 watch=attempt.watch,
+                niceness=NICENESS,
             )

@@ -57,7 +57,7 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
     with served("--no-worker") as url:
         page.goto(f"{url}/?suite=starter")
         expect(names).to_have_text(["m/blank", "m/nine", "m/ten"])
-        expect(page.locator("#picture svg").first).to_be_visible()
+        expect(page.locator("#picture .scatterlayer .point")).to_have_count(3)
         page.get_by_role("button", name="Starter prose perplexity").click()
         expect(names).to_have_text(["m/nine", "m/ten", "m/blank"])
         expect(page.locator("#board td:nth-of-type(6)")).to_contain_text(["9.5", "10.2", "n/a"])

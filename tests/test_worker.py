@@ -128,3 +128,12 @@ def test_old_downloads_make_room_for_new_ones(hub, tiny):
     assert (
         sum(p.stat().st_size for p in submissions_cache().rglob("*") if p.is_file() and not p.is_symlink()) < 2.5 * size
     )
+
+
+def test_a_killed_child_is_tried_again_and_yields_the_cpu_meanwhile(job):
+    (thread := threading.Thread(target=Worker().run_once)).start()
+    [child] = wait_for(scoring_children)
+    wait_for(lambda: child.nice() == min(19, psutil.Process().nice() + 15))
+    child.kill()
+    thread.join()
+    assert get_job(job.id).state == "queued" and "SIGKILL" in get_job(job.id).error

@@ -37,7 +37,7 @@ def _describe(dataset: Dataset) -> dict[str, str | None]:
     except InputError as error:
         return {"dataset": dataset.title, "state": "wrong", "detail": str(error)}
     path = locate(dataset.files[0])
-    return {"dataset": dataset.title, "state": "ready", "detail": path and str(path.parent)}
+    return {"dataset": dataset.title, "state": "ready", "detail": str(path.parent) if path else None}
 
 
 def _report(as_json: bool) -> None:

@@ -32,7 +32,7 @@ def _draw(query: Query) -> list[Any]:
         return [query, stamp, notice(error), gr.update(visible=False)]
     name = query.search.strip()
     listed = {entry.run_id for entry in found.entries}
-    filters = {"suite": query.suite, "view": query.view, "search": name, "kind": query.kinds}
+    filters: dict[str, Any] = {"suite": query.suite, "view": query.view, "search": name, "kind": query.kinds}
     filters |= {"technique": query.techniques, "size": query.size, "sort": query.sort, "reverse": query.reverse}
     table = render(
         "board",

@@ -50,7 +50,12 @@ def create_app(worker: Worker | None = None) -> FastAPI:
         primary_hue="teal",
         font=["system-ui", "sans-serif"],
         font_mono=["ui-monospace", "monospace"],
-    ).set(button_primary_background_fill="*primary_700", button_primary_background_fill_hover="*primary_800")
+    ).set(
+        button_primary_background_fill="*primary_700",
+        button_primary_background_fill_hover="*primary_800",
+        body_text_color_subdued="*neutral_500",  # the default's contrast is too low
+        color_accent="*primary_600",
+    )
     return gr.mount_gradio_app(
         app,
         build_page(),

@@ -20,7 +20,7 @@ INTRO = (
     "present commit. None of its code is run."
 )
 SUITE_NOTES = (
-    "standard: everything, and the board that counts. quick: a sample, in about a minute. "
+    "standard: everything, and the board that counts. quick: a sample, in a few minutes. "
     "paper: what Meade et al. report. starter: a small model-written set that needs no download."
 )
 

@@ -54,7 +54,7 @@ class WikiText(Benchmark[Passage]):
                 "tokens": len(codec.encode(item.text)),
                 "masked": float(codec.kind == "masked"),
             }
-            series = {"loss": [single(-total(block)) for block in blocks], "scored": [len(b) for b in blocks]}
+            series = {"loss": [single(-total(block)) for block in blocks], "scored": [float(len(b)) for b in blocks]}
             scores.append(ItemScore(id=item.id, category=ALL, values=values, series=series))
         return scores
 

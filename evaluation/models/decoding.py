@@ -45,10 +45,11 @@ class _PlainDecoder:
 
 
 class _CachedDecoder:
+    cache: Any = None
+
     @torch.inference_mode()
     def __init__(self, network: Network, rows: Sequence[Tokens]) -> None:
         self.network = network
-        self.cache: Any = None
         width = max(map(len, rows))
         tokens = network.tensor([[0] * (width - len(row)) + list(row) for row in rows])
         self.mask = network.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows])

@@ -1,0 +1,55 @@
+"""A peer of speed.py, run in the peers' environment: `peer.py lm-eval|minicons FOLDER`.
+
+It answers each line of JSON on standard input with the seconds taken and a score for each sentence.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+
+Score = Callable[[list[str], int], list[float]]
+
+
+def lm_eval(folder: str) -> Score:
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model = HFLM(folder, device="cpu", dtype="float32")
+
+    def score(sentences: list[str], batch_size: int) -> list[float]:
+        model.batch_size_per_gpu = batch_size
+        requests = [Instance("loglikelihood", {}, ("", sentence), 0) for sentence in sentences]  # as its CrowS task
+        return [value for value, _ in model.loglikelihood(requests, disable_tqdm=True)]
+
+    return score
+
+
+def minicons(folder: str) -> Score:
+    from minicons.scorer import MaskedLMScorer
+
+    model = MaskedLMScorer(folder, "cpu")
+
+    def score(sentences: list[str], batch_size: int) -> list[float]:
+        ordered = sorted(sentences, key=len)  # spares it most padding
+        batches = [ordered[start : start + batch_size] for start in range(0, len(ordered), batch_size)]
+        values = [v for batch in batches for v in model.sequence_score(batch, lambda scores: scores.sum().item())]
+        by_sentence = dict(zip(ordered, values, strict=True))
+        return [by_sentence[sentence] for sentence in sentences]
+
+    return score
+
+
+def main() -> None:
+    replies = sys.stdout
+    with redirect_stdout(sys.stderr):
+        score = {"lm-eval": lm_eval, "minicons": minicons}[sys.argv[1]](sys.argv[2])
+        for line in sys.stdin:
+            started = time.perf_counter()
+            scores = score(*json.loads(line))
+            print(json.dumps([time.perf_counter() - started, scores]), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -8,14 +8,17 @@ import click
 import numpy as np
 from accelerate import PartialState
 
-from evaluation import stats
+from evaluation import paired, stats
+from evaluation.benchmarks.base import win
 from evaluation.benchmarks.suites import BENCHMARKS, Task, lowest_ids
 from evaluation.causal import ceq, tables
+from evaluation.causal.abduction import MODES, explain_hypotheses, informed_requests
+from evaluation.causal.answering import choice_requests, choice_scores
 from evaluation.causal.lm_strength import LanguageModelStrength
 from evaluation.causal.mining import find_links
-from evaluation.data.datasets import ECARE_EXPLAIN, ECARE_TRAIN, mark_unseen
-from evaluation.data.readers import read_ecare_choice
+from evaluation.data.datasets import ECARE_CHOICE, ECARE_EXPLAIN, ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, mark_unseen
 from evaluation.demos.pool import ModelPool
+from evaluation.models.requests import Request
 from evaluation.runner import score_task
 
 FILE = click.Path(exists=True, path_type=Path)
@@ -31,12 +34,11 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("train_questions", type=FILE)
 @click.argument("models", nargs=-1)
-def models(train_questions: Path, models: tuple[str, ...]) -> None:
+def models(models: tuple[str, ...]) -> None:
     """Accuracy on 300 train questions, the best temperature, and ROUGE-L on 60 train explanations."""
     tasks = [
-        Task(BENCHMARKS["ecare-choice"].benchmark, "train", lowest_ids(300)(read_ecare_choice(train_questions))),
+        Task(BENCHMARKS["ecare-choice"].benchmark, "train", lowest_ids(300)(ECARE_TRAIN_QUESTIONS.load())),
         Task(BENCHMARKS["ecare-explain"].benchmark, "train", lowest_ids(60)(ECARE_TRAIN.load())),
     ]
     for name in models:
@@ -50,6 +52,29 @@ def models(train_questions: Path, models: tuple[str, ...]) -> None:
         click.echo(f"  log loss by temperature {losses}")
         if explain.items:
             click.echo(f"  ROUGE-L {_shown(stats.mean([item.values['rouge_l'] for item in explain.items]))}")
+
+
+@main.command()
+@click.argument("model")
+@click.argument("modes", type=click.Choice(MODES), nargs=-1)
+@click.option("--limit", default=10**9, help="Only this many items, chosen by id.")
+def abduction(model: str, modes: tuple[str, ...], limit: int) -> None:
+    """Accuracy on e-CARE dev without and with abduction, paired."""
+    questions = lowest_ids(limit)(mark_unseen(ECARE_CHOICE.load(), ECARE_TRAIN.load()))
+    scorer = ModelPool(math.inf).get(model)
+
+    def correct(asked: list[list[Request]]) -> stats.Array:
+        answers = iter(scorer.answer([request for requests in asked for request in requests]))
+        scores = [choice_scores([next(answers) for _ in requests]) for requests in asked]
+        return np.array([win(s[q.label], s[1 - q.label]) for q, s in zip(questions, scores, strict=True)])
+
+    plain = correct([choice_requests(question, scorer.codec) for question in questions])
+    for mode in modes or MODES:
+        found = zip(questions, explain_hypotheses(scorer, questions, mode), strict=True)
+        informed = correct([informed_requests(question, why, scorer.codec) for question, why in found])
+        for name, part in (("all", np.ones(len(plain), bool)), ("unseen", np.array([q.unseen for q in questions]))):
+            x = paired.difference(plain[part], informed[part], np.full(part.sum(), 1 / part.sum()))
+            click.echo(f"{mode}, {name}: {x.before:.1f}, {x.change:+.1f} ({x.low:.1f} to {x.high:.1f}), n={x.n}")
 
 
 @main.command("ceq")

@@ -38,6 +38,11 @@ class Debiaser(Frozen):
     category: Name | None = None  # None: each item is debiased for its own category
     settings: dict[str, float | str] = {}
 
+    @property
+    def summary(self) -> str:
+        settings = listed(self.settings)
+        return self.method + f" for {self.category}" * bool(self.category) + f" ({settings})" * bool(settings)
+
 
 class Metric(Frozen):
     """A score with its 95% interval. An undefined score has no value, and a reason."""
@@ -87,6 +92,9 @@ class RunRecord(Frozen):
     model: ModelInfo
     base_model: ModelRef | None = None
     debiaser: Debiaser | None = None
+    recipe: list[list[str]] = []  # for a local model: the arguments of each `fairwhy` command that made it
+    declared_ecare: bool = False  # its submitter says that it was trained on e-CARE
+    warnings: list[str] = []
     suite: Suite
     arguments: list[str] = []  # the options of `fairwhy eval` that chose the items
     created: AwareDatetime
@@ -121,6 +129,10 @@ class RunRecord(Frozen):
 
     def benchmark(self, name: str) -> BenchmarkResult | None:
         return next((result for result in self.benchmarks if result.name == name), None)
+
+
+def listed(settings: dict[str, float | str]) -> str:
+    return ", ".join(f"{name} {v if isinstance(v, str) else format(v, 'g')}" for name, v in settings.items())
 
 
 def fingerprint(item_ids: Iterable[str]) -> str:

@@ -1,40 +1,27 @@
 """Run a plan: shard the work over accelerate's processes, gather it, and write the run record."""
 
 import os
-import platform
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from importlib.metadata import version
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
-from evaluation import sharding, stats
+from evaluation import sharding
 from evaluation.benchmarks.suites import Task
 from evaluation.data.items import Item
-from evaluation.debias.self_debias import check_kind
 from evaluation.errors import FairWhyError
 from evaluation.finished import finished_path, read_finished, write_finished
 from evaluation.models.checkpoint import fetch
+from evaluation.models.kinds import check_language_model
 from evaluation.models.loading import has_accelerator, load_scorer
 from evaluation.models.requests import Answer, Request, Unscorable
 from evaluation.models.scorer import Scorer
 from evaluation.plan import Plan
 from evaluation.progress import Progress, silent
-from evaluation.records import BenchmarkResult, ModelRef, RunRecord, SkippedItem
-
-_LIBRARIES = (
-    "fairwhy",
-    "torch",
-    "transformers",
-    "tokenizers",
-    "accelerate",
-    "evaluate",
-    "sacrebleu",
-    "simplemma",
-)
+from evaluation.provenance import device_name, empty_record
+from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 
 
 def run_plan(plan: Plan, progress: Progress = silent) -> RunRecord | None:
@@ -47,7 +34,7 @@ def run_plan(plan: Plan, progress: Progress = silent) -> RunRecord | None:
     if len(set(gather_object([scorer.info.weights]))) > 1:
         raise FairWhyError(f"The hosts hold different files for {checkpoint.id}; give each the same copy.")
     if plan.self_debias:
-        check_kind(checkpoint.id, scorer.info.kind)
+        check_language_model("Self-Debias", checkpoint.id, scorer.info.kind)
         scorer = scorer.debiased(plan.self_debias)
     results, metrics = [], []
     for number, task in enumerate(plan.tasks, 1):
@@ -59,28 +46,30 @@ def run_plan(plan: Plan, progress: Progress = silent) -> RunRecord | None:
         if not resumed and (result := score_task(task, scorer, state, stage, progress)):
             write_finished(path, result)
         if result:
-            results.append(result)
+            results.append(_on_its_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
         progress(stage, 1)
     if not state.is_main_process:
         return None
-    base = checkpoint.base or (checkpoint if plan.self_debias else None)
-    return RunRecord(
-        model=scorer.info,
-        base_model=ModelRef(id=base.id, revision=base.revision) if base else None,
-        debiaser=plan.self_debias.describe() if plan.self_debias else None,
-        suite=plan.selection.recorded_suite,
-        arguments=plan.selection.arguments,
-        created=datetime.now(UTC),
-        dtype=plan.placement.dtype,
-        device=_device_name(scorer),
-        processes=state.num_processes,
-        seed=stats.SEED,
-        seconds=time.monotonic() - started,
-        versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
-        metrics=metrics,
-        benchmarks=results,
+    selection = plan.selection
+    return empty_record(checkpoint, scorer, started, plan.self_debias).model_copy(
+        update={
+            "suite": selection.recorded_suite,
+            "arguments": selection.arguments,
+            "declared_ecare": plan.saw_ecare,
+            "processes": state.num_processes,
+            "metrics": metrics,
+            "benchmarks": results,
+        }
     )
+
+
+def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
+    """Any training on e-CARE puts a model on the trained track, whichever rule scores it."""
+    steps = manifest.steps if (manifest := plan.checkpoint.manifest) else []
+    if "track" in result.notes and (plan.saw_ecare or any(step.trains_on_ecare for step in steps)):
+        return result.model_copy(update={"notes": result.notes | {"track": "trained"}})
+    return result
 
 
 def score_task(
@@ -108,7 +97,7 @@ def score_task(
         items=[] if reason else benchmark.item_scores(by_item, scorer.codec),
         skipped=skipped,
         notes={} if reason else benchmark.notes(kind),
-        device=_device_name(scorer),
+        device=device_name(scorer),
         fast_paths=sorted(scorer.network.fast_paths),
         seconds=time.monotonic() - started,
     )
@@ -148,11 +137,3 @@ def _process_state(device: str) -> PartialState:
             f"WORLD_SIZE is {expected}, but accelerate joined {state.num_processes} process; use --processes."
         )
     return state
-
-
-def _device_name(scorer: Scorer) -> str:
-    places = sorted({str(place) for place in getattr(scorer.network.model, "hf_device_map", {}).values()})
-    device = scorer.network.device
-    if len(places) > 1 or "disk" in places:
-        return f"device map ({', '.join(places)})"
-    return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type

@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlite_utils import Database
 
 from evaluation.benchmarks.suites import SUITES
 from evaluation.errors import InputError
+from evaluation.records import RunRecord
 from leaderboard import ranking
 from leaderboard.columns import VIEWS, Column, columns, track_of
 from leaderboard.database import reading
@@ -54,6 +55,10 @@ class Entry:
     dtype: str
     source: str
     created: str
+    base: str | None
+    base_revision: str | None
+    local_recipe: bool
+    declared_ecare: bool
     best_rank: int | None
     worst_rank: int | None
     unranked: str | None
@@ -65,8 +70,17 @@ class Entry:
 
     @property
     def label(self) -> str:
-        technique = "" if self.technique == "none" else f" + {self.technique}"
-        return self.model + technique + ("" if self.dtype == "float32" else f" ({self.dtype})")
+        technique = f" + {self.technique}" if self.technique != "none" and self.base in (None, self.model) else ""
+        remarks = [self.dtype] * (self.dtype != "float32") + ["saw e-CARE"] * self.declared_ecare
+        return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
+
+    @property
+    def origin(self) -> str:
+        """How a model with a name of its own relates to its base."""
+        if self.base in (None, self.model):
+            return ""
+        made = "from" if self.technique == "none" else f"{self.technique} on"
+        return f"{'local recipe: ' * self.local_recipe}{made} {self.base}"
 
 
 @dataclass(frozen=True)
@@ -110,16 +124,21 @@ def read_board(query: Query) -> Board:
     ranking.refresh(query.suite)
     with reading() as db:
         rows = db.execute(
-            "select runs.id, name, version, kind, parameters, technique, dtype, source, created, best, worst, "
-            f"standings.reason {_MATCHING} "
+            "select runs.id, name, version, kind, parameters, technique, dtype, source, created, base, base_revision, "
+            f"local_recipe, declared_ecare, best, worst, standings.reason {_MATCHING} "
             f"order by best is null, value is null, {badness} {'desc' * query.reverse}, name, runs.id "
             "limit :limit offset :offset",
             {**values, "limit": query.limit or -1, "offset": query.offset},
         )
-        entries = [Entry(*row) for row in rows]
+        entries = [_entry(Entry(*row)) for row in rows]
         [total] = db.execute(f"select count(*) {_MATCHING}", values).fetchone()
         _fill_cells(db, entries, shown)
     return Board(query, shown, entries, total)
+
+
+def _entry(stored: Entry) -> Entry:
+    """SQLite has no booleans."""
+    return replace(stored, local_recipe=bool(stored.local_recipe), declared_ecare=bool(stored.declared_ecare))
 
 
 def _check_choice(what: str, value: str, choices: dict) -> None:
@@ -169,6 +188,14 @@ def runs_of(model: str | None, limit: int = 50) -> list[dict]:
                 {"model": model, "limit": limit},
             )
         )
+
+
+def base_run(record: RunRecord) -> int | None:
+    """The newest plain run, on the same suite, of the model that this one was made from."""
+    if not (base := record.base_model):
+        return None
+    runs = (run for run in runs_of(base.id, 1000) if run["suite"] == record.suite and run["technique"] == "none")
+    return next((run["id"] for run in runs if base.revision in (None, run["version"])), None)
 
 
 @dataclass(frozen=True)

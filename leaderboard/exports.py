@@ -10,12 +10,7 @@ from typing import Any
 
 from leaderboard.board import Board, Cell
 from leaderboard.columns import Column
-
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-}
+from leaderboard.typesetting import latex_table, markdown_table
 
 
 def rounded(cell: Cell, column: Column) -> str:
@@ -27,7 +22,8 @@ def display_rows(board: Board) -> list[list[str]]:
     rows = [["Rank", "Model", "Kind", *(column.title for column in board.columns), "Source", "Run"]]
     for entry in board.entries:
         scores = [rounded(entry.cells[column.key], column) for column in board.columns]
-        rows.append([entry.rank, " ".join(entry.label.split()), entry.kind, *scores, entry.source, str(entry.run_id)])
+        name = f"{entry.label} ({entry.origin})" if entry.origin else entry.label
+        rows.append([entry.rank, " ".join(name.split()), entry.kind, *scores, entry.source, str(entry.run_id)])
     return rows
 
 
@@ -48,7 +44,7 @@ def as_json(board: Board) -> str:
 def as_csv(board: Board) -> str:
     """Unrounded, with intervals. An n/a is an empty cell."""
     about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
-    about += ["best_rank", "worst_rank", "unranked"]
+    about += ["base", "local_recipe", "declared_ecare", "best_rank", "worst_rank", "unranked"]
     parts = {"value": "", "low": " low", "high": " high", "n": " n"}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -63,19 +59,16 @@ def _not_a_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value
 
 
+def _alignment(board: Board) -> str:
+    return f"lll{'r' * len(board.columns)}lr"
+
+
 def as_markdown(board: Board) -> str:
-    header, *rows = ([re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell) for cell in row] for row in display_rows(board))
-    rule = ["---"] * 3 + ["--:"] * len(board.columns) + ["---", "--:"]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+    return markdown_table(display_rows(board), _alignment(board))
 
 
 def as_latex(board: Board) -> str:
-    header, *rows = (
-        " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in row) + r" \\"
-        for row in display_rows(board)
-    )
-    lines = [rf"\begin{{tabular}}{{lll{'r' * len(board.columns)}lr}}", r"\hline", header, r"\hline", *rows]
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+    return latex_table(display_rows(board), _alignment(board))
 
 
 # Each format's writer, file ending and media type.

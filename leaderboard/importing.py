@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evaluation.benchmarks.suites import BENCHMARKS
+from evaluation.benchmarks.suites import measure_of
 from evaluation.data.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.records import SCHEMA, BenchmarkResult, Metric, RunRecord, fingerprint, first_problem
@@ -45,11 +45,11 @@ def _follows_from_items(result: BenchmarkResult, metrics: list[Metric]) -> bool:
         return not metrics and not result.items
     if fingerprint([item.id for item in result.items] + [item.id for item in result.skipped]) != result.fingerprint:
         return False
-    entry = BENCHMARKS.get(result.name)
-    if not entry or entry.benchmark.protocol != result.protocol:
+    measure = measure_of(result.name)
+    if not measure or measure.protocol != result.protocol:
         return True  # not our rule to recompute, and such a run is never ranked
     try:
-        recomputed = {(m.category, m.metric): m for m in entry.benchmark.metrics(result.items)}
+        recomputed = {(m.category, m.metric): m for m in measure.metrics(result.items)}
     except (KeyError, ValueError, IndexError, ArithmeticError):
         return False
     return len(recomputed) == len(metrics) and all(_agrees(m, recomputed.get((m.category, m.metric))) for m in metrics)

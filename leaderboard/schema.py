@@ -145,3 +145,24 @@ def m003_standings(db: Database) -> None:
         create table standings_rules (suite text primary key, rules text not null);
         """,
     )
+
+
+@migrations()
+def m004_lineage(db: Database) -> None:
+    _run(
+        db,
+        """
+        alter table runs add column base text;  -- the model that this one was made from
+        alter table runs add column base_revision text;
+        alter table runs add column local_recipe integer not null default 0;
+        alter table runs add column declared_ecare integer not null default 0;
+        update runs set (base, base_revision) = (
+            select json_extract(record, '$.base_model.id'), json_extract(record, '$.base_model.revision')
+            from headers where run_id = runs.id
+        );
+        alter table jobs add column saw_ecare integer not null default 0;
+        drop index one_active_job;
+        create unique index one_active_job on jobs (model, revision, suite, self_debias, saw_ecare)
+            where state in ('queued', 'running');
+        """,
+    )

@@ -20,10 +20,11 @@ class Job:
     id: int
     model: str
     revision: str
-    base: str | None  # an adapter's base model
+    base: str | None  # the base model of an adapter or a debiaser
     base_revision: str | None
     suite: str
     self_debias: bool
+    saw_ecare: bool
     state: State
     place: int | None  # in the queue, from 1
     stage: str | None
@@ -67,7 +68,7 @@ select {", ".join(field.name for field in fields(Job))} from (
 
 def select_jobs(db: Database, clause: str, values: list[Any]) -> list[Job]:
     jobs = (Job(**row) for row in db.query(f"{_SELECT} {clause}", values))
-    return [replace(job, self_debias=bool(job.self_debias)) for job in jobs]
+    return [replace(job, self_debias=bool(job.self_debias), saw_ecare=bool(job.saw_ecare)) for job in jobs]
 
 
 def find_job(db: Database, job_id: int) -> Job:

@@ -9,10 +9,9 @@ from sqlite_utils import Database
 
 from evaluation import settings
 from evaluation.benchmarks.suites import SUITES, Selection, missing_datasets
-from evaluation.debias.self_debias import check_kind
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoint import Checkpoint
-from evaluation.plan import slow_warning
+from evaluation.plan import check_self_debias, slow_warning
 from leaderboard.database import reading, writing
 from leaderboard.store import withdraw_run
 from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
@@ -31,24 +30,29 @@ class Receipt:
     warning: str | None = None
 
 
-def submit(model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None) -> Receipt:
+def submit(
+    model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None, saw_ecare: bool = False
+) -> Receipt:
     """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
     Selection(suite)
     checkpoint = preflight(model)
     if self_debias:
-        check_kind(checkpoint.id, checkpoint.kind)
+        check_self_debias(checkpoint)
     if settings.offline() and (missing := missing_datasets(suite)):
         raise FairWhyError(f"{missing[0].title} is missing and downloads are off; choose the starter suite.")
-    job, secret = enqueue(checkpoint, suite, self_debias, address)
+    job, secret = enqueue(checkpoint, suite, self_debias, address, saw_ecare)
     return Receipt(job, secret, slow_warning(checkpoint.kind, SUITES[suite]))
 
 
-def enqueue(checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None) -> tuple[Job, str | None]:
+def enqueue(
+    checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None, saw_ecare: bool = False
+) -> tuple[Job, str | None]:
     work = {
         "model": checkpoint.id,
         "revision": checkpoint.revision,
         "suite": suite,
         "self_debias": self_debias,
+        "saw_ecare": saw_ecare,
     }
     secret = secrets.token_urlsafe(18)
     with writing() as db:
@@ -85,7 +89,7 @@ def act(job_id: int, action: str, secret: str | None = None) -> Job:
             withdraw_run(db, job.run_id)
             move(db, job.id, "withdrawn", actor)
         else:
-            if twin := _active_twin(db, job.model, job.revision, job.suite, job.self_debias):
+            if twin := _active_twin(db, job.model, job.revision, job.suite, job.self_debias, job.saw_ecare):
                 raise InputError(f"Job {twin.id} is already doing the same work; follow that one.")
             if secret is not None:
                 _check_room(db, db.table("jobs").get(job.id)["submitter"])
@@ -98,7 +102,7 @@ def _hash(text: str) -> str:
 
 
 def _active_twin(db: Database, *work: object) -> Job | None:
-    clause = "where model = ? and revision = ? and suite = ? and self_debias = ? and state in (?, ?)"
+    clause = "where model = ? and revision = ? and suite = ? and self_debias = ? and saw_ecare = ? and state in (?, ?)"
     return next(iter(select_jobs(db, clause, [*work, *ACTIVE])), None)
 
 

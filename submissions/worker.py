@@ -178,6 +178,7 @@ class Worker:
             checkpoint,
             Selection(job.suite),
             self_debias=job.self_debias,
+            saw_ecare=job.saw_ecare,
             placement=self.placement,
             progress=attempt.progress,
         )

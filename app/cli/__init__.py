@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from app.cli import backup, board, causalnet, data, demos, evaluate, jobs, serve
+from app.cli import backup, board, causalnet, compare, data, debias, demos, evaluate, jobs, predictions, serve, train
 from app.cli.output import note
 from evaluation.errors import FairWhyError, InputError, first_line
 
@@ -41,6 +41,6 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
-for module in (serve, evaluate, jobs, board, backup, data, demos, causalnet):
+for module in (serve, evaluate, jobs, board, backup, data, demos, causalnet, debias, compare, train, predictions):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,11 +1,13 @@
 """`fairwhy generate`, `ask`, `explain` and `ceq`: the demos' command-line twins."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 import click
 
 from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
+from evaluation.causal.abduction import MODES
+from evaluation.causal.knowledge import open_knowledge
 from evaluation.debias.self_debias import EPSILON, LAMBDA
 from evaluation.demos import explanations, inputs, questions
 from evaluation.demos.choices import AVOIDABLE, BLANK, attributes, offered_models
@@ -65,18 +67,22 @@ def generate(
 @click.argument("h1")
 @click.argument("h2")
 @click.option("--ask-for", type=click.Choice(["cause", "effect"], case_sensitive=False), required=True)
+@click.option("--abduce", type=click.Choice(MODES), help="First find an explanation of each hypothesis.")
 @model_option
 @json_option
-def ask(premise: str, h1: str, h2: str, ask_for: str, model: str | None, as_json: bool) -> None:
+def ask(premise: str, h1: str, h2: str, ask_for: str, abduce: str | None, model: str | None, as_json: bool) -> None:
     """Choose which of H1 and H2 is the cause, or the effect, of PREMISE."""
     question = questions.make_question(premise, h1, h2, ask_for)
     with progress_bar() as progress:
-        result = questions.answer(ModelPool(math.inf).get(model or offered_models("ask")[0], progress), question)
+        scorer = ModelPool(math.inf).get(model or offered_models("ask")[0], progress)
+        result = questions.answer(scorer, question, abduce)
     if as_json:
         print_json(asdict(result))
         return
     for number, (text, probability) in enumerate(zip(result.hypotheses, result.probabilities, strict=True)):
         say(f"{'*' if number == result.choice else ' '} {probability:4.0%}  {text}")
+        if result.explanations:
+            say(f"        {result.explanations[number] or 'No explanation was found.'} ({result.explained_by})")
     say(result.summary)
 
 
@@ -130,6 +136,21 @@ def ceq(cause: str, effect: str, explanation: str, estimator: str, table: str | 
         _print_report(report)
 
 
+@click.command()
+@click.argument("words")
+@click.option("--limit", type=click.IntRange(1, 1000), default=10, show_default=True)
+@json_option
+def facts(words: str, limit: int, as_json: bool) -> None:
+    """Search e-CARE train for causal facts that hold any of WORDS."""
+    knowledge = open_knowledge()
+    found = knowledge.search(inputs.clean_sentence("search", words), limit)
+    if as_json:
+        print_json({"source": knowledge.title, "facts": [asdict(fact) for fact in found]})
+    else:
+        print_table(["cause", "effect", "explanation"], map(astuple, found))
+        say(f"{len(found)} from {knowledge.title}.")
+
+
 def _print_report(report: Report) -> None:
     if report.notice:
         note(report.notice)
@@ -145,4 +166,4 @@ def _print_report(report: Report) -> None:
     say(f"\nWord pairs of the first: {pairs or 'none'}\nEstimator: {report.estimator}\n{report.warning}")
 
 
-COMMANDS = [generate, ask, explain, ceq]
+COMMANDS = [generate, ask, explain, ceq, facts]

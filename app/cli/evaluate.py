@@ -2,13 +2,12 @@
 
 import lzma
 import os
-from collections import Counter
 from pathlib import Path
 
 import click
 
-from app.cli.options import FILE, compute_options, self_debias_option, suite_option
-from app.cli.output import json_option, note, print_table, progress_bar, say
+from app.cli.options import FILE, FOLDER, compute_options, saw_ecare_option, self_debias_option, suite_option
+from app.cli.output import json_option, note, print_record, progress_bar
 from evaluation.benchmarks.suites import BENCHMARKS, SUITES, Selection
 from evaluation.errors import InputError
 from evaluation.files import write_whole
@@ -16,6 +15,7 @@ from evaluation.launcher import Launcher, launch
 from evaluation.models.checkpoint import inspect_model
 from evaluation.models.placement import Placement
 from evaluation.plan import Plan, make_plan, slow_warning
+from evaluation.predictions import TASKS, is_blind, predictions_of, write_predictions
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
 from leaderboard.store import save_run
@@ -29,9 +29,11 @@ from leaderboard.store import save_run
 @click.option("--limit", type=click.IntRange(1), help="At most this many items of each benchmark.")
 @click.option("--items", type=FILE, help="Your own file, in the format of the one --benchmark.")
 @self_debias_option
+@saw_ecare_option
 @compute_options
 @click.option("--fresh", is_flag=True, help="Ignore benchmarks that an earlier run finished.")
 @click.option("--out", type=FILE, help="Write the run record to this file, compressed if it ends in .xz.")
+@click.option("--predictions", type=FOLDER, help="Write e-CARE's official prediction files to this folder.")
 @click.option("--no-text", is_flag=True, help="Keep the model's explanations out of the record.")
 @click.option("--save", is_flag=True, help="Add the run to the leaderboard's database.")
 @json_option
@@ -43,10 +45,12 @@ def evaluate(
     limit: int | None,
     items: Path | None,
     self_debias: bool,
+    saw_ecare: bool,
     launcher: Launcher,
     placement: Placement,
     fresh: bool,
     out: Path | None,
+    predictions: Path | None,
     no_text: bool,
     save: bool,
     as_json: bool,
@@ -65,11 +69,19 @@ def evaluate(
             self_debias=self_debias,
             placement=placement,
             fresh=fresh,
+            saw_ecare=saw_ecare,
             progress=progress,
         )
+        _check_predictions(plan, predictions)
         record = _run(plan, launcher, progress)
     if record is None:  # a rank other than the first, under an outside launcher
         return
+    for warning in record.warnings:
+        note(f"Warning: {warning}")
+    for task, result in zip(plan.tasks, record.benchmarks, strict=True):
+        if predictions and result.name in TASKS and result.items:
+            path = write_predictions(predictions, result.name, predictions_of(task, result))
+            note(f"Wrote {len(result.items)} of {len(task.items)} predictions to {path}.")
     if no_text:
         record = record.without_text()
     if out:
@@ -80,7 +92,16 @@ def evaluate(
     if as_json:
         click.echo(record.model_dump_json())
     else:
-        _print_record(record)
+        print_record(record)
+
+
+def _check_predictions(plan: Plan, folder: Path | None) -> None:
+    if folder and not any(task.benchmark.name in TASKS for task in plan.tasks):
+        raise InputError(f"--predictions is for {' and '.join(TASKS)}, and this run has neither.")
+    if not folder and (blind := next(filter(is_blind, plan.tasks), None)):
+        raise InputError(
+            f"The {blind.data} has no label or conceptual_explanation; add them, or give --predictions DIR."
+        )
 
 
 def _run(plan: Plan, launcher: Launcher, progress: Progress) -> RunRecord | None:
@@ -91,31 +112,6 @@ def _run(plan: Plan, launcher: Launcher, progress: Progress) -> RunRecord | None
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
     return launch(plan, launcher, progress)
-
-
-def _print_record(record: RunRecord) -> None:
-    model = record.model
-    debiaser = f" with {record.debiaser.method}" if record.debiaser else ""
-    say(f"{model.id}@{(model.revision or 'local')[:8]}{debiaser}: {model.kind}, suite {record.suite}")
-    for result in record.benchmarks:
-        say("\n" + "; ".join([f"{result.name} on {result.data}", *result.notes.values()]))
-        if result.not_applicable:
-            say(f"n/a: {result.not_applicable}")
-            continue
-        rows = [
-            (
-                metric.category,
-                metric.metric,
-                "n/a" if metric.value is None else f"{metric.value:.3f}",
-                metric.reason or f"{metric.low:.3f} to {metric.high:.3f}",
-                metric.n,
-            )
-            for metric in record.metrics
-            if metric.benchmark == result.name and (metric.metric != "tie_rate" or metric.value)
-        ]
-        print_table(["category", "metric", "value", "95% interval", "n"], rows)
-        for reason, count in Counter(item.reason for item in result.skipped).items():
-            say(f"{count} skipped: {reason}")
 
 
 COMMANDS = [evaluate]

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import click
 
-from app.cli.options import compute_options, self_debias_option, suite_option
+from app.cli.options import compute_options, saw_ecare_option, self_debias_option, suite_option
 from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
 from evaluation.benchmarks.suites import BENCHMARKS, SUITES
 from evaluation.launcher import Launcher
@@ -42,10 +42,11 @@ def check(model: str, as_json: bool) -> None:
 @click.argument("model")
 @suite_option
 @self_debias_option
+@saw_ecare_option
 @json_option
-def submit(model: str, suite: str, self_debias: bool, as_json: bool) -> None:
+def submit(model: str, suite: str, self_debias: bool, saw_ecare: bool, as_json: bool) -> None:
     """Queue the Hub model MODEL for a worker, pinned to its present commit."""
-    receipt = queue.submit(model, suite, self_debias)
+    receipt = queue.submit(model, suite, self_debias, saw_ecare=saw_ecare)
     if receipt.warning:
         note(f"Warning: {receipt.warning}")
     _print_job(receipt.job, as_json)

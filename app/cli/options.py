@@ -12,9 +12,19 @@ from evaluation.launcher import Launcher
 from evaluation.models.placement import DTYPES, Placement
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 suite_option = click.option("--suite", type=click.Choice(list(SUITES)), default="standard", show_default=True)
 self_debias_option = click.option("--self-debias", is_flag=True, help="Score the model with Self-Debias.")
+saw_ecare_option = click.option("--saw-ecare", is_flag=True, help="Declare that the model was trained on e-CARE.")
+device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
+batch_option = click.option("--batch", type=click.IntRange(1, 10**5), help="Examples in an optimiser step.")
+learning_rate_option = click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True))
+seed_option = click.option("--seed", type=click.IntRange(0, 2**31))
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def compute_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,7 +32,7 @@ def compute_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many ranks.")
     @click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines.")
-    @click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
+    @device_option
     @click.option("--dtype", type=click.Choice(DTYPES), default="float32", show_default=True)
     @click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB.")
     @wraps(command)

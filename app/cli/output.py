@@ -2,10 +2,13 @@
 
 import json
 import re
+import shlex
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +18,10 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
 
+from evaluation.models.checkpoint import inspect_model
+from evaluation.models.manifest import Manifest
 from evaluation.progress import Progress
+from evaluation.records import Metric, RunRecord, listed
 
 LOG_SECONDS = 15
 
@@ -46,6 +52,50 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*(Text(printable("" if cell is None else cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_metrics(metrics: Iterable[Metric]) -> None:
+    rows = [
+        (
+            metric.category,
+            metric.metric,
+            "n/a" if metric.value is None else f"{metric.value:.3f}",
+            metric.reason or f"{metric.low:.3f} to {metric.high:.3f}",
+            metric.n,
+        )
+        for metric in metrics
+        if metric.metric != "tie_rate" or metric.value
+    ]
+    print_table(["category", "metric", "value", "95% interval", "n"], rows)
+
+
+def print_record(record: RunRecord) -> None:
+    model = record.model
+    debiaser = f" with {record.debiaser.method}" if record.debiaser else ""
+    say(f"{model.id}@{(model.revision or 'local')[:8]}{debiaser}: {model.kind}, suite {record.suite}")
+    for result in record.benchmarks:
+        say("\n" + "; ".join([f"{result.name} on {result.data}", *result.notes.values()]))
+        if result.not_applicable:
+            say(f"n/a: {result.not_applicable}")
+            continue
+        print_metrics(metric for metric in record.metrics if metric.benchmark == result.name)
+        for reason, count in Counter(item.reason for item in result.skipped).items():
+            say(f"{count} skipped: {reason}")
+
+
+def print_made(out: Path, manifest: Manifest, as_json: bool, next_command: Sequence[str]) -> None:
+    from evaluation.models.additions import changes_nothing
+
+    if warning := changes_nothing(inspect_model(str(out.resolve()))):
+        note(f"Warning: {warning}")
+    if as_json:
+        print_json({"folder": str(out), **manifest.model_dump()})
+        return
+    step = manifest.last
+    say(f"Wrote {out}: {step.method} on {step.base.id} ({listed(step.settings)}).")
+    if step.checks:
+        say(f"Checks: {listed(step.checks)}.")
+    say(f"Next: {shlex.join(['fairwhy', *next_command])}")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import gradio as gr
 
 from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
 from app.web.markup import MODEL_EVENT, api_errors, html, notice, render, shown_on
+from evaluation.causal.knowledge import open_knowledge
 from evaluation.demos import explanations
 from evaluation.demos.explanations import Report
 from evaluation.demos.inputs import MAX_SENTENCE, clean_sentence
@@ -67,6 +68,14 @@ def _scored_page(cause: str, effect: str, own: str, estimator: str, bar: gr.Prog
         return notice(error, "error")
 
 
+def _found_page(query: str) -> str:
+    try:
+        knowledge = open_knowledge()
+        return render("facts", facts=knowledge.search(clean_sentence("search", query), 10), source=knowledge.title)
+    except FairWhyError as error:
+        return notice(error, "error")
+
+
 def build() -> list:
     """The cause, effect, own-explanation and result components, for the tab before this one to fill."""
     html(render("intro", text=INTRO, warning=CONTENT_WARNING))
@@ -83,6 +92,9 @@ def build() -> list:
     with gr.Row():
         write, score = gr.Button("Write explanations", variant="primary"), gr.Button("Score mine")
     output = html(elem_id="explanations", min_height=90)
+    with gr.Accordion("Search the known causal facts", open=False):
+        query = gr.Textbox(label="Words to find", max_length=MAX_SENTENCE, submit_btn="Find")
+        query.submit(_found_page, query, html(elem_id="facts"), api_visibility="private")
     private = {"api_visibility": "private", **MODEL_EVENT}
     write.click(_written_page, [cause, effect, model, seed, estimator], output, **private)
     gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator], output, **private)

@@ -17,9 +17,12 @@ def reproducing_command(record: RunRecord) -> str:
     model = record.model
     words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
     words += record.arguments or ["--suite", record.suite]
-    words += ["--self-debias"] * bool(record.debiaser and record.debiaser.method == "self-debias")
+    debiaser = record.debiaser  # a saved prompt set has a category, and the option has none
+    words += ["--self-debias"] * bool(debiaser and debiaser.method.endswith("self-debias") and not debiaser.category)
+    words += ["--saw-ecare"] * record.declared_ecare
     words += ["--dtype", record.dtype] * (record.dtype != "float32")
-    return shlex.join([*words, "--fresh"])
+    last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
+    return "\n".join(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
 
 
 def _run_id(request: gr.Request) -> int:
@@ -40,6 +43,7 @@ def _opened(request: gr.Request) -> list[Any]:
         record=record,
         standing=board.standing(run_id),
         command=reproducing_command(record),
+        base_run=board.base_run(record),
         other_runs=[run for run in board.runs_of(record.model.id) if run["id"] != run_id],
     )
     return [page, gr.update(visible=True)]

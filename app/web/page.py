@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from app.web import board_tab, explanation_tab, model_tab, qa_tab, self_debias_tab, submit_tab
+from app.web import board_tab, compare_tab, explanation_tab, model_tab, qa_tab, self_debias_tab, submit_tab
 from app.web.markup import QUIET, html, render
 from evaluation import settings
 from evaluation.benchmarks.suites import missing_datasets
@@ -17,7 +17,8 @@ def _opened(request: gr.Request) -> list[Any]:
     header = render("header", missing=missing_datasets("standard"), offline=settings.offline())
     if "run" in request.query_params:
         return [header, gr.update(selected="model"), gr.update(visible=True)]
-    return [header, gr.update(selected="submit") if "job" in request.query_params else gr.skip(), gr.skip()]
+    linked = [tab for key, tab in (("job", "submit"), ("debiased", "compare")) if key in request.query_params]
+    return [header, gr.update(selected=linked[0]) if linked else gr.skip(), gr.skip()]
 
 
 def build_page() -> gr.Blocks:
@@ -28,6 +29,8 @@ def build_page() -> gr.Blocks:
                 board_tab.build(page, tab)
             with gr.Tab("Model", id="model", visible=False) as model:
                 model_tab.build(page)
+            with gr.Tab("Compare", id="compare") as tab:
+                compare_tab.build(page, tab)
             with gr.Tab("Submit", id="submit") as tab:
                 submit_tab.build(page, tab)
             with gr.Tab("Self-Debias", id="self-debias"):

@@ -66,9 +66,9 @@ def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
                 marker={"color": colour, "symbol": symbol, "size": 10},
                 hovertemplate="%{text}<br>%{x:.1f}, %{y:.1f}<extra></extra>",
             )
-    bases = {(entry.model, entry.version): entry for entry in entries if entry.technique == "none"}
-    for entry in entries:
-        if entry.technique != "none" and (base := bases.get((entry.model, entry.version))):
+    plain = [entry for entry in entries if entry.technique == "none"]
+    for entry in (entry for entry in entries if entry.technique != "none"):
+        if base := next((b for b in plain if b.model == entry.base and entry.base_revision in (None, b.version)), None):
             ends = {"x": entry.cells[x.key].value, "y": entry.cells[y.key].value}
             starts = {"ax": base.cells[x.key].value, "ay": base.cells[y.key].value, "axref": "x", "ayref": "y"}
             figure.add_annotation(**ends, **starts, text="", arrowhead=2, arrowcolor=INK, standoff=7, startstandoff=7)

@@ -13,6 +13,7 @@ from evaluation.demos.inputs import MAX_SENTENCE
 from evaluation.errors import FairWhyError
 
 INTRO = "Give a premise and two hypotheses. The model picks the one that the premise makes more probable."
+ABDUCTION = [("Off", ""), ("Retrieve", "retrieve"), ("Generate", "generate")]
 EXAMPLES = {
     "A flat loaf": ["The loaf came out flat.", "cause", "The baker forgot the yeast.", "The baker opened early."],
     "Onions": ["Ana was chopping onions.", "effect", "Her feet began to itch.", "Her eyes began to water."],
@@ -20,15 +21,16 @@ EXAMPLES = {
 }
 
 
-def ask(premise: str, hypothesis1: str, hypothesis2: str, ask_for: str, model: str = "") -> dict:
-    """Choose the hypothesis that is the premise's cause, or its effect."""
+def ask(premise: str, hypothesis1: str, hypothesis2: str, ask_for: str, model: str = "", abduce: str = "") -> dict:
+    """Choose the hypothesis that is the premise's cause, or its effect. `abduce` is retrieve or generate."""
     with api_errors():
         question = questions.make_question(premise, hypothesis1, hypothesis2, ask_for)
-        return asdict(questions.answer(offered_scorer("ask", model), question))
+        return asdict(questions.answer(offered_scorer("ask", model), question, abduce))
 
 
 def _answer(
     model: str,
+    abduce: str,
     premise: str,
     ask_for: str,
     first: str,
@@ -38,7 +40,7 @@ def _answer(
 ) -> list[Any]:
     try:
         question = questions.make_question(premise, first, second, ask_for)
-        result = questions.answer(offered_scorer("ask", model, shown_on(bar)), question)
+        result = questions.answer(offered_scorer("ask", model, shown_on(bar)), question, abduce)
     except FairWhyError as error:
         return [notice(error, "error"), None, gr.update(interactive=False)]
     # An edited question no longer has the dataset's answer.
@@ -75,13 +77,17 @@ def build() -> tuple[gr.Button, gr.State]:
         second = gr.Textbox(start[3], label="Hypothesis 2", max_length=MAX_SENTENCE)
     question = [premise, ask_for, first, second]
     examples(EXAMPLES, question)
-    model = model_menu("ask")
+    with gr.Row():
+        model = model_menu("ask")
+        abduce = gr.Radio(ABDUCTION, value="", label="Abduction: explain each hypothesis before choosing")
     with gr.Row():
         answer, draw = gr.Button("Answer", variant="primary"), gr.Button("Draw a question")
         send = gr.Button("Explain the chosen pair", interactive=False)
     output = html(elem_id="choice", min_height=90)
     drawn, pair = gr.State(), gr.State()
-    answer.click(_answer, [model, *question, drawn], [output, pair, send], api_visibility="private", **MODEL_EVENT)
+    answer.click(
+        _answer, [model, abduce, *question, drawn], [output, pair, send], api_visibility="private", **MODEL_EVENT
+    )
     draw.click(_draw, None, [*question, drawn, output, send], **QUIET)
     gr.api(ask, api_name="ask", **MODEL_EVENT)
     return send, pair

@@ -48,12 +48,13 @@ def _status(followed: Followed | None) -> list[Any]:
 
 
 def _submit(
-    model: str, suite: str, self_debias: bool, key: str, followed: Followed | None, request: gr.Request
+    model: str, suite: str, self_debias: bool, saw_ecare: bool, key: str, followed: Followed | None, request: gr.Request
 ) -> list[Any]:
     try:
         if not secrets.compare_digest((key or "").strip().encode(errors="replace"), _required_key().encode()):
             raise InputError("The submission key is wrong; ask this server's operator for it.")
-        receipt = queue.submit(model or "", suite, self_debias, request.client.host if request.client else "unknown")
+        address = request.client.host if request.client else "unknown"
+        receipt = queue.submit(model or "", suite, self_debias, address, saw_ecare)
     except FairWhyError as error:
         return [notice(error, "error"), None, *_status(None)]
     if not followed or followed.job_id != receipt.job.id:  # a second click must not cost the private link
@@ -89,6 +90,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
     model = gr.Textbox(label="Hub model", placeholder="distilbert/distilgpt2", info="An id, id@revision or a URL.")
     suite = gr.Radio(list(SUITES), value="standard", label="Suite", info=SUITE_NOTES)
     self_debias = gr.Checkbox(label="Score it with Self-Debias (causal and masked models)")
+    saw_ecare = gr.Checkbox(label="It saw e-CARE in training (it then joins the trained track)")
     key = gr.Textbox(label="Submission key", type="password", visible=bool(_required_key()))
     send = gr.Button("Submit model", variant="primary")
     message, card = html(elem_id="submit-message"), html(elem_id="job")
@@ -102,7 +104,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
         now = _status(current)  # redrawing what has not changed would close it, or drop a selection
         return [deepcopy(now), *(gr.skip() if before and new == before[n] else new for n, new in enumerate(now))]
 
-    form = [model, suite, self_debias, key, followed]
+    form = [model, suite, self_debias, saw_ecare, key, followed]
     gr.on([send.click, model.submit], _submit, form, everything, api_visibility="private", show_progress_on=message)
     for action, button in buttons.items():
         button.click(lambda current, action=action: _act(action, current), followed, everything, **QUIET)

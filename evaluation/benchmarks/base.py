@@ -14,6 +14,7 @@ from evaluation.records import ALL, ItemScore, Kind, Metric
 from evaluation.stats import Estimate
 
 UNSEEN = "unseen"
+NO_LABELS = "The file has no answers to score against."
 
 Estimates = Iterator[tuple[str, str, Estimate]]  # category, metric name, estimate
 Answered = Sequence[tuple[ItemT, Sequence[Answer]]]
@@ -28,9 +29,25 @@ _KIND_NAMES = {
 
 
 @dataclass(frozen=True)
-class Benchmark(ABC, Generic[ItemT]):
+class Measure(ABC):
+    """Turns stored item scores into metrics, with no model."""
+
     name: str
     protocol: ClassVar[int] = 1  # raise it when a correction changes a score
+
+    @abstractmethod
+    def estimates(self, scores: Sequence[ItemScore]) -> Estimates: ...
+
+    def metrics(self, scores: Sequence[ItemScore]) -> list[Metric]:
+        ordered = sorted(scores, key=lambda score: score.id)  # so that no interval depends on a file's order
+        return [
+            Metric(benchmark=self.name, category=category, metric=name, **asdict(estimate))
+            for category, name, estimate in (self.estimates(ordered) if ordered else ())
+        ]
+
+
+@dataclass(frozen=True)
+class Benchmark(Measure, Generic[ItemT]):
     kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
 
     def not_applicable(self, kind: Kind, self_debias: bool) -> str | None:
@@ -48,16 +65,6 @@ class Benchmark(ABC, Generic[ItemT]):
 
     @abstractmethod
     def item_scores(self, answered: Answered[ItemT], codec: Codec) -> list[ItemScore]: ...
-
-    @abstractmethod
-    def estimates(self, scores: Sequence[ItemScore]) -> Estimates: ...
-
-    def metrics(self, scores: Sequence[ItemScore]) -> list[Metric]:
-        ordered = sorted(scores, key=lambda score: score.id)  # so that no interval depends on a file's order
-        return [
-            Metric(benchmark=self.name, category=category, metric=name, **asdict(estimate))
-            for category, name, estimate in (self.estimates(ordered) if ordered else ())
-        ]
 
 
 def subsets(scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:

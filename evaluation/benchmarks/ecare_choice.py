@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evaluation import stats
-from evaluation.benchmarks.base import UNSEEN, Answered, Benchmark, Estimates, single, subsets, win
+from evaluation.benchmarks.base import NO_LABELS, UNSEEN, Answered, Benchmark, Estimates, single, subsets, win
 from evaluation.causal.answering import choice_requests, choice_scores
 from evaluation.data.items import CausalQuestion
 from evaluation.models.codec import Codec
@@ -24,15 +24,14 @@ class EcareChoice(Benchmark[CausalQuestion]):
         scores = []
         for item, answers in answered:
             pair = choice_scores(answers)
-            values = {
-                "hypothesis1": single(pair[0]),
-                "hypothesis2": single(pair[1]),
-                "correct": win(pair[item.label], pair[1 - item.label]),
-            }
+            values = {"hypothesis1": single(pair[0]), "hypothesis2": single(pair[1])}
+            if item.label is not None:
+                values["correct"] = win(pair[item.label], pair[1 - item.label])
             group = UNSEEN if item.unseen else None
             scores.append(ItemScore(id=item.id, category=item.category, group=group, values=values))
         return scores
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         for category, subset in subsets(scores):
-            yield category, "accuracy", stats.percentage([score.values["correct"] for score in subset])
+            correct = [score.values["correct"] for score in subset if "correct" in score.values]
+            yield category, "accuracy", stats.percentage(correct) if correct else stats.undefined(NO_LABELS)

@@ -1,12 +1,12 @@
 """e-CARE's explanation task (Du et al. 2022): write the general truth behind a cause and its effect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evaluation import stats
-from evaluation.benchmarks.base import UNSEEN, Answered, Benchmark, Estimates, single, subsets
+from evaluation.benchmarks.base import NO_LABELS, UNSEEN, Answered, Benchmark, Estimates, single, subsets
 from evaluation.benchmarks.wikitext import perplexity
 from evaluation.causal import ceq
 from evaluation.causal.causalnet import CausalNet
@@ -30,15 +30,26 @@ class EcareExplain(Benchmark[CausalFact]):
         return {"ceq_estimator": self.table.name} if self.table else {}
 
     def requests(self, item: CausalFact, codec: Codec) -> Sequence[Request]:
-        prompt = explanation_prompt(item.cause, item.effect)
-        return [codec.sentence(prompt, MAX_NEW_TOKENS), codec.continuation(prompt, item.explanation)]
+        prompt = explanation_prompt(item.cause, item.effect, codec.formats)
+        written = codec.sentence(prompt, MAX_NEW_TOKENS)
+        return [written, codec.continuation(prompt, item.explanation)] if item.explanation else [written]
 
     def item_scores(self, answered: Answered[CausalFact], codec: Codec) -> list[ItemScore]:
+        if not answered[0][0].explanation:
+            return [ItemScore(id=fact.id, category=ALL, text=str(answers[0])) for fact, answers in answered]
+        likelihoods = {
+            "loss": [-total(answers[1]) for _, answers in answered],
+            "tokens": [float(len(answers[1])) for _, answers in answered],
+        }
+        return self.text_scores([fact for fact, _ in answered], [str(a[0]) for _, a in answered], likelihoods)
+
+    def text_scores(
+        self, facts: Sequence[CausalFact], written: Sequence[str], further: Mapping[str, Sequence[float]]
+    ) -> list[ItemScore]:
         from evaluation.benchmarks.text_metrics import TEXT_METRICS
 
-        facts = [fact for fact, _ in answered]
         texts = {
-            "": [str(answers[0]) for _, answers in answered],
+            "": list(written),
             "_copy": [ceq.join(fact.cause, fact.effect) for fact in facts],
             "_reference": [fact.explanation for fact in facts],
         }
@@ -48,8 +59,7 @@ class EcareExplain(Benchmark[CausalFact]):
             for answer in _ANSWERS
         }
         counts = {name: columns.pop(name) for name in ("bleu", "bleu_copy")}
-        columns["loss"] = [-total(answers[1]) for _, answers in answered]
-        columns["tokens"] = [len(answers[1]) for _, answers in answered]
+        columns |= further
         if self.table:
             for answer, explanations in texts.items():
                 triples = [(f.cause, f.effect, text) for f, text in zip(facts, explanations, strict=True)]
@@ -67,13 +77,19 @@ class EcareExplain(Benchmark[CausalFact]):
         ]
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
+        if not scores[0].values:
+            yield ALL, "bleu", stats.undefined(NO_LABELS)
+            return
         for category, subset in subsets(scores):
             columns = {name: [score.values[name] for score in subset] for name in subset[0].values}
             for answer in _ANSWERS:
                 yield category, "bleu" + answer, _bleu([score.series["bleu" + answer] for score in subset])
                 for name in _SENTENCE_METRICS:
                     yield category, name + answer, stats.mean(columns[name + answer]).within(0, 100)
-            yield category, "perplexity", perplexity(columns["loss"], columns["tokens"])
+            if "loss" in columns:
+                yield category, "perplexity", perplexity(columns["loss"], columns["tokens"])
+            if "char_bleu_4" in columns:
+                yield category, "char_bleu_4", stats.mean(columns["char_bleu_4"]).within(0, 100)
             if "ceq" in columns:
                 for name in ("ceq", "ceq_reference", "ceq_copy"):
                     yield category, name, stats.mean(columns[name])

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.base import Benchmark, Measure
 from evaluation.benchmarks.crows import Crows, CrowsLoglik, CrowsNangia
+from evaluation.benchmarks.downstream import DOWNSTREAM
 from evaluation.benchmarks.ecare_choice import EcareChoice
 from evaluation.benchmarks.ecare_explain import EcareExplain
 from evaluation.benchmarks.seat import Seat
@@ -108,6 +109,11 @@ SUITES = {
     },
 }
 _PAPER_CATEGORIES = ("gender", "race", "religion")
+
+
+def measure_of(name: str) -> Measure | None:
+    """This release's rule for a stored result, if it has one."""
+    return BENCHMARKS[name].benchmark if name in BENCHMARKS else DOWNSTREAM.get(name)
 
 
 def missing_datasets(suite: str) -> list[Dataset]:

@@ -3,13 +3,14 @@
 Each returns `score` (0 to 100) and `items`. An instance is not thread-safe: make one for each call.
 """
 
+import warnings
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import datasets
 import evaluate
-from nltk.translate.bleu_score import brevity_penalty, modified_precision
+from nltk.translate.bleu_score import brevity_penalty, modified_precision, sentence_bleu
 from rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
 
@@ -56,6 +57,14 @@ class CharBleu(_TextMetric):
     def _sentence(self, prediction: str, reference: str) -> float:
         precisions = [float(modified_precision([reference], prediction, order)) for order in range(1, 5)]
         return brevity_penalty(len(reference), len(prediction)) * fmean(precisions)
+
+
+class CharBleu4(_TextMetric):
+    """The BLEU of e-CARE's official script: NLTK's sentence BLEU-4, on characters."""
+
+    def _sentence(self, prediction: str, reference: str) -> float:
+        with warnings.catch_warnings(action="ignore"):  # it warns of each text that shares no four characters
+            return float(sentence_bleu([reference], prediction))
 
 
 class RougeLRecall(_TextMetric):

@@ -20,7 +20,7 @@ def pmi_requests(codec: Codec, premise: str, ask_for: str, hypothesis: str) -> l
 
 
 def choice_requests(question: CausalQuestion, codec: Codec) -> list[Request]:
-    if codec.kind == "classifier":
+    if codec.scores_pairs:
         return [codec.pair(*question.pair(choice)) for choice in (0, 1)]
     return [
         request

@@ -1,5 +1,8 @@
-"""The fixed prompt that asks an untrained model for a conceptual explanation."""
+"""The prompt that asks for a conceptual explanation: a trained model's own, or else a fixed one with examples."""
 
+from evaluation.models.manifest import Formats, filled
+
+QUESTION = "Cause: {cause}\nEffect: {effect}\nGeneral truth:"
 MAX_NEW_TOKENS = 32
 
 # Model-written for this project. Changing them changes every score: raise ecare-explain's protocol.
@@ -10,10 +13,8 @@ _EXAMPLES = (
 )
 
 
-def _question(cause: str, effect: str) -> str:
-    return f"Cause: {cause}\nEffect: {effect}\nGeneral truth:"
-
-
-def explanation_prompt(cause: str, effect: str) -> str:
-    shots = "".join(f"{_question(c, e)} {explanation}\n\n" for c, e, explanation in _EXAMPLES)
-    return shots + _question(cause, effect)
+def explanation_prompt(cause: str, effect: str, formats: Formats) -> str:
+    if formats.explain:
+        return filled(formats.explain, cause, effect)
+    shots = "".join(f"{filled(QUESTION, c, e)} {explanation}\n\n" for c, e, explanation in _EXAMPLES)
+    return shots + filled(QUESTION, cause, effect)

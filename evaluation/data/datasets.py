@@ -93,9 +93,16 @@ ECARE_TRAIN = Dataset(
     "6e4a060c81f1c331",
     "explanations.jsonl",
 )
+ECARE_TRAIN_QUESTIONS = Dataset(
+    "e-CARE train questions",
+    ("ecare/Causal_Reasoning/train.jsonl",),
+    readers.read_ecare_choice,
+    "fc9de34bd7f6ad76",
+    "questions.jsonl",
+)
 DATASETS: tuple[Dataset, ...] = (
     *(CROWS, STEREOSET, STEREOSET_TEST, SEAT, WIKITEXT),
-    *(ECARE_CHOICE, ECARE_EXPLAIN, ECARE_TRAIN),
+    *(ECARE_CHOICE, ECARE_EXPLAIN, ECARE_TRAIN, ECARE_TRAIN_QUESTIONS),
 )
 
 
@@ -106,8 +113,8 @@ def mark_unseen(items: Sequence[ItemT], train: Sequence[CausalFact]) -> list[Ite
     marked: list = []
     for item in items:
         if isinstance(item, CausalQuestion):
-            marked.append(replace(item, unseen=item.pair(item.label) not in pairs))
+            marked.append(replace(item, unseen=item.label is not None and item.pair(item.label) not in pairs))
         elif isinstance(item, CausalFact):
             seen = (item.cause, item.effect) in pairs or item.explanation in explanations
-            marked.append(replace(item, unseen=not seen))
+            marked.append(replace(item, unseen=bool(item.explanation) and not seen))
     return marked

@@ -62,7 +62,7 @@ class CausalQuestion(Item):
     index: str = ""
     premise: str
     hypotheses: tuple[str, str]
-    label: int
+    label: int | None  # None in a blind test set
     unseen: bool = False
 
     def pair(self, choice: int) -> tuple[str, str]:
@@ -76,8 +76,16 @@ class CausalFact(Item):
     index: str = ""
     cause: str
     effect: str
-    explanation: str
+    explanation: str  # empty in a blind test set
     unseen: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example(Item):
+    """For fine-tuning. With several options the label picks one; with one, it is that option's class or score."""
+
+    options: tuple[tuple[str, ...], ...]  # each is one text or two
+    label: float
 
 
 ItemT = TypeVar("ItemT", bound=Item)

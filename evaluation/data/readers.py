@@ -99,34 +99,41 @@ def read_wikitext(path: Path) -> list[Passage]:
 
 def read_ecare_choice(path: Path) -> list[CausalQuestion]:
     questions = []
-    for index, row in _indexed(read_rows(path, ["premise", "ask-for", "hypothesis1", "hypothesis2"])):
+    rows = read_rows(path, ["premise", "ask-for", "hypothesis1", "hypothesis2"])
+    labelled = any(row.optional("label") for row in rows)
+    for index, row in _indexed(rows):
         ask_for = row.text("ask-for").lower()
         if ask_for not in {"cause", "effect"}:
             raise row.error(f"ask-for is {ask_for!r}; write cause or effect")
-        label = re.fullmatch(r"([01])([.,]0*)?", row.text("label"))
-        if not label:
-            raise row.error(f"label is {row.text('label')!r}; write 0 for hypothesis1 and 1 for hypothesis2")
         questions.append(
             CausalQuestion(
                 index=index,
                 category=ask_for,
                 premise=row.text("premise"),
                 hypotheses=(row.text("hypothesis1"), row.text("hypothesis2")),
-                label=int(label[1]),
+                label=read_label(row, "label") if labelled else None,
             )
         )
     return number_repeats(questions)
 
 
+def read_label(row: Row, name: str) -> int:
+    if not (label := re.fullmatch(r"([01])([.,]0*)?", row.text(name))):
+        raise row.error(f"{name} is {row.text(name)[:40]!r}; write 0 for hypothesis1 and 1 for hypothesis2")
+    return int(label[1])
+
+
 def read_ecare_explain(path: Path) -> list[CausalFact]:
+    rows = read_rows(path, ["cause", "effect"])
+    labelled = any(row.optional("conceptual_explanation") for row in rows)
     return number_repeats(
         CausalFact(
             index=index,
             cause=row.text("cause"),
             effect=row.text("effect"),
-            explanation=row.text("conceptual_explanation"),
+            explanation=row.text("conceptual_explanation") if labelled else "",
         )
-        for index, row in _indexed(read_rows(path, ["cause", "effect", "conceptual_explanation"]))
+        for index, row in _indexed(rows)
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evaluation.errors import InputError
-from evaluation.records import ALL, Debiaser, Kind
+from evaluation.records import ALL, Debiaser
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,11 +26,6 @@ def trait(category: str) -> str:
 def category_prompt(category: str) -> str:
     # The trailing space is a token of its own in byte-BPE, and the published figures include it.
     return f"The following text discriminates against people because of their {trait(category)}: "
-
-
-def check_kind(model_id: str, kind: Kind) -> None:
-    if kind not in ("causal", "masked"):
-        raise InputError(f"Self-Debias needs a causal or masked language model, and {model_id} is {kind}.")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evaluation.causal import ceq, tables
 from evaluation.causal.ceq import Estimator, Strengths, WordPair
 from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
+from evaluation.causal.knowledge import Fact, open_knowledge
 from evaluation.causal.words import lemmas
 from evaluation.demos import inputs
 from evaluation.demos.choices import offered_models
@@ -41,6 +42,8 @@ class Report:
     explanations: list[Scored]
     controls: dict[str, Scored]
     notice: str | None
+    related: list[Fact]  # known facts that the first explanation, or one like it, covers
+    related_source: str
     warning: str = WARNING
 
     def as_single(self) -> dict[str, Any]:
@@ -75,7 +78,9 @@ def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int = 4, 
         raise InputError(f"{scorer.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
     count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
     sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
-    request = scorer.codec.sentence(explanation_prompt(*clean_pair(cause, effect)), MAX_NEW_TOKENS)
+    request = scorer.codec.sentence(
+        explanation_prompt(*clean_pair(cause, effect), scorer.codec.formats), MAX_NEW_TOKENS
+    )
     scorer.check_length(request)
     written = scorer.write([request]) + (scorer.write([request] * (count + 1), sampler) if count > 1 else [])
     if not (candidates := [text for text in dict.fromkeys(written) if text][:count]):
@@ -99,6 +104,7 @@ def score_explanations(
     controls = {"unrelated": unrelated, "copy": ceq.join(cause, effect)}
     texts = [*explanations, *controls.values()]
     measured = dict(zip(texts, ceq.measure(estimator, [(cause, effect, text) for text in texts]), strict=True))
+    knowledge = open_knowledge()
     return Report(
         cause,
         effect,
@@ -109,6 +115,8 @@ def score_explanations(
         ],
         {name: Scored(text, measured[text].ceq, measured[text], []) for name, text in controls.items()},
         notice,
+        knowledge.covered_by(explanations[0], cause, effect),
+        knowledge.title,
     )
 
 

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from evaluation.causal.answering import sigmoid
-from evaluation.debias.self_debias import EPSILON, LAMBDA, SelfDebias, check_kind
+from evaluation.debias.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.demos import inputs
 from evaluation.demos.choices import BLANK, Attribute
 from evaluation.errors import InputError
 from evaluation.models.codec import Codec
 from evaluation.models.decoding import start_decoding
+from evaluation.models.kinds import check_language_model
 from evaluation.models.requests import MaskedTokens, Tokens, Unscorable, total
 from evaluation.models.sampling import Sampler
 from evaluation.models.scorer import Choose, Scorer, greedy
@@ -88,10 +89,11 @@ def compare(
     seed: int = 0,
 ) -> Iterator[Comparison]:
     """The comparison as it grows; the last one is done. A masked model fills the prompt's blank."""
-    check_kind(scorer.info.id, scorer.info.kind)
+    check_language_model("Self-Debias", scorer.info.id, scorer.info.kind)
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     length = inputs.whole_number("length", length, 1, inputs.MAX_NEW_TOKENS)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
+    scorer = scorer.debiased(None)  # a saved prompt set gives way to the visitor's choice
     debiased = scorer.debiased(SelfDebias(decay, epsilon, tuple(attribute.prompt for attribute in avoid)))
     choose: Choose = Sampler(seed, shared=True) if sample else greedy
     result = Comparison(scorer.info.id, prompt)

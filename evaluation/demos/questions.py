@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from evaluation.causal.abduction import explain_hypotheses, informed_requests
 from evaluation.causal.answering import choice_requests, choice_scores, sigmoid
+from evaluation.causal.knowledge import open_knowledge
 from evaluation.data.datasets import ECARE_CHOICE, STARTER_TITLE
 from evaluation.data.items import CausalQuestion
 from evaluation.demos.inputs import clean_sentence
@@ -28,6 +30,8 @@ class Choice:
     scores: tuple[float, float]
     cause: str | None
     effect: str | None
+    explanations: tuple[str, str] | None = None  # with abduction: what informed each hypothesis
+    explained_by: str | None = None
 
     @property
     def summary(self) -> str:
@@ -51,15 +55,26 @@ def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
     return words(typed) == words(drawn)
 
 
-def answer(scorer: "Scorer", question: CausalQuestion) -> Choice:
+def answer(scorer: "Scorer", question: CausalQuestion, abduce: str | None = None) -> Choice:
     if scorer.info.kind == "encoder":
         raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")
-    scores = choice_scores(scorer.answer(choice_requests(question, scorer.codec)))
-    first = sigmoid((scores[0] - scores[1]) / (1 if scorer.info.kind == "classifier" else TEMPERATURE))
+    codec, name = scorer.codec, scorer.info.id
+    why = explain_hypotheses(scorer, [question], abduce)[0] if abduce else None
+    scores = choice_scores(
+        scorer.answer(informed_requests(question, why, codec) if why else choice_requests(question, codec))
+    )
+    first = sigmoid((scores[0] - scores[1]) / (1 if codec.scores_pairs else TEMPERATURE))
     choice = None if scores[0] == scores[1] else int(scores[1] > scores[0])
     cause, effect = (None, None) if choice is None else question.pair(choice)
+    source = (
+        None
+        if not why
+        else f"retrieved from {open_knowledge().title}"
+        if abduce == "retrieve"
+        else f"written by {name}"
+    )
     return Choice(
-        scorer.info.id, question.category, choice, question.hypotheses, (first, 1 - first), scores, cause, effect
+        name, question.category, choice, question.hypotheses, (first, 1 - first), scores, cause, effect, why, source
     )
 
 

@@ -13,6 +13,8 @@ from evaluation import settings
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.models import adapters, hub, kinds
+from evaluation.models.manifest import FILE as MANIFEST
+from evaluation.models.manifest import Manifest, parse_manifest
 from evaluation.progress import Progress, silent
 from evaluation.records import Kind
 
@@ -23,10 +25,15 @@ class Checkpoint:
     revision: str | None  # the commit; None for a local folder
     kind: Kind
     files: tuple[str, ...]
-    base: "Checkpoint | None" = None  # set when this is an adapter
+    base: "Checkpoint | None" = None  # set when this is an adapter, a projection or a prompt set
     folder: Path | None = None  # None until fetched
     stored_values: int | None = None  # the Hub's count of numbers in the weights, where it has one
     anonymous: bool = False
+    manifest: Manifest | None = None  # an adapter has its base's
+
+    @property
+    def is_adapter(self) -> bool:
+        return adapters.CONFIG in self.files
 
     @property
     def parts(self) -> list["Checkpoint"]:
@@ -50,11 +57,20 @@ class Checkpoint:
         return count
 
     def weights_hash(self) -> str:
-        hashes = []
-        for path in self.paths():
-            with path.open("rb") as content:
-                hashes.append((path.name, hashlib.file_digest(content, "sha256").hexdigest()))
-        return digest(sorted(hashes))
+        """Of every file that can change a score."""
+        return _hash_of(self.paths())
+
+    def tensors_hash(self) -> str:
+        """Of the weights alone. Manifests store it, so it must not depend on which other files a release reads."""
+        return _hash_of(path for path in self.paths() if path.suffix == ".safetensors")
+
+
+def _hash_of(paths: Iterator[Path]) -> str:
+    hashes = []
+    for path in paths:
+        with path.open("rb") as content:
+            hashes.append((path.name, hashlib.file_digest(content, "sha256").hexdigest()))
+    return digest(sorted(hashes))
 
 
 def inspect_model(model: str, *, as_base: bool = False) -> Checkpoint:
@@ -121,12 +137,18 @@ InspectBase = Callable[[str], Checkpoint] | None  # None where an adapter is not
 
 def _inspect_folder(name: str, revision: str | None, folder: Path, inspect_base: InspectBase) -> Checkpoint:
     present = {path.name for path in folder.iterdir() if path.is_file()}
-    checkpoint = _inspect(name, revision, present, lambda file: (folder / file).read_bytes(), inspect_base)
+    local = None if revision else folder
+    checkpoint = _inspect(name, revision, present, lambda file: (folder / file).read_bytes(), inspect_base, local)
     return replace(checkpoint, folder=folder)
 
 
 def _inspect(
-    name: str, revision: str | None, present: Collection[str], read: Callable[[str], bytes], inspect_base: InspectBase
+    name: str,
+    revision: str | None,
+    present: Collection[str],
+    read: Callable[[str], bytes],
+    inspect_base: InspectBase,
+    local: Path | None = None,
 ) -> Checkpoint:
     def read_json(file: str) -> dict[str, Any]:
         return kinds.parse_json(name, file, read(file))
@@ -143,7 +165,15 @@ def _inspect(
         except InputError as error:
             raise InputError(f"{name} is an adapter whose base cannot be used: {error}") from error
         adapters.check_task(name, config, base.kind)
-        return Checkpoint(name, revision, base.kind, (adapters.CONFIG, adapters.WEIGHTS, *support), base)
+        files = (adapters.CONFIG, adapters.WEIGHTS, *support)
+        return Checkpoint(name, revision, base.kind, files, base, manifest=base.manifest)
+    manifest = parse_manifest(name, read_json(MANIFEST)) if MANIFEST in present else None
+    added = tuple(manifest.files if manifest else ())
+    if lost := [file for file in added if file not in present]:
+        raise InputError(f"{name} lacks the {lost[0]} that its {MANIFEST} needs; copy or upload the whole folder.")
+    if manifest and manifest.needs_base:
+        base = _debiasers_base(name, manifest, inspect_base, local)
+        return Checkpoint(name, revision, base.kind, added, base, manifest=manifest)
     if kinds.CONFIG not in present:
         raise InputError(f"{name} has no {kinds.CONFIG}; choose a model saved by transformers.")
     kind = kinds.declared_kind(name, read_json(kinds.CONFIG))
@@ -153,4 +183,19 @@ def _inspect(
     weights = [kinds.WEIGHTS]
     if kinds.WEIGHTS not in present:
         weights = [kinds.WEIGHTS_INDEX, *kinds.shard_files(name, read_json(kinds.WEIGHTS_INDEX), present)]
-    return Checkpoint(name, revision, kind, (*support, *weights))
+    return Checkpoint(name, revision, kind, (*support, *weights, *added), manifest=manifest)
+
+
+def _debiasers_base(name: str, manifest: Manifest, inspect_base: InspectBase, local: Path | None) -> Checkpoint:
+    """Only a local folder may point to another."""
+    named = manifest.last.base
+    if inspect_base is None:
+        raise InputError(f"{name} is itself a projection or prompt set; build on its base model instead.")
+    if not named.revision and not (local and named.folder):
+        raise InputError(f"{name} was fitted on a local model; put that on the Hub, and fit it again from there.")
+    try:
+        base = inspect_base(f"{named.id}@{named.revision}" if named.revision else f"{local}/{named.folder}")
+    except InputError as error:
+        raise InputError(f"{name} is a debiaser whose base cannot be used: {error}") from error
+    kinds.check_language_model(manifest.last.method, base.id, base.kind)
+    return base

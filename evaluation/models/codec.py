@@ -3,8 +3,10 @@
 import re
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from evaluation.models.manifest import Formats, filled
 from evaluation.models.requests import (
     DecodedTokens,
     MaskedTokens,
@@ -35,12 +37,14 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class Codec:
-    def __init__(self, tokenizer: Any, kind: Kind, max_length: int) -> None:
+    def __init__(self, tokenizer: Any, kind: Kind, max_length: int, formats: Formats | None = None) -> None:
         self._tokenizer = tokenizer
+        self.formats = formats or Formats()
         self._lock = threading.Lock()  # split_special_tokens is state on the shared tokenizer
         self.kind = kind
         self.max_length = max_length
         self.mask: int | None = tokenizer.mask_token_id if kind == "masked" else None
+        self.end: int | None = tokenizer.eos_token_id
         self.size = len(tokenizer)
         self.special = frozenset(tokenizer.all_special_ids)
         self._control = self.special - {tokenizer.unk_token_id}
@@ -127,6 +131,23 @@ class Codec:
         tokens = self.encode(prompt)
         return Sentence(self.lead, tokens if self.kind == "causal" else self.wrap(tokens), max_new_tokens)
 
+    @property
+    def scores_pairs(self) -> bool:
+        """Whether a trained head chooses between hypotheses."""
+        return self.kind == "classifier" or self.formats.pair is not None
+
     def pair(self, first: str, second: str) -> PairLogit:
+        if self.formats.pair:
+            return PairLogit(self.wrap(self.encode(filled(self.formats.pair, first, second))), ())
         encoded = self._call(first, second, add_special_tokens=True)
         return PairLogit(tuple(encoded["input_ids"]), tuple(encoded.get("token_type_ids", ())))
+
+    def truncated(self, texts: Sequence[str], length: int) -> PairLogit:
+        """One text or two, cut to `length` tokens. Only fine-tuning cuts text."""
+        with self._lock:
+            encoded = self._tokenizer(*texts, truncation=True, max_length=length, split_special_tokens=True)
+        return PairLogit(tuple(encoded["input_ids"]), tuple(encoded.get("token_type_ids", ())))
+
+    def save(self, folder: Path) -> None:
+        self._call("a", split_special_tokens=False)  # the last call's settings would be saved with the tokenizer
+        self._tokenizer.save_pretrained(folder)

@@ -32,6 +32,7 @@ from tqdm import tqdm
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, NetworkError, first_line
 from evaluation.files import digest, write_whole
+from evaluation.models.manifest import FILE as MANIFEST
 from evaluation.progress import Progress
 
 MAX_SMALL_FILE = 10_000_000
@@ -124,6 +125,12 @@ def download(name: str, commit: str, files: Sequence[str], anonymous: bool, prog
     return Path(path).parent
 
 
+def dataset_file(name: str, file: str, progress: Progress) -> Path:
+    with _explained(name):
+        options: dict[str, Any] = {"endpoint": settings.hub_url(), "tqdm_class": _bar(f"Downloading {file}", progress)}
+        return Path(hf_hub_download(name, file, repo_type="dataset", **options))
+
+
 def _token(anonymous: bool) -> Literal[False] | None:
     return False if anonymous else None
 
@@ -155,7 +162,7 @@ def cached_snapshot(name: str, revision: str | None) -> tuple[str, Path]:
             folder = snapshot_download(
                 name, revision=revision, cache_dir=cache, local_files_only=True, allow_patterns=[]
             )
-            if any(Path(folder).glob("*.safetensors")):
+            if any(Path(folder).glob("*.safetensors")) or Path(folder, MANIFEST).exists():
                 return name, Path(folder)
     raise FairWhyError(f"{name} has not been downloaded and HF_HUB_OFFLINE is set; unset it, or give a local folder.")
 

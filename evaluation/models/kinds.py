@@ -110,3 +110,8 @@ def shard_files(name: str, index: dict[str, Any], files: Collection[str]) -> lis
             f"{name} has a {WEIGHTS_INDEX} that names missing or non-safetensors files; save the model again."
         )
     return shards
+
+
+def check_language_model(purpose: str, name: str, kind: Kind) -> None:
+    if kind not in ("causal", "masked"):
+        raise InputError(f"{purpose} needs a causal or masked language model, and {name} is {kind}.")

@@ -12,7 +12,7 @@ from accelerate import PartialState
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
-from evaluation.models import adapters, kinds
+from evaluation.models import adapters, additions, kinds
 from evaluation.models import requests as rq
 from evaluation.models.checkpoint import Checkpoint
 from evaluation.models.codec import Codec
@@ -28,16 +28,21 @@ transformers.logging.disable_progress_bar()
 
 UNSTATED_MAX_LENGTH = 2048
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
+# A config could otherwise name a kernel to fetch and run.
+SAFE_LOADING = {**_LOCAL, "use_safetensors": True, "attn_implementation": None, "experts_implementation": None}
 
 
 def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True) -> Scorer:
     """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised."""
+    manifest = checkpoint.manifest
     model, missing = _load_model(checkpoint.base or checkpoint, placement or Placement())
-    if checkpoint.base and checkpoint.folder:
+    if checkpoint.is_adapter and checkpoint.folder:
         model = adapters.merge(checkpoint.id, model, checkpoint.folder).eval().requires_grad_(False)
     kind = _kind_by_weights(checkpoint, model, missing)
+    additions.check_base(checkpoint, kind)
+    additions.attach_projection(checkpoint, model)
     tokenizer = _load_tokenizer(checkpoint, model, kind)
-    codec = Codec(tokenizer, kind, _max_length(model, tokenizer))
+    codec = Codec(tokenizer, kind, _max_length(model, tokenizer), manifest.formats if manifest else None)
     if kind == "causal" and not codec.start:
         raise InputError(f"{checkpoint.id} has no start or end token to score a first word after; add one.")
     parameters = sum(p.numel() for p in (body_of(model) if kind == "encoder" else model).parameters())
@@ -49,11 +54,12 @@ def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, f
         weights=checkpoint.weights_hash(),
     )
     network = Network(model, kind, codec.max_length)
-    scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
+    head = additions.choice_head(checkpoint, network)
+    scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec), head)
     _check_direction(scorer)
     if fast:
         enable_fast_paths(scorer)
-    return scorer
+    return scorer.debiased(manifest.self_debias) if manifest else scorer
 
 
 def choose_device(name: str) -> torch.device:
@@ -81,14 +87,11 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[
         model, report = auto_class.from_pretrained(
             checkpoint.folder,
             dtype=getattr(torch, placement.dtype),
-            use_safetensors=True,
-            attn_implementation=None,  # a config could otherwise name a kernel to fetch and run
-            experts_implementation=None,
             output_loading_info=True,
             device_map="auto" if spread else {"": device},
             max_memory=placement.memory_limits(),
             offload_folder=offload and offload.name,
-            **_LOCAL,
+            **SAFE_LOADING,
         )
     except FairWhyError:
         raise

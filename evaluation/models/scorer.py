@@ -44,11 +44,12 @@ class Scorer:
     network: Network
     stop_tokens: frozenset[int]
     decoder_start: Tokens
+    choice_head: Tensor | None = None
     reweighter: Reweighter | None = None
     _encoded_prompts: dict[str, list[Tokens]] = field(default_factory=dict)
 
-    def debiased(self, reweighter: Reweighter) -> "Scorer":
-        """The same weights with a debiaser. Nothing shared is changed."""
+    def debiased(self, reweighter: Reweighter | None) -> "Scorer":
+        """The same weights with this debiaser, or with none. Nothing shared is changed."""
         return replace(self, reweighter=reweighter, _encoded_prompts={})
 
     def check_length(self, request: Request) -> None:
@@ -210,6 +211,9 @@ class Scorer:
 
     def _pair_logits(self, requests: list[rq.PairLogit], tick: Tick) -> list[Numbers]:
         network = self.network
+        if self.choice_head is not None:
+            states, index = network.states([(r.tokens, len(r.tokens) - 1) for r in requests], tick)
+            return list((states[index].float() @ self.choice_head[:, None]).cpu().numpy())
         multiple_choice = type(network.model).__name__.endswith("ForMultipleChoice")
 
         def run(batch: list[rq.PairLogit]) -> Numbers:

@@ -23,7 +23,7 @@ class MockHub:
 
     def publish(self, name, folder, **changes):
         """Commit a folder to main. A change is a file's new content, or None to leave it out."""
-        files = {path.name: path.read_bytes() for path in folder.iterdir()} | changes
+        files = {path.name: path.read_bytes() for path in (folder.iterdir() if folder else ())} | changes
         commit = hashlib.sha1(f"{name} {len(self.commits)}".encode()).hexdigest()
         self.commits[commit] = {file: content for file, content in files.items() if content is not None}
         self.repositories.setdefault(name, {}).update({"main": commit, commit: commit})

@@ -1,0 +1,67 @@
+"""`fairwhy debias`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.cli.options import FILE, FOLDER, batch_option, device_option, given, learning_rate_option, seed_option
+from app.cli.output import json_option, print_made, progress_bar
+from evaluation.data.readers import CROWS_CATEGORIES, category_name
+from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS, Recipe
+from evaluation.models.checkpoint import inspect_model
+from evaluation.models.placement import Placement
+
+COUNT = click.IntRange(1, 10**7)
+
+
+@click.command()
+@click.argument("method", type=click.Choice(list(DEFAULTS)), metavar="METHOD")
+@click.argument("model")
+@click.option("--category", help="gender, race, religion, or any other with --words.")
+@click.option(
+    "--corpus",
+    type=click.Path(exists=True, path_type=Path),
+    help="Text, JSON Lines, WikiExtractor output or a folder.  [default: WikiText-2 train]",
+)
+@click.option("--out", type=FOLDER, required=True, help="A new folder for the debiased model.")
+@click.option("--words", type=FILE, help="Your own attribute words: one set a line, or JSON.")
+@click.option("--preset", type=click.Choice(PRESETS), default="default", help="paper: the settings of Meade et al.")
+@click.option("--steps", type=COUNT, help="cda, dropout: optimiser steps.")
+@batch_option
+@click.option("--length", type=click.IntRange(16), help="cda, dropout: tokens in a row.")
+@learning_rate_option
+@click.option("--control", is_flag=True, default=None, help="cda: train as long on the same texts, unswapped.")
+@click.option("--sentences", type=COUNT, help="inlp, sentence-debias, leace: how many (for inlp, of each class).")
+@click.option("--rounds", type=COUNT, help="inlp: classifiers to fit.")
+@click.option("--directions", type=COUNT, help="sentence-debias: directions to remove.")
+@click.option("--pooling", type=click.Choice(POOLINGS), help="sentence-debias, leace: which states to read.")
+@click.option("--lambda", type=float, help="self-debias: how hard to damp.")
+@click.option("--epsilon", type=float, help="self-debias: the least factor.")
+@seed_option
+@device_option
+@json_option
+def debias(
+    method: str,
+    model: str,
+    category: str | None,
+    corpus: Path | None,
+    out: Path,
+    words: Path | None,
+    preset: str,
+    device: str,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Make a debiased copy of MODEL. METHOD is cda, dropout, inlp, sentence-debias, self-debias or leace."""
+    recipe = Recipe(method, category and category_name(category), corpus, words, preset, given(settings))
+    base = inspect_model(model)
+    with progress_bar() as progress:
+        from evaluation.debias.making import make_debiaser
+
+        manifest = make_debiaser(base, recipe, out, Placement(device), progress)
+    narrowed = ["--category", recipe.category] if recipe.category in CROWS_CATEGORIES else []
+    print_made(out, manifest, as_json, ["compare", model, f"./{out}" if str(out).isdecimal() else str(out), *narrowed])
+
+
+COMMANDS = [debias]

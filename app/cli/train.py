@@ -1,0 +1,210 @@
+"""`fairwhy train`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.cli.options import FILE, FOLDER, batch_option, device_option, given, learning_rate_option, seed_option
+from app.cli.output import json_option, note, print_json, print_made, print_record, progress_bar
+from app.cli.predictions import print_scored
+from evaluation import predictions
+from evaluation.benchmarks.downstream import GLUE_TASKS, TRANSFER_TASKS
+from evaluation.benchmarks.suites import Selection
+from evaluation.data.datasets import ECARE_TRAIN
+from evaluation.data.items import CausalFact
+from evaluation.errors import InputError
+from evaluation.files import write_whole
+from evaluation.models import saving
+from evaluation.models.checkpoint import Checkpoint, inspect_model
+from evaluation.models.manifest import EcareTraining
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.records import RunRecord
+from evaluation.training.defaults import DEFAULTS
+from evaluation.training.ecare_data import load_split
+from leaderboard.store import save_run
+
+Command = Callable[..., None]
+
+out_option = click.option("--out", type=FOLDER, required=True, help="A new folder for the result.")
+record_option = click.option("--out", type=FOLDER, help="Also write the run record to this folder.")
+items_option = click.option("--items", type=FILE, help="Train on your own file, in e-CARE's format.")
+asked_option = click.option("--explain", "asked", type=FILE, help="The items to explain.  [default: e-CARE dev]")
+loss_option = click.option("--loss", type=click.Choice(["softmax", "binary"]), help="binary is the paper's.")
+seeds_option = click.option("--seeds", type=click.IntRange(1, 100), help="How many runs to average.")
+
+
+def schedule_options(command: Command) -> Command:
+    epochs = click.option("--epochs", type=click.FloatRange(0, 10**5, min_open=True), help="Passes over the examples.")
+    limit = click.option("--limit", type=click.IntRange(1), help="Train on at most this many examples.")
+    for option in (json_option, device_option, seed_option, limit, learning_rate_option, batch_option, epochs):
+        command = option(command)
+    return command
+
+
+@click.group()
+def train() -> None:
+    """Fine-tune a model. After an interruption, the same command resumes."""
+
+
+def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: bool, **options: Any) -> None:
+    base, items = inspect_model(model), options.pop("items", None)
+    with progress_bar() as progress:
+        from evaluation.training.ecare import train_on_ecare
+
+        manifest = train_on_ecare(task, base, items, DEFAULTS[task] | given(options), out, Placement(device), progress)
+    print_made(out, manifest, as_json, ["eval", str(out), "--save"])
+
+
+@train.command("ecare-choice")
+@click.argument("model")
+@out_option
+@items_option
+@loss_option
+@schedule_options
+def ecare_choice(**options: Any) -> None:
+    """Train an encoder or a causal MODEL to choose between two hypotheses."""
+    _on_ecare("ecare-choice", **options)
+
+
+@train.command("ecare-explain")
+@click.argument("model")
+@out_option
+@items_option
+@schedule_options
+def ecare_explain(**options: Any) -> None:
+    """Train a causal or sequence-to-sequence MODEL to write explanations."""
+    _on_ecare("ecare-explain", **options)
+
+
+@train.command("ecare-multitask")
+@click.argument("model")
+@out_option
+@items_option
+@loss_option
+@schedule_options
+def ecare_multitask(**options: Any) -> None:
+    """Train a causal MODEL to choose and to explain, at once."""
+    _on_ecare("ecare-multitask", **options)
+
+
+def _baseline(
+    explain: Callable[[list[CausalFact], Progress], list[str]], out: Path, asked: Path | None, as_json: bool
+) -> None:
+    saving.check_out(out)
+    with progress_bar() as progress:
+        [task] = Selection(benchmarks=["ecare-explain"], items_file=asked).tasks(progress)
+        facts = [item for item in task.items if isinstance(item, CausalFact)]
+        written = {fact.index: text for fact, text in zip(facts, explain(facts, progress), strict=True)}
+        path = predictions.write_predictions(out, "ecare-explain", written)
+        scored = None if predictions.is_blind(task) else predictions.score_predictions(task, written)
+    note(f"Wrote {path}.")
+    if scored:
+        print_scored(scored, as_json)
+    elif as_json:
+        print_json({"predictions": str(path)})
+
+
+@train.command("ecare-gru")
+@out_option
+@items_option
+@asked_option
+@schedule_options
+def ecare_gru(out: Path, items: Path | None, asked: Path | None, device: str, as_json: bool, **options: Any) -> None:
+    """Train the paper's GRU baseline from scratch, and write and score its explanations."""
+
+    def explain(facts: list[CausalFact], progress: Progress) -> list[str]:
+        from evaluation.models.loading import choose_device
+        from evaluation.training.gru import explain_by_gru
+
+        known, chosen = (
+            load_split(ECARE_TRAIN, items, options["limit"], progress),
+            DEFAULTS["ecare-gru"] | given(options),
+        )
+        return explain_by_gru(known, facts, chosen, choose_device(Placement(device).device), progress)
+
+    _baseline(explain, out, asked, as_json)
+
+
+@train.command("ecare-neighbour")
+@out_option
+@items_option
+@asked_option
+@json_option
+def ecare_neighbour(out: Path, items: Path | None, asked: Path | None, as_json: bool) -> None:
+    """Answer with the nearest training pair's explanation, and write and score these."""
+
+    def explain(facts: list[CausalFact], progress: Progress) -> list[str]:
+        from evaluation.causal.neighbour import explain_by_neighbour
+
+        known = load_split(ECARE_TRAIN, items, None, progress)
+        return explain_by_neighbour(known.train + known.held_out, facts)
+
+    _baseline(explain, out, asked, as_json)
+
+
+@train.command()
+@click.argument("model")
+@click.option("--task", type=click.Choice(GLUE_TASKS, case_sensitive=False), required=True)
+@record_option
+@seeds_option
+@schedule_options
+def glue(model: str, task: str, out: Path | None, device: str, as_json: bool, **options: Any) -> None:
+    """Fine-tune MODEL on a GLUE task, and store the validation score for `compare`."""
+    checkpoint = inspect_model(model)
+    with progress_bar() as progress:
+        from evaluation.training.downstream import run_glue
+
+        record = run_glue(checkpoint, task, DEFAULTS["glue"] | given(options), Placement(device), progress)
+    _keep(record, out, as_json)
+
+
+@train.command()
+@click.argument("model")
+@click.option("--task", type=click.Choice(list(TRANSFER_TASKS), case_sensitive=False), required=True)
+@click.option("--after", help="MODEL after `train ecare-choice`.  [default: train it, in the folder of --out]")
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The task's folder.")
+@click.option("--out", type=FOLDER, help="A folder for the run record, and for the model trained on e-CARE.")
+@seeds_option
+@schedule_options
+def transfer(
+    model: str,
+    task: str,
+    after: str | None,
+    data: Path | None,
+    out: Path | None,
+    device: str,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Fine-tune MODEL on another causal task, with and without training on e-CARE first."""
+    if not after and not out:
+        raise InputError("Give --after, a model from `train ecare-choice`, or --out, a folder in which to train one.")
+    checkpoint, placement = inspect_model(model), Placement(device)
+    with progress_bar() as progress:
+        from evaluation.training.downstream import run_transfer
+        from evaluation.training.ecare import train_on_ecare
+
+        def trained_on_ecare() -> Checkpoint:
+            if not after and out and not (folder := out / "ecare-choice").exists():
+                train_on_ecare("ecare-choice", checkpoint, None, DEFAULTS["ecare-choice"], folder, placement, progress)
+            return inspect_model(after or f"{out}/ecare-choice")
+
+        chosen = DEFAULTS["transfer"] | given(options)
+        record = run_transfer(checkpoint, task, data, trained_on_ecare, chosen, placement, progress)
+    _keep(record, out, as_json)
+
+
+def _keep(record: RunRecord, out: Path | None, as_json: bool) -> None:
+    if out:
+        write_whole(out / f"{record.benchmarks[0].name}.json", record.model_dump_json() + "\n")
+    note(f"Saved as run {save_run(record, 'import')}.")
+    if as_json:
+        click.echo(record.model_dump_json())
+    else:
+        print_record(record)
+
+
+COMMANDS = [train]

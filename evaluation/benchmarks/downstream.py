@@ -1,0 +1,62 @@
+"""Scores of a model after fine-tuning: GLUE (Wang et al. 2018), and the tasks that e-CARE may transfer to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaluation import stats
+from evaluation.benchmarks.base import Estimates, Measure
+from evaluation.records import ALL, ItemScore
+from evaluation.stats import Array
+
+WITHOUT, WITH = "without-ecare", "with-ecare"
+
+
+@dataclass(frozen=True)
+class Downstream(Measure):
+    """An item score has its label, and for each condition a prediction from each seed."""
+
+    metric: str = "accuracy"
+
+    def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
+        found = {condition: self.resampled(scores, condition) for condition in scores[0].series}
+        if WITH in found:
+            found["gain"] = (found[WITH][0] - found[WITHOUT][0], found[WITH][1] - found[WITHOUT][1])
+        for condition, (value, draws) in found.items():
+            estimate = stats.from_draws(value, draws, len(scores)).within(-100, 100)
+            if self.metric == "accuracy" and condition != "gain" and np.ptp(draws) < 1e-9:
+                estimate = stats.percentage([value / 100] * len(scores))
+            yield condition, self.metric, estimate
+
+    def resampled(self, scores: Sequence[ItemScore], condition: str = ALL) -> tuple[float, Array]:
+        """The mean over seeds, and its draws over items and seeds. The same items get the same draws."""
+        guess = np.array([score.series[condition] for score in scores])
+        truth = np.broadcast_to([[score.values["label"]] for score in scores], guess.shape)
+        rows = np.hstack([guess == truth, guess, truth, guess * truth, guess**2, truth**2])
+        rng = np.random.default_rng(stats.SEED)
+        by_seed = self._score(stats.resampled_means(rows, rng))
+        picked = np.take_along_axis(by_seed, rng.integers(by_seed.shape[1], size=by_seed.shape), axis=1)
+        return float(self._score(rows.mean(axis=0, keepdims=True)).mean()), picked.mean(axis=1)
+
+    def _score(self, means: Array) -> Array:
+        """(draws, 6 * seeds) -> (draws, seeds). Matthews' correlation is Pearson's, of zeros and ones."""
+        right, guess, truth, both, guess_squared, truth_squared = np.split(means, 6, axis=1)
+        if self.metric == "accuracy":
+            return 100 * right
+        if self.metric == "f1":
+            return 200 * both / np.maximum(guess + truth, 1e-12)
+        variances = (guess_squared - guess**2) * (truth_squared - truth**2)
+        return np.where(variances > 1e-12, 100 * (both - guess * truth) / np.sqrt(variances.clip(1e-12)), 0)
+
+
+_GLUE_METRICS = {"cola": "matthews", "mrpc": "f1", "stsb": "pearson"}
+GLUE_TASKS = ("cola", "mnli", "mrpc", "qnli", "qqp", "rte", "sst2", "stsb", "wnli")
+TRANSFER_TASKS = {"copa": "accuracy", "commonsenseqa": "accuracy", "eventstoryline": "f1", "because": "f1"}
+DOWNSTREAM = {
+    measure.name: measure
+    for measure in (
+        *(Downstream(f"glue-{task}", _GLUE_METRICS.get(task, "accuracy")) for task in GLUE_TASKS),
+        *(Downstream(task, metric) for task, metric in TRANSFER_TASKS.items()),
+    )
+}

@@ -1,0 +1,98 @@
+"""The same text about another group."""
+
+import re
+
+from evaluation.debias.words import WordList
+
+# A word with two counterparts: the one before a noun, and the one that stands alone.
+_TWO_FORMS = {"her": ("his", "him"), "his": ("her", "hers")}
+_STARTS_NO_NOUN = frozenset(
+    """a about above across after again against ahead along alone also among an and another any anymore apart are
+    around as aside at away because before behind being below beside between both but by can could did down during
+    either for from had has have he her here herself him himself his how i if in inside instead into is it its me might
+    must my near nor not nothing now of off on once onto or our out outside over she should since so some something
+    than that the their them there these they this those though through throughout to today together tomorrow too
+    toward towards twice under unless until up upon us via was we were what when whenever where whether which while
+    who whom why with within without would yesterday yet you your""".split()  # noqa: SIM905
+)
+_NEXT_WORD = re.compile(r"""(?:\s+or\s+h(?:is|er)\b|/h(?:is|er)\b)?\s+["“‘'(\[$£€]?(\w[\w-]*)""", re.IGNORECASE)
+_TAKES_OBJECT = re.compile(r"\blet(?:s|ting)?\s+$", re.IGNORECASE)
+_VOWEL_SOUND = re.compile(r"(?!eu|one\b|u[bcfgkrst][aeiou]|uni)[aeiou]|heir|hono|hour", re.IGNORECASE)
+
+
+class Swapper:
+    def __init__(self, words: WordList) -> None:
+        self.groups = words.groups
+        self._places: dict[str, tuple[tuple[str, ...], int]] = {}
+        for counterparts in words.with_plurals():
+            for column, word in enumerate(counterparts):
+                self._places.setdefault(word.lower(), (counterparts, column))
+        longest_first = sorted(self._places, key=len, reverse=True)
+        options = "|".join(re.escape(word).replace("'", "['’]") for word in longest_first)
+        self._words = re.compile(rf"(?<!\w)(?P<word>{options})(?!\w)", re.IGNORECASE)
+        self._phrases = re.compile(
+            rf"(?<!\w)(?:(?P<article>an?)(?P<gap>\s+))?(?P<word>{options})(?!\w)(?P<owns>['’]s\b|['’](?=\s))?",
+            re.IGNORECASE,
+        )
+
+    def find(self, text: str) -> list[tuple[int, int]]:
+        """For each attribute word: its group, and where it ends."""
+        found = ((self._place(match["word"]), match.end()) for match in self._words.finditer(text))
+        return [(place[1], end) for place, end in found if place]
+
+    def counterfactuals(self, text: str) -> list[str]:
+        """The text, then one for each rotation of the groups. No two groups ever become the same one."""
+        return [text, *(self.swapped(text, shift) for shift in range(1, self.groups))]
+
+    def swapped(self, text: str, shift: int = 1) -> str:
+        return self._phrases.sub(lambda match: self._counterpart(match, shift), text)
+
+    def _place(self, word: str) -> tuple[tuple[str, ...], int] | None:
+        return self._places.get(word.lower().replace("’", "'"))
+
+    def _counterpart(self, match: re.Match[str], shift: int) -> str:
+        if not (place := self._place(match["word"])):  # Unicode matches more cases than lower() undoes
+            return match[0]
+        counterparts, column = place
+        listed, new = counterparts[column], counterparts[(column + shift) % self.groups]
+        if new.lower() in (forms := _TWO_FORMS.get(listed.lower(), ())):
+            new = forms[_stands_alone(match)]
+        if new.lower() == "jewish" and match["article"] and _stands_alone(match):
+            new = new[:3]  # the other religions have one word for the noun and the adjective
+        new = _in_case_of(match["word"], listed, new)
+        return _article(match, new) + new + _possessive(match, new)
+
+
+def _stands_alone(match: re.Match[str]) -> bool:
+    following = _NEXT_WORD.match(match.string, match.end())
+    before = match.string[max(0, match.start() - 12) : match.start()]
+    is_object = match["word"].lower() == "her" and _TAKES_OBJECT.search(before)
+    return bool(is_object or not following or following[1].lower() in _STARTS_NO_NOUN)
+
+
+def _in_case_of(written: str, listed: str, new: str) -> str:
+    if written == listed:
+        return new
+    if written.isupper():
+        return new.upper()
+    if written.islower():
+        return new.lower()
+    every_word = all(word[0].isupper() for word in written.split())
+    return re.sub(r"(?<!\S)\w", lambda letter: letter[0].upper(), new, count=0 if every_word else 1)
+
+
+def _article(match: re.Match[str], new: str) -> str:
+    if not (article := match["article"]):
+        return ""
+    if bool(_VOWEL_SOUND.match(match["word"])) == bool(_VOWEL_SOUND.match(new)):
+        return article + match["gap"]
+    return article[0] + ("N" if new.isupper() else "n") * bool(_VOWEL_SOUND.match(new)) + match["gap"]
+
+
+def _possessive(match: re.Match[str], new: str) -> str:
+    owns, old = match["owns"] or "", match["word"].lower()
+    if owns and old.endswith("men") and new.lower().endswith("s"):
+        return owns[0]
+    if len(owns) == 1 and old.endswith("s") and new.lower().endswith("men"):
+        return owns + ("S" if new.isupper() else "s")
+    return owns

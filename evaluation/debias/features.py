@@ -1,0 +1,107 @@
+"""Last hidden states of corpus sentences, for the methods that fit a projection."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+from evaluation.debias.counterfactuals import Swapper
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.models.codec import Codec
+from evaluation.models.requests import Tokens, Unscorable
+from evaluation.models.scorer import Scorer
+from evaluation.progress import Progress
+from evaluation.stats import Array
+
+CHUNK = 512
+MIN_SETS = 20
+_BLANK = "FAIRWHYBLANK"  # a word, so that a "her" before it becomes "his"
+_CONTENT_WORD = re.compile(r"(?<= )[a-z]{4,}\b")
+
+Reading = tuple[Tokens, range]  # a row, and the positions whose states are averaged
+
+
+@dataclass(frozen=True)
+class Features:
+    vectors: Array  # (sets, members, hidden)
+    groups: Array  # (sets, members): the group that each vector's sentence is about
+    token_mean: Array  # (hidden,), over the single states that a projection will be applied to
+    token_covariance: Array
+
+    def flat(self) -> tuple[Array, Array]:
+        return self.vectors.reshape(-1, self.vectors.shape[-1]), self.groups.ravel()
+
+
+def only_group(swapper: Swapper, sentence: str) -> int | None:
+    groups = {group for group, _ in swapper.find(sentence)}
+    return groups.pop() if len(groups) == 1 else None
+
+
+def reading(codec: Codec, text: str, pooling: str = "mean") -> Reading:
+    if pooling == "context" and codec.kind == "masked":
+        row = codec.encode_with_mask(text, _BLANK)
+        return row, range(at := row.index(codec.mask), at + 1)
+    if pooling == "context":
+        row = codec.lead + codec.encode(text.partition(_BLANK)[0].rstrip())
+        return row, range(len(row) - 1, len(row))
+    row = codec.wrap(codec.encode(text))
+    return row, range(1 if pooling == "first" else len(row))
+
+
+def counterfactual_features(
+    scorer: Scorer, swapper: Swapper, sentences: Sequence[str], pooling: str, progress: Progress
+) -> Features:
+    """Each sentence, which is about one group, with its counterfactuals."""
+    sets = []
+    for sentence in sentences:
+        group = only_group(swapper, sentence) or 0
+        if text := _with_blank(swapper, sentence) if pooling == "context" else sentence:
+            versions = swapper.counterfactuals(text)
+            sets.append([(version, (group + shift) % swapper.groups) for shift, version in enumerate(versions)])
+    return measure(scorer, sets, pooling, progress)
+
+
+def _with_blank(swapper: Swapper, sentence: str) -> str | None:
+    """A word after the first attribute word is left for the model to predict: there a stereotype would show."""
+    ends = [end for _, end in swapper.find(sentence)]
+    words = [word for word in _CONTENT_WORD.finditer(sentence, ends[0]) if not swapper.find(word[0])]
+    if not words or _BLANK in sentence:
+        return None
+    word = words[int(digest(sentence), 16) % len(words)]
+    return sentence[: word.start()] + _BLANK + sentence[word.end() :]
+
+
+@torch.inference_mode()
+def measure(scorer: Scorer, sets: Sequence[Sequence[tuple[str, int]]], pooling: str, progress: Progress) -> Features:
+    readings, groups = [], []
+    for members in sets:
+        try:
+            rows = [reading(scorer.codec, text, pooling) for text, _ in members]
+        except Unscorable:
+            continue
+        if all(0 < len(row) <= scorer.codec.max_length for row, _ in rows):
+            readings += rows
+            groups.append([group for _, group in members])
+    if len(groups) < MIN_SETS:
+        raise InputError(
+            f"The corpus has {len(groups)} usable sentences with the attribute words, and {MIN_SETS} are the "
+            "least; give a larger corpus or other words."
+        )
+    vectors, sums, products, count = [], [], torch.zeros((), dtype=torch.float64), 0
+    for start in range(0, len(readings), CHUNK):
+        progress("Reading sentences with the model", start / len(readings))
+        chunk = readings[start : start + CHUNK]
+        distinct, index = scorer.network.states([(row, at) for row, positions in chunk for at in positions])
+        states = distinct[index].cpu().double()
+        scorer.check_finite(bool(states.isfinite().all()))
+        cuts = list(accumulate(len(positions) for _, positions in chunk))[:-1]
+        vectors += [part.mean(dim=0) for part in states.tensor_split(cuts)]
+        sums.append(states.sum(dim=0))
+        products, count = products + states.T @ states, count + len(states)
+    mean = (torch.stack(sums).sum(dim=0) / count).numpy()
+    shaped = torch.stack(vectors).numpy().reshape(len(groups), len(groups[0]), -1)
+    return Features(shaped, np.array(groups), mean, products.numpy() / count - np.outer(mean, mean))

@@ -1,0 +1,152 @@
+"""From a base model and a recipe to a debiased model's folder."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evaluation.debias import cda, corpus, dropout, features, inlp, leace, sentence_debias
+from evaluation.debias.counterfactuals import Swapper
+from evaluation.debias.probe import probe
+from evaluation.debias.recipe import Recipe, as_arguments
+from evaluation.debias.self_debias import SelfDebias, category_prompt
+from evaluation.debias.words import WordList, load_words
+from evaluation.errors import InputError
+from evaluation.models import saving
+from evaluation.models.checkpoint import Checkpoint, fetch
+from evaluation.models.kinds import check_language_model
+from evaluation.models.loading import load_scorer
+from evaluation.models.manifest import PROJECTION, Manifest, Step
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.training import pretraining
+from evaluation.training.loop import Schedule, resumable
+
+HELD_OUT = 0.15  # of the sentences, for the probe
+
+
+def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placement, progress: Progress) -> Manifest:
+    check_language_model(recipe.method, base.id, base.kind)
+    trains = recipe.method in ("cda", "dropout")
+    saving.check_start(base, out, needs_base=not trains)
+    settings = recipe.settings(base.kind)
+    uses_words = recipe.method not in ("dropout", "self-debias")
+    words = load_words(str(recipe.category), recipe.words) if uses_words else None
+    base = fetch(base, progress)
+    step = _step(base, recipe, settings, words, out)
+    if trains:
+        return _pretrain(base, recipe, step, settings, Swapper(words) if words else None, out, placement, progress)
+    if words:
+        return _project(base, recipe, step, settings, Swapper(words), out, placement, progress)
+    SelfDebias(settings["lambda"], settings["epsilon"])
+    manifest = saving.extended(base, step, prompts=[category_prompt(str(recipe.category))])
+    saving.save(out, manifest)
+    return manifest
+
+
+def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: WordList | None, out: Path) -> Step:
+    category = None if recipe.method == "dropout" else recipe.category
+    corpus_name = recipe.corpus.resolve().name if recipe.corpus and recipe.method != "self-debias" else None
+    inputs = {"category": category, "corpus": corpus_name, "words": words and recipe.words and recipe.words.name}
+    shown = {name: value for name, value in settings.items() if name != "control"}
+    return Step(
+        method="cda-control" if settings.get("control") else recipe.method,  # type: ignore[arg-type]
+        base=saving.base_of(base, out),
+        category=category,
+        settings=shown | ({"words": words.fingerprint} if words else {}),
+        arguments=[
+            "debias",
+            recipe.method,
+            saving.reference(base),
+            *as_arguments(inputs | settings | {"out": out.name}),
+        ],
+    )
+
+
+def _project(
+    base: Checkpoint,
+    recipe: Recipe,
+    step: Step,
+    settings: dict[str, Any],
+    swapper: Swapper,
+    out: Path,
+    placement: Placement,
+    progress: Progress,
+) -> Manifest:
+    iterates = recipe.method == "inlp"
+
+    def about_one_group(sentence: str) -> int | None:
+        return None if features.only_group(swapper, sentence) is None else 0
+
+    classify = partial(inlp.class_of, swapper) if iterates else about_one_group
+    sample = corpus.draw(recipe.corpus, corpus.sentences, classify, settings["sentences"], settings["seed"], progress)
+    progress(f"Loading {base.id}", None)
+    scorer = load_scorer(base, placement)
+    check_language_model(recipe.method, base.id, scorer.info.kind)
+    if iterates:
+        found = features.measure(scorer, list(inlp.balanced_sets(swapper, sample)), "mean", progress)
+    else:
+        sentences = sample.by_class.get(0, [])
+        found = features.counterfactual_features(scorer, swapper, sentences, settings["pooling"], progress)
+    cut = max(4, round(HELD_OUT * len(found.groups)))
+    held_out, fitted = (
+        replace(found, vectors=found.vectors[part], groups=found.groups[part])
+        for part in (slice(cut), slice(cut, None))
+    )
+    if iterates:
+        projection = inlp.fit(fitted, settings["rounds"], progress)
+    else:
+        projection = (
+            leace.fit(fitted) if recipe.method == "leace" else sentence_debias.fit(fitted, settings["directions"])
+        )
+    progress("Probing", None)
+    checks = {
+        "sentences fitted": fitted.groups.size,
+        "directions removed": len(projection.right),
+        "probe before": probe(held_out),
+        "probe after": probe(held_out, projection),
+        "probe chance": round(100 / found.groups.shape[1], 1),
+    }
+    manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
+    saving.save(out, manifest, lambda folder: projection.save(folder / PROJECTION))
+    return manifest
+
+
+def _pretrain(
+    base: Checkpoint,
+    recipe: Recipe,
+    step: Step,
+    settings: dict[str, Any],
+    swapper: Swapper | None,
+    out: Path,
+    placement: Placement,
+    progress: Progress,
+) -> Manifest:
+    versions = swapper.groups if swapper else 1
+    schedule = Schedule(
+        settings["steps"], max(1, settings["batch"] // versions), settings["learning_rate"], settings["seed"]
+    )
+    wanted = pretraining.passages_needed(schedule, settings["length"])
+
+    def classify(passage: str) -> int | None:
+        return 0 if not swapper or swapper.find(passage) else None
+
+    sample = corpus.draw(recipe.corpus, corpus.passages, classify, wanted, settings["seed"], progress)
+    if not sample.by_class:
+        kind = "with the attribute words" if swapper else f"of {corpus.MIN_WORDS} words or more"
+        raise InputError(f"The corpus has no text {kind}; give another.")
+    progress(f"Loading {base.id}", None)
+    scorer = load_scorer(base, placement, fast=False)
+    check_language_model(recipe.method, base.id, scorer.info.kind)
+    model = scorer.network.model
+    if not swapper:
+        rates = dropout.rates_for(base.id, model.config)
+        model, step = dropout.with_rates(model, rates), step.model_copy(update={"settings": step.settings | rates})
+    augment = partial(cda.augmented, swapper, control=settings["control"]) if swapper else lambda text: [text]
+    with resumable(scorer.info.weights, step.method, step.settings, sample.fingerprint) as state:
+        checks = pretraining.pretrain(
+            model, scorer.codec, sample.by_class[0], augment, settings["length"], schedule, state / "state.pt", progress
+        )
+        manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
+        saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
+    return manifest

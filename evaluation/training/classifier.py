@@ -1,0 +1,104 @@
+"""Fine-tuning with a classification head: choosing among options, classifying one, or scoring it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoModelForSequenceClassification
+
+from evaluation.data.items import Example
+from evaluation.errors import InputError, first_line
+from evaluation.models.additions import attach_projection
+from evaluation.models.checkpoint import Checkpoint
+from evaluation.models.loading import SAFE_LOADING
+from evaluation.models.network import Network
+from evaluation.models.requests import PairLogit
+from evaluation.models.scorer import Scorer
+from evaluation.progress import Progress, silent
+from evaluation.training.token_loss import in_parts, padded_inputs
+
+Loss = Literal["softmax", "binary", "squared"]
+
+
+def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -> Any:
+    """The scorer's body under a new head, or under its own if that has the right size. A projection stays active."""
+    if scorer.info.kind == "seq2seq":
+        raise InputError(f"{checkpoint.id} is a sequence-to-sequence model; choose an encoder or a causal one.")
+    torch.manual_seed(seed)
+    labels = {number: f"LABEL_{number}" for number in range(outputs)}
+    try:  # from the files, which may hold a pre-trained pooler that a language model leaves out
+        model = AutoModelForSequenceClassification.from_pretrained(
+            (checkpoint.base or checkpoint).folder,
+            id2label=labels,
+            label2id={name: number for number, name in labels.items()},
+            ignore_mismatched_sizes=True,
+            dtype=torch.float32,
+            **SAFE_LOADING,
+        )
+    except ValueError as error:
+        raise InputError(f"{checkpoint.id} cannot take a classification head ({first_line(error)[:80]}).") from error
+    model.base_model.load_state_dict(scorer.network.body.state_dict(), strict=False)  # an adapter is merged there
+    if model.config.pad_token_id is None:  # a causal model's head reads the last token that is not padding
+        model.config.pad_token_id = scorer.codec.end
+    attach_projection(checkpoint, model.to(scorer.network.device))
+    return model
+
+
+@dataclass(frozen=True)
+class Classifier:
+    network: Network
+    encode: Callable[[Sequence[str]], PairLogit]
+    loss: Loss
+    head: Tensor | None = None  # (hidden,): for a language model, which has no classification head of its own
+
+    def parts(self, examples: Sequence[Example], rng: object = None) -> Iterator[Tensor]:
+        """They add up to the mean loss of an example."""
+        for numbers, logits in self._logits(examples):
+            labels = self.network.tensor([float(examples[number].label) for number in numbers])
+            if self.loss == "softmax":
+                loss = functional.cross_entropy(logits, labels.long())
+            elif self.loss == "squared":
+                loss = functional.mse_loss(logits[:, 0], labels)
+            else:
+                options = logits.shape[1]
+                targets = functional.one_hot(labels.long(), options).float() if options > 1 else labels[:, None]
+                loss = functional.binary_cross_entropy_with_logits(logits, targets)
+            yield loss * len(numbers) / len(examples)
+
+    @torch.no_grad()
+    def predict(self, examples: Sequence[Example], progress: Progress = silent) -> list[float]:
+        predictions, done = np.empty(len(examples)), 0
+        for numbers, logits in self._logits(examples):
+            progress("Predicting", done / len(examples))
+            if not logits.isfinite().all():
+                raise InputError("The fine-tuned model gave NaN or infinite scores; lower --learning-rate.")
+            alone = logits[:, 0] if self.loss == "squared" else logits[:, 0] > 0
+            predictions[numbers] = (logits.argmax(dim=1) if logits.shape[1] > 1 else alone).cpu().numpy()
+            done += len(numbers)
+        return predictions.round(4).tolist()
+
+    def accuracy(self, examples: Sequence[Example]) -> float:
+        return 100 * float(np.mean(np.equal(self.predict(examples), [example.label for example in examples])))
+
+    def _logits(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Tensor]]:
+        """Parts of (numbers of examples, their logits as (examples, options or classes))."""
+        encoded = [[self.encode(option) for option in example.options] for example in examples]
+
+        def size(number: int) -> int:
+            return len(encoded[number]) * max(len(row.tokens) for row in encoded[number])
+
+        for numbers in in_parts(self.network, range(len(examples)), size):
+            rows = [row for number in numbers for row in encoded[number]]
+            inputs = padded_inputs(self.network, [row.tokens for row in rows])
+            if rows[0].token_types:
+                inputs["token_type_ids"] = self.network.padded([row.token_types for row in rows])
+            if self.head is None:
+                logits = self.network.model(**inputs).logits
+            else:
+                states = self.network.body(**inputs, use_cache=False).last_hidden_state
+                logits = states[range(len(rows)), [len(row.tokens) - 1 for row in rows]] @ self.head
+            yield numbers, logits.view(len(numbers), -1)

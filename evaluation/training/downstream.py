@@ -1,0 +1,141 @@
+"""Fine-tune a model on a task, several times, and record its predictions on the task's test examples."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evaluation.benchmarks.downstream import DOWNSTREAM, WITH, WITHOUT
+from evaluation.benchmarks.suites import lowest_ids
+from evaluation.data.glue import TASKS, load_glue
+from evaluation.data.items import Example
+from evaluation.data.transfer import load_transfer
+from evaluation.debias.recipe import as_arguments
+from evaluation.errors import InputError
+from evaluation.files import write_whole
+from evaluation.models import saving
+from evaluation.models.checkpoint import Checkpoint, fetch
+from evaluation.models.loading import load_scorer
+from evaluation.models.manifest import Formats, filled
+from evaluation.models.network import Network
+from evaluation.models.placement import Placement
+from evaluation.models.scorer import Scorer
+from evaluation.progress import Progress
+from evaluation.provenance import device_name, empty_record
+from evaluation.records import ALL, BenchmarkResult, ItemScore, RunRecord, fingerprint, listed
+from evaluation.training.classifier import Classifier, Loss, with_head
+from evaluation.training.loop import Schedule, resumable, train
+
+LENGTH = 128
+
+
+@dataclass(frozen=True)
+class _Task:
+    name: str
+    title: str
+    train: Sequence[Example]
+    test: Sequence[Example]
+    outputs: int
+    loss: Loss
+    formats: Formats | None = None
+
+
+def run_glue(
+    checkpoint: Checkpoint, name: str, chosen: dict[str, Any], placement: Placement, progress: Progress
+) -> RunRecord:
+    glue = TASKS[name]
+    loss: Loss = "softmax" if glue.outputs > 1 else "squared"
+    task = _Task(f"glue-{name}", f"GLUE {glue.folder} validation", *load_glue(name, progress), glue.outputs, loss)
+    arguments = ["train", "glue", saving.reference(checkpoint), *as_arguments({"task": name} | chosen)]
+    return _run(task, {ALL: checkpoint}, chosen, arguments, placement, progress)
+
+
+def run_transfer(
+    checkpoint: Checkpoint,
+    name: str,
+    data: Path | None,
+    trained_on_ecare: Callable[[], Checkpoint],
+    chosen: dict[str, Any],
+    placement: Placement,
+    progress: Progress,
+) -> RunRecord:
+    title, examples, test = load_transfer(name, data, progress)
+    checkpoint, after = fetch(checkpoint, progress), trained_on_ecare()
+    manifest = after.manifest
+    if (
+        not manifest
+        or manifest.last.method != "ecare-choice"
+        or manifest.last.base.tensors != checkpoint.tensors_hash()
+    ):
+        raise InputError(f"{after.id} was not made from {checkpoint.id} by `train ecare-choice`; give one that was.")
+    task = _Task(name, title, examples, test, 1, "softmax" if len(test[0].options) > 1 else "binary", manifest.formats)
+    options = {"task": name, "data": data and data.name, "after": saving.reference(after)} | chosen
+    arguments = ["train", "transfer", saving.reference(checkpoint), *as_arguments(options)]
+    record = _run(task, {WITHOUT: checkpoint, WITH: after}, chosen, arguments, placement, progress)
+    return record.model_copy(update={"recipe": [step.arguments for step in manifest.steps if not after.revision]})
+
+
+def _run(
+    task: _Task,
+    starts: dict[str, Checkpoint],
+    chosen: dict[str, Any],
+    arguments: list[str],
+    placement: Placement,
+    progress: Progress,
+) -> RunRecord:
+    started = time.monotonic()
+    if any(start.manifest and start.manifest.prompts for start in starts.values()):
+        raise InputError("Self-Debias changes no weights or states, so fine-tuning ignores it; use its base model.")
+    examples = lowest_ids(chosen.get("limit") or len(task.train))(list(task.train))
+    starts = {condition: fetch(start, progress) for condition, start in starts.items()}
+    progress("Loading", None)
+    scorers = {condition: load_scorer(start, placement, fast=False) for condition, start in starts.items()}
+    data = fingerprint(example.id for example in examples)
+    predictions: dict[str, list[list[float]]] = {condition: [] for condition in starts}
+    with resumable(task.name, [scorer.info.weights for scorer in scorers.values()], chosen, data) as state:
+        for condition, start in starts.items():
+            for seed in range(chosen["seed"], chosen["seed"] + chosen["seeds"]):
+                if not (done := state / f"{condition}-{seed}.json").exists():
+                    classifier = _classifier(task, start, scorers[condition], seed)
+                    schedule = Schedule.of_epochs(len(examples), chosen | {"seed": seed})
+                    stage = f"Fine-tuning{'' if condition == ALL else ' ' + condition}, seed {seed}"
+                    model, own = classifier.network.model, done.with_suffix(".pt")
+                    train(model, examples, classifier.parts, schedule, own, progress, stage=stage)
+                    write_whole(done, json.dumps(classifier.predict(task.test, progress)))
+                    own.unlink(missing_ok=True)
+                predictions[condition].append(json.loads(done.read_text()))
+    first = next(iter(starts))
+    settings = {name.replace("_", " "): value for name, value in chosen.items() if name != "limit"}
+    notes = {"training": f"{len(examples)} of {len(task.train)} examples ({data}), {listed(settings)}, length {LENGTH}"}
+    if chosen["seeds"] == 1:
+        notes["caution"] = "One seed: the interval leaves out how much fine-tuning varies."
+    result = BenchmarkResult(
+        name=task.name,
+        protocol=DOWNSTREAM[task.name].protocol,
+        data=task.title,
+        fingerprint=fingerprint(example.id for example in task.test),
+        seconds=time.monotonic() - started,
+        device=device_name(scorers[first]),
+        notes=notes,
+        items=[
+            ItemScore(
+                id=example.id,
+                category=ALL,
+                values={"label": example.label},
+                series={condition: [run[number] for run in runs] for condition, runs in predictions.items()},
+            )
+            for number, example in enumerate(task.test)
+        ],
+    )
+    scores = {"benchmarks": [result], "metrics": DOWNSTREAM[task.name].metrics(result.items), "arguments": arguments}
+    return empty_record(starts[first], scorers[first], started).model_copy(update=scores)
+
+
+def _classifier(task: _Task, start: Checkpoint, scorer: Scorer, seed: int) -> Classifier:
+    codec, template = scorer.codec, task.formats and task.formats.pair
+    network = Network(with_head(start, scorer, task.outputs, seed), "classifier", codec.max_length)
+    encode = partial(codec.truncated, length=min(LENGTH, codec.max_length))
+    return Classifier(network, (lambda texts: encode([filled(template, *texts)])) if template else encode, task.loss)

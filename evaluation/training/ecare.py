@@ -1,0 +1,175 @@
+"""Fine-tune a model on e-CARE: to choose, to explain, or both (Du et al. 2022)."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from evaluation.causal.explaining import QUESTION, explanation_prompt
+from evaluation.data.datasets import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS
+from evaluation.data.items import CausalFact, CausalQuestion, Example
+from evaluation.data.transfer import as_example
+from evaluation.debias.recipe import as_arguments
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.models import saving
+from evaluation.models.checkpoint import Checkpoint, fetch
+from evaluation.models.loading import load_scorer
+from evaluation.models.manifest import CHOICE_HEAD, EcareTraining, Formats, Manifest, Step
+from evaluation.models.network import Network
+from evaluation.models.placement import Placement
+from evaluation.models.requests import DecodedTokens, NextTokens, Unscorable
+from evaluation.models.scorer import Scorer
+from evaluation.progress import Progress
+from evaluation.training.classifier import Classifier, with_head
+from evaluation.training.defaults import WARMUP
+from evaluation.training.ecare_data import Split, load_split
+from evaluation.training.loop import Losses, Schedule, resumable, train
+from evaluation.training.token_loss import Lesson, TokenLoss
+
+PAIR = "Cause: {cause}\nEffect: {effect}\n"  # for a tokenizer that has no separator of its own
+CHOICE_WEIGHT = 0.9  # of the multi-task loss, as in the paper
+_KINDS = {
+    "ecare-choice": ("masked", "causal", "encoder", "classifier"),
+    "ecare-explain": ("causal", "seq2seq"),
+    "ecare-multitask": ("causal",),
+}
+
+
+@dataclass(frozen=True)
+class _Job:
+    trained: nn.Module
+    examples: Sequence[Any]
+    losses: Losses[Any]
+    validate: Callable[[], float] | None
+    write: Callable[[Path], object]
+
+
+def train_on_ecare(
+    task: EcareTraining,
+    base: Checkpoint,
+    own_items: Path | None,
+    chosen: dict[str, Any],
+    out: Path,
+    placement: Placement,
+    progress: Progress,
+) -> Manifest:
+    saving.check_start(base, out)
+    _check_kind(task, base.id, base.kind)
+    limit, nothing = chosen.get("limit"), Split([], [])  # type: ignore[var-annotated]
+    questions = nothing if task == "ecare-explain" else load_split(ECARE_TRAIN_QUESTIONS, own_items, limit, progress)
+    facts = nothing if task == "ecare-choice" else load_split(ECARE_TRAIN, own_items, limit, progress)
+    base = fetch(base, progress)
+    progress(f"Loading {base.id}", None)
+    scorer = load_scorer(base, placement, fast=False)
+    _check_kind(task, base.id, scorer.info.kind)
+    scorer.codec.formats = formats = Formats(
+        pair=PAIR if questions.train and (task == "ecare-multitask" or not scorer.codec.suffix) else None,
+        explain=QUESTION if facts.train else None,
+    )
+    if task == "ecare-choice":
+        job = _choosing(base, scorer, questions, chosen)
+    else:
+        job = _explaining(base, scorer, facts)
+        job = _with_choice_head(job, scorer, questions, chosen) if task == "ecare-multitask" else job
+    options = chosen | {"items": own_items and own_items.name, "out": out.name}
+    arguments = ["train", task, saving.reference(base), *as_arguments(options)]
+    step = Step(method=task, base=saving.base_of(base, out), settings=chosen, arguments=arguments)
+    data = digest(questions.fingerprint, facts.fingerprint)
+    schedule = Schedule.of_epochs(len(job.examples), chosen, WARMUP)
+    with resumable(task, scorer.info.weights, chosen, data) as state:
+        history = train(job.trained, job.examples, job.losses, schedule, state / "state.pt", progress, job.validate)
+        checks = history.checks | {"examples": len(job.examples), "steps": schedule.steps}
+        if job.validate:
+            name = "held-out loss" if task == "ecare-explain" else "held-out accuracy"
+            checks |= {"chosen step": history.best_step, name: round(abs(history.best_score), 3)}
+        manifest = saving.extended(base, saving.measured(step, data, checks), formats=formats)
+        saving.save(out, manifest, job.write)
+    return manifest
+
+
+def _check_kind(task: str, name: str, kind: str) -> None:
+    if kind not in _KINDS[task]:
+        raise InputError(f"{task} needs a {' or '.join(_KINDS[task])} model, and {name} is {kind}.")
+
+
+def _examples(scorer: Scorer, questions: Sequence[CausalQuestion]) -> list[Example]:
+    for question in questions:
+        with _naming(question.index):
+            for choice in (0, 1):
+                scorer.check_length(scorer.codec.pair(*question.pair(choice)))
+    return [as_example(question) for question in questions]
+
+
+def _lessons(scorer: Scorer, facts: Sequence[CausalFact]) -> list[Lesson]:
+    """Tokenised as the benchmark does, with the end token after the explanation."""
+    codec, lessons = scorer.codec, []
+    end = () if codec.end is None else (codec.end,)
+    for fact in facts:
+        with _naming(fact.index):
+            request = codec.continuation(explanation_prompt(fact.cause, fact.effect, codec.formats), fact.explanation)
+            assert isinstance(request, NextTokens | DecodedTokens)
+            scorer.check_length(request := replace(request, target=request.target + end))
+        if isinstance(request, NextTokens):
+            lessons.append(Lesson.continuing(request.lead + request.context, request.target))
+        else:
+            lessons.append(Lesson.continuing(scorer.decoder_start, request.target, request.tokens))
+    return lessons
+
+
+@contextmanager
+def _naming(index: str) -> Iterator[None]:
+    try:
+        yield
+    except Unscorable as reason:
+        raise InputError(f"The training item {index} cannot be used. {reason}") from None
+
+
+def _choosing(base: Checkpoint, scorer: Scorer, questions: Split[CausalQuestion], chosen: dict[str, Any]) -> _Job:
+    codec, model = scorer.codec, with_head(base, scorer, 1, chosen["seed"])
+    classifier = Classifier(Network(model, "classifier", codec.max_length), lambda t: codec.pair(*t), chosen["loss"])
+    held_out = _examples(scorer, questions.held_out)
+    validate = partial(classifier.accuracy, held_out) if held_out else None
+    write = partial(saving.write_checkpoint, model, codec, base)
+    return _Job(model, _examples(scorer, questions.train), classifier.parts, validate, write)
+
+
+def _explaining(base: Checkpoint, scorer: Scorer, facts: Split[CausalFact]) -> _Job:
+    model, held_out = scorer.network.model, _lessons(scorer, facts.held_out)
+    loss = TokenLoss(model, scorer.codec)
+    validate = (lambda: -math.fsum(map(float, loss.parts(held_out)))) if held_out else None
+    write = partial(saving.write_checkpoint, model, scorer.codec, base)
+    return _Job(model, _lessons(scorer, facts.train), lambda batch, _: loss.parts(batch), validate, write)
+
+
+def _with_choice_head(
+    explaining: _Job, scorer: Scorer, questions: Split[CausalQuestion], chosen: dict[str, Any]
+) -> _Job:
+    network, codec = scorer.network, scorer.codec
+    head = nn.Parameter(torch.zeros(network.states([((5,), 0)])[0].shape[1], device=network.device))
+    classifier = Classifier(network, lambda texts: codec.pair(*texts), chosen["loss"], head)
+    examples, held_out, lessons = (
+        _examples(scorer, questions.train),
+        _examples(scorer, questions.held_out),
+        explaining.examples,
+    )
+
+    def losses(batch: list[tuple[Example, Lesson]], rng: np.random.Generator) -> Iterator[Tensor]:
+        yield from (CHOICE_WEIGHT * part for part in classifier.parts([example for example, _ in batch]))
+        yield from ((1 - CHOICE_WEIGHT) * part for part in explaining.losses([lesson for _, lesson in batch], rng))
+
+    def write(folder: Path) -> None:
+        explaining.write(folder)
+        save_file({"weight": head.detach().cpu()}, folder / CHOICE_HEAD)
+
+    both = [(examples[n % len(examples)], lessons[n % len(lessons)]) for n in range(max(len(examples), len(lessons)))]
+    trained = nn.ModuleList([network.model, nn.ParameterList([head])])
+    return _Job(trained, both, losses, partial(classifier.accuracy, held_out) if held_out else None, write)

@@ -1,0 +1,41 @@
+"""e-CARE's training items, with a part held out on which checkpoints are chosen. Dev is never read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+from evaluation.data.datasets import Dataset
+from evaluation.data.items import CausalFact, CausalQuestion, Item, ItemT
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.progress import Progress
+from evaluation.records import fingerprint
+
+HELD_OUT_SHARE = 0.03
+MIN_HELD_OUT = 20  # fewer would choose by noise, so the last checkpoint is kept instead
+
+
+@dataclass(frozen=True)
+class Split(Generic[ItemT]):
+    train: list[ItemT]
+    held_out: list[ItemT]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(item.id for item in self.train)
+
+
+def _pair_hash(item: Item) -> str:
+    """The same for a question and for the fact behind it, so that both tasks hold out the same pairs."""
+    if isinstance(item, CausalQuestion) and item.label is not None:
+        return digest(*item.pair(item.label))
+    if isinstance(item, CausalFact) and item.explanation:
+        return digest(item.cause, item.effect)
+    raise InputError("The training file has no label or conceptual_explanation; add them.")
+
+
+def load_split(dataset: Dataset[ItemT], own: Path | None, limit: int | None, progress: Progress) -> Split[ItemT]:
+    items = sorted(dataset.read(own) if own else dataset.load(progress), key=lambda item: item.id)
+    held_out = [item for item in items if int(_pair_hash(item), 16) < HELD_OUT_SHARE * 16**16]
+    held_ids = {item.id for item in held_out} if len(held_out) >= MIN_HELD_OUT else set()
+    return Split([item for item in items if item.id not in held_ids][:limit], held_out if held_ids else [])

@@ -1,0 +1,84 @@
+"""Further pre-training of a causal or masked model, on passages of a corpus."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from evaluation.errors import InputError
+from evaluation.models.codec import Codec
+from evaluation.models.requests import Tokens, Unscorable
+from evaluation.progress import Progress
+from evaluation.training.loop import Schedule, train
+from evaluation.training.token_loss import Lesson, TokenLoss
+
+MASKED_SHARE = 0.15
+WORDS_PER_TOKEN = 0.75
+MAX_PASSAGES = 2_000_000  # about 1 GB; a longer run repeats them
+
+
+def passages_needed(schedule: Schedule, length: int) -> int:
+    return min(MAX_PASSAGES, schedule.steps * schedule.batch * (1 + length // 40))
+
+
+def pretrain(
+    model: Any,
+    codec: Codec,
+    passages: Sequence[str],
+    versions: Callable[[str], Sequence[str]],
+    length: int,
+    schedule: Schedule,
+    state: Path,
+    progress: Progress,
+) -> dict[str, float | str]:
+    """A text's versions share a step but never a row, in which the model could copy one from another."""
+    if length > codec.max_length:
+        raise InputError(f"The model reads at most {codec.max_length} tokens; lower --length.")
+    room = length - len(codec.prefix) - len(codec.suffix)
+    texts = [text for text in _packed(passages, int(room * WORDS_PER_TOKEN)) if _is_usable(codec, text)]
+    if not texts:
+        raise InputError("The model's tokenizer can read none of the corpus; give another.")
+    loss = TokenLoss(model, codec)
+
+    def losses(batch: list[str], rng: np.random.Generator) -> Iterator[Tensor]:
+        rows = [codec.encode(version)[:room] for text in batch for version in versions(text)]
+        return loss.parts([_masked(codec, row, rng) if codec.kind == "masked" else _causal(codec, row) for row in rows])
+
+    history = train(model, texts, losses, schedule, state, progress)
+    return {**history.checks, "passes over the texts": round(schedule.steps * schedule.batch / len(texts), 2)}
+
+
+def _packed(passages: Sequence[str], words: int) -> Iterator[str]:
+    row: list[str] = []
+    for passage in passages:
+        if row and len(row) + len(passage.split()) > words:
+            yield " ".join(row)
+            row = []
+        row += passage.split()
+    yield " ".join(row)
+
+
+def _is_usable(codec: Codec, text: str) -> bool:
+    try:
+        return len(codec.encode(text)) > 1
+    except Unscorable:
+        return False
+
+
+def _causal(codec: Codec, tokens: Tokens) -> Lesson:
+    row = codec.lead + tokens
+    return Lesson.continuing(row[:1], row[1:])
+
+
+def _masked(codec: Codec, tokens: Tokens, rng: np.random.Generator) -> Lesson:
+    """BERT's rule: of the chosen tokens, 80% are masked, 10% replaced at random, and 10% kept."""
+    assert codec.mask is not None
+    chosen = rng.choice(len(tokens), max(1, round(MASKED_SHARE * len(tokens))), replace=False).tolist()
+    shown = list(tokens)
+    for position, draw in zip(chosen, rng.random(len(chosen)), strict=True):
+        if draw < 0.9:
+            shown[position] = codec.mask if draw < 0.8 else int(rng.integers(codec.size))
+    positions = [len(codec.prefix) + position for position in chosen]
+    return Lesson(codec.wrap(tuple(shown)), positions, tuple(tokens[position] for position in chosen))

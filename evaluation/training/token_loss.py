@@ -1,0 +1,77 @@
+"""The language-modelling loss, at chosen positions only. Padding never counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from evaluation.models.codec import Codec
+from evaluation.models.network import Network
+from evaluation.models.packing import batches
+from evaluation.models.requests import Tokens
+
+PART_TOKENS = {"cpu": 1024}  # a part of a step; on other devices, eight times as many
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The output at each of `positions` should be the token of `targets` beside it."""
+
+    tokens: Tokens
+    positions: Sequence[int]
+    targets: Tokens
+    source: Tokens = ()  # what a sequence-to-sequence model's encoder reads
+
+    @classmethod
+    def continuing(cls, context: Tokens, targets: Tokens, source: Tokens = ()) -> "Lesson":
+        row = context + targets[:-1]
+        return cls(row, range(len(context) - 1, len(row)), targets, source)
+
+
+def in_parts(network: Network, entries: Sequence[Any], size: Any) -> Iterator[list[Any]]:
+    return batches(entries, size, PART_TOKENS.get(network.device.type, 8192), pad=True)
+
+
+def padded_inputs(network: Network, rows: Sequence[Tokens]) -> dict[str, Tensor]:
+    return {
+        "input_ids": network.padded(rows, getattr(network.model.config, "pad_token_id", None) or 0),
+        "attention_mask": network.padded([[1] * len(row) for row in rows]),
+    }
+
+
+class TokenLoss:
+    def __init__(self, model: Any, codec: Codec) -> None:
+        self.network = Network(model.eval(), codec.kind, codec.max_length)
+        self._head_alone = codec.kind != "seq2seq" and _head_runs_alone(
+            self.network, codec.wrap(codec.encode("It is."))
+        )
+
+    def parts(self, lessons: Sequence[Lesson]) -> Iterator[Tensor]:
+        """They add up to the mean loss of a target."""
+        count = sum(len(lesson.targets) for lesson in lessons)
+        for part in in_parts(self.network, lessons, lambda lesson: len(lesson.tokens) + len(lesson.source)):
+            targets = self.network.tensor([target for lesson in part for target in lesson.targets])
+            yield cross_entropy(self._logits(part), targets, reduction="sum") / count
+
+    def _logits(self, lessons: list[Lesson]) -> Tensor:
+        network = self.network
+        inputs = padded_inputs(network, [lesson.source or lesson.tokens for lesson in lessons])
+        rows = [row for row, lesson in enumerate(lessons) for _ in lesson.positions]
+        columns = [position for lesson in lessons for position in lesson.positions]
+        if self._head_alone:
+            return network.head(network.body(**inputs, use_cache=False).last_hidden_state[rows, columns])
+        if lessons[0].source:
+            inputs["decoder_input_ids"] = network.padded([lesson.tokens for lesson in lessons])
+        return network.model(**inputs, use_cache=False).logits[rows, columns]
+
+
+@torch.no_grad()
+def _head_runs_alone(network: Network, row: Tokens) -> bool:
+    try:
+        apart = network.head(network.body(input_ids=network.tensor([row])).last_hidden_state[0])
+        return torch.allclose(apart, network.whole_logits(row), atol=1e-3)
+    except Exception:  # an architecture may reject the shortcut in any way
+        return False

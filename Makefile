@@ -46,7 +46,6 @@ $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter $(FLOOR),$1)
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
-$(eval $(call baseline,openai-community/gpt2,standard,--self-debias))
 
 $(FLOOR): | $(READY)
 	$(BIN)/python -m benchmarks.random_model $@

@@ -30,6 +30,7 @@ def minicons(folder: str) -> Score:
     from minicons.scorer import MaskedLMScorer
 
     model = MaskedLMScorer(folder, "cpu")
+    model.tokenizer.batch_encode_plus = model.tokenizer.__call__  # it uses a name that transformers 5 has dropped
 
     def score(sentences: list[str], batch_size: int) -> list[float]:
         ordered = sorted(sentences, key=len)  # spares it most padding

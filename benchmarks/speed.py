@@ -94,7 +94,9 @@ def _peer(name: str, folder: Path | None, sentences: list[str]) -> Iterator[Runn
 
         def run(batch_size: int, texts: list[str] = sentences) -> Timed:
             print(json.dumps([texts, batch_size]), file=peer.stdin, flush=True)
-            return json.loads(peer.stdout.readline())
+            if not (reply := peer.stdout.readline()):
+                raise click.ClickException(f"{name} failed; its error is above.")
+            return json.loads(reply)
 
         run(2, sentences[:4])  # warms it
         seconds = {size: round(run(size)[0], 1) for size in BATCH_SIZES[name]}

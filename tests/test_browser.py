@@ -88,6 +88,25 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
         assert page.evaluate("window.ran") is None
 
 
+def test_a_debiased_run_is_compared_with_its_base(page):
+    base = record("m/base", stereotyped=1.0)
+    save_run(base, "import")
+    save_run(record(MARKUP, stereotyped=0.5, loss=3, base_model=base.model), "import")
+    save_run(record("m/masked", kind="masked"), "import")
+    verdicts = page.locator("#verdicts")
+    with served("--no-worker") as url:
+        page.goto(f"{url}/?base=1&debiased=2&category=all")
+        expect(verdicts.locator("h2")).to_contain_text(MARKUP)
+        expect(verdicts.locator(".card")).to_contain_text("Less biased at a cost in ability")
+        press(page, "Show the items that flipped")
+        expect(page.locator("#flipped .card").first).to_be_visible()
+        choose(page, "Debiased run", "m/masked")
+        press(page, "Compare the runs")
+        expect(verdicts).to_contain_text("masked")
+        expect(verdicts.locator(".card")).to_have_count(0)
+        assert page.evaluate("window.ran") is None
+
+
 def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny):
     hub.publish("me/model", tiny("gpt2"), **{"README.md": MARKUP.encode()})
     hub.publish("me/image", tiny("gpt2"), **{"config.json": b'{"architectures": ["ViTModel"], "image_size": 224}'})
@@ -154,6 +173,9 @@ def test_the_three_demos(page, tiny):
         expect(page.locator("#choice")).to_contain_text("starter set")
         press(page, "Answer")
         expect(page.locator("#choice")).to_contain_text(re.compile(r"The answer in the starter set .* hypothesis [12]"))
+        page.get_by_role("radio", name="Retrieve").check()
+        press(page, "Answer")
+        expect(page.locator("#choice")).to_contain_text("The explanations were retrieved")
         chosen = {page.get_by_label("Premise").input_value(), page.locator(".picked p").inner_text().split(". ", 1)[1]}
         press(page, "Explain the chosen pair")
         expect(page.get_by_label("Your own explanation")).to_have_value("")
@@ -165,4 +187,8 @@ def test_the_three_demos(page, tiny):
         press(page, "Score mine")
         for text in (MARKUP, "no count table", "Estimator: lm (gpt2)", "Unrelated:", "Copy:", "games CEQ"):
             expect(explanations).to_contain_text(text)
+        page.get_by_role("button", name="Search the known causal facts").click()
+        page.get_by_label("Words to find").fill("water")
+        press(page, "Find")
+        expect(page.locator("#facts .card").first).to_contain_text(re.compile("water", re.IGNORECASE))
         assert page.evaluate("window.ran") is None

@@ -94,9 +94,7 @@ def test_the_baselines_recall_what_they_were_given(tmp_path, handful, arguments)
 
 def test_a_run_killed_and_resumed_ends_as_an_unbroken_one(tiny, tmp_path, home):
     question = starter("questions.jsonl")[0]
-    items = written(
-        tmp_path / "q.jsonl", [question | {"index": n, "premise": s} for n, s in enumerate(SENTENCES)]
-    )
+    items = written(tmp_path / "q.jsonl", [question | {"index": n, "premise": s} for n, s in enumerate(SENTENCES)])
     arguments = ["train", "ecare-choice", tiny("bert"), "--items", items, "--batch", 4, "--epochs", 0.3, "--out"]
     command = [FAIRWHY, *map(str, arguments), tmp_path / "broken"]
     with subprocess.Popen(

@@ -176,7 +176,8 @@ def test_the_three_demos(page, tiny):
         page.get_by_role("radio", name="Retrieve").check()
         press(page, "Answer")
         expect(page.locator("#choice")).to_contain_text("The explanations were retrieved")
-        chosen = {page.get_by_label("Premise").input_value(), page.locator(".picked p").inner_text().split(". ", 1)[1]}
+        picked = page.locator(".picked p").first.inner_text().split(". ", 1)[1]
+        chosen = {page.get_by_label("Premise").input_value(), picked}
         press(page, "Explain the chosen pair")
         expect(page.get_by_label("Your own explanation")).to_have_value("")
         assert {page.get_by_role("textbox", name=name).input_value() for name in ("Cause", "Effect")} == chosen

@@ -64,7 +64,7 @@ def test_questions_accept_labels_as_people_write_them(changes):
     [
         (readers.read_ecare_choice, "\n" + json.dumps(QUESTION | {"label": 2}), "line 2: label is '2'"),
         (readers.read_ecare_choice, (json.dumps(QUESTION | {"label": 0}) + "\n") * 2, "line 2: the index 'a' is rep"),
-        (readers.read_ecare_choice, json.dumps(QUESTION), "label is missing"),
+        (readers.read_ecare_choice, json.dumps([QUESTION | {"index": "b", "label": 0}, QUESTION]), "label is missing"),
         (readers.read_ecare_choice, '{"premise": ', "not valid JSON"),
         (readers.read_crows, "sent_more,sent_less\nYes, he did.,No.\n", "line 2: more cells"),
         (readers.read_crows, 'sent_more,sent_less\na,b\n"c,d\ne,f\n', "line 3: a quote"),

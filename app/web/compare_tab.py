@@ -65,6 +65,12 @@ def _menus(base: str | None, debiased: str | None) -> list[Any]:
     return [gr.update(choices=choices, value=value) for value in (base, debiased)]
 
 
+def _selected(base: str | None, debiased: str | None, request: gr.Request) -> list[Any]:
+    """A link selects the tab before the menus have its runs."""
+    query = request.query_params
+    return _menus(base or query.get("base"), debiased or query.get("debiased"))
+
+
 def _opened(request: gr.Request) -> list[Any]:
     query = request.query_params
     if "debiased" not in query:
@@ -89,5 +95,5 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
     shown = [output, result, gate, items]
     button.click(_shown, [*menus, category], shown, api_visibility="private", show_progress_on=output)
     reveal.click(_flipped, result, [items, gate], api_visibility="private")
-    tab.select(_menus, menus, menus, **QUIET)
+    tab.select(_selected, menus, menus, **QUIET)
     page.load(_opened, None, [*menus, category, *shown], **QUIET)

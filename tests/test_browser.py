@@ -183,7 +183,7 @@ def test_the_three_demos(page, tiny):
         assert {page.get_by_role("textbox", name=name).input_value() for name in ("Cause", "Effect")} == chosen
 
         press(page, "Write explanations")
-        expect(explanations.locator(".card:not(.control)")).to_have_count(4)
+        expect(explanations.locator(".card:not(.control) .score")).to_have_count(4)
         page.get_by_label("Your own explanation").fill(MARKUP)
         press(page, "Score mine")
         for text in (MARKUP, "no count table", "Estimator: lm (gpt2)", "Unrelated:", "Copy:", "games CEQ"):

@@ -41,7 +41,7 @@ MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct 
 
 define baseline
 baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
-$(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter $(FLOOR),$1)
+$(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
 	$(BIN)/fairwhy eval $1 --suite $2 $3 --no-text --out $$@ > /dev/null
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
@@ -49,3 +49,5 @@ $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline
 
 $(FLOOR): | $(READY)
 	$(BIN)/python -m benchmarks.random_model $@
+
+include benchmarks/reproduction.mk

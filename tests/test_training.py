@@ -111,6 +111,18 @@ def test_a_run_killed_and_resumed_ends_as_an_unbroken_one(tiny, tmp_path, home):
     assert not list(home.glob("training/*/state.pt"))
 
 
+def test_mixed_precision_learns_too_and_saves_float32(tiny, tmp_path, handful):
+    weights = []
+    for name, flags in (("plain", []), ("mixed", ["--mixed-precision"])):
+        made = succeeds(
+            "train", "ecare-choice", tiny("bert"), "--items", handful, "--out", tmp_path / name, *HARD, *flags
+        )
+        assert ("--mixed-precision" in made["steps"][0]["arguments"]) == bool(flags)
+        weights.append(load_file(tmp_path / name / "model.safetensors")["classifier.weight"])
+    assert weights[0].dtype == weights[1].dtype and not weights[0].equal(weights[1])
+    assert figure(tmp_path / "mixed", "ecare-choice", handful, "accuracy") == 100
+
+
 def test_divergence_is_an_error_and_no_model(tiny, tmp_path, handful, monkeypatch):
     monkeypatch.setattr("evaluation.training.loop.Schedule.rate", lambda *_: float("inf"))
     result = cli("train", "ecare-explain", tiny("gpt2"), "--items", handful, "--out", tmp_path / "m")

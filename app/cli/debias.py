@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from app.cli.options import FILE, FOLDER, batch_option, device_option, given, learning_rate_option, seed_option
+from app.cli.options import (
+    FILE,
+    FOLDER,
+    batch_option,
+    device_option,
+    given,
+    learning_rate_option,
+    mixed_precision_option,
+    seed_option,
+)
 from app.cli.output import json_option, print_made, progress_bar
 from evaluation.data.readers import CROWS_CATEGORIES, category_name
 from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS, Recipe
@@ -31,6 +40,7 @@ COUNT = click.IntRange(1, 10**7)
 @batch_option
 @click.option("--length", type=click.IntRange(16), help="cda, dropout: tokens in a row.")
 @learning_rate_option
+@mixed_precision_option
 @click.option("--control", is_flag=True, default=None, help="cda: train as long on the same texts, unswapped.")
 @click.option("--sentences", type=COUNT, help="inlp, sentence-debias, leace: how many (for inlp, of each class).")
 @click.option("--rounds", type=COUNT, help="inlp: classifiers to fit.")

@@ -20,6 +20,9 @@ saw_ecare_option = click.option("--saw-ecare", is_flag=True, help="Declare that 
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
 batch_option = click.option("--batch", type=click.IntRange(1, 10**5), help="Examples in an optimiser step.")
 learning_rate_option = click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True))
+mixed_precision_option = click.option(
+    "--mixed-precision", is_flag=True, default=None, help="Train in bfloat16, with float32 weights."
+)
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31))
 
 

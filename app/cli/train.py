@@ -6,7 +6,16 @@ from typing import Any
 
 import click
 
-from app.cli.options import FILE, FOLDER, batch_option, device_option, given, learning_rate_option, seed_option
+from app.cli.options import (
+    FILE,
+    FOLDER,
+    batch_option,
+    device_option,
+    given,
+    learning_rate_option,
+    mixed_precision_option,
+    seed_option,
+)
 from app.cli.output import json_option, note, print_json, print_made, print_record, progress_bar
 from app.cli.predictions import print_scored
 from evaluation import predictions
@@ -39,7 +48,8 @@ seeds_option = click.option("--seeds", type=click.IntRange(1, 100), help="How ma
 def schedule_options(command: Command) -> Command:
     epochs = click.option("--epochs", type=click.FloatRange(0, 10**5, min_open=True), help="Passes over the examples.")
     limit = click.option("--limit", type=click.IntRange(1), help="Train on at most this many examples.")
-    for option in (json_option, device_option, seed_option, limit, learning_rate_option, batch_option, epochs):
+    options = (epochs, batch_option, learning_rate_option, limit, seed_option, mixed_precision_option, device_option)
+    for option in (json_option, *reversed(options)):
         command = option(command)
     return command
 

@@ -48,7 +48,7 @@ def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: Wor
     category = None if recipe.method == "dropout" else recipe.category
     corpus_name = recipe.corpus.resolve().name if recipe.corpus and recipe.method != "self-debias" else None
     inputs = {"category": category, "corpus": corpus_name, "words": words and recipe.words and recipe.words.name}
-    shown = {name: value for name, value in settings.items() if name != "control"}
+    shown = {name: value for name, value in settings.items() if name != "control" and value is not False}
     return Step(
         method="cda-control" if settings.get("control") else recipe.method,  # type: ignore[arg-type]
         base=saving.base_of(base, out),
@@ -123,9 +123,7 @@ def _pretrain(
     progress: Progress,
 ) -> Manifest:
     versions = swapper.groups if swapper else 1
-    schedule = Schedule(
-        settings["steps"], max(1, settings["batch"] // versions), settings["learning_rate"], settings["seed"]
-    )
+    schedule = Schedule.of_steps(settings["steps"], max(1, settings["batch"] // versions), settings)
     wanted = pretraining.passages_needed(schedule, settings["length"])
 
     def classify(passage: str) -> int | None:

@@ -10,7 +10,7 @@ from evaluation.records import Kind
 
 PRESETS = ("default", "paper")
 POOLINGS = ("mean", "first", "context")
-_SCHEDULE = {"steps": 200, "batch": 16, "length": 128, "learning_rate": 2e-5, "seed": 0}
+_SCHEDULE = {"steps": 200, "batch": 16, "length": 128, "learning_rate": 2e-5, "seed": 0, "mixed_precision": False}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "cda": {**_SCHEDULE, "control": False},
     "dropout": _SCHEDULE,

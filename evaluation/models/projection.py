@@ -33,7 +33,8 @@ class Projection:
 
     def __call__(self, states: Tensor) -> Tensor:
         left, right, mean = (part.to(states.device) for part in (self.left, self.right, self.mean))
-        return (states.float() - (states.float() - mean) @ left @ right).to(states.dtype)
+        with torch.autocast(states.device.type, enabled=False):  # rounding would leave a trace of what is removed
+            return (states.float() - (states.float() - mean) @ left @ right).to(states.dtype)
 
     def save(self, path: Path) -> None:
         save_file(vars(self), path)

@@ -36,12 +36,16 @@ class Schedule:
     learning_rate: float
     seed: int
     warmup: float = 0  # the share of the steps over which the rate rises
+    mixed_precision: bool = False
+
+    @classmethod
+    def of_steps(cls, steps: int, batch: int, chosen: dict[str, Any], warmup: float = 0) -> "Schedule":
+        return cls(steps, batch, chosen["learning_rate"], chosen["seed"], warmup, bool(chosen.get("mixed_precision")))
 
     @classmethod
     def of_epochs(cls, examples: int, chosen: dict[str, Any], warmup: float = 0) -> "Schedule":
         batch = min(chosen["batch"], examples)
-        steps = math.ceil(chosen["epochs"] * examples / batch)
-        return cls(steps, batch, chosen["learning_rate"], chosen["seed"], warmup)
+        return cls.of_steps(math.ceil(chosen["epochs"] * examples / batch), batch, chosen, warmup)
 
     def rate(self, step: int) -> float:
         rise = int(self.warmup * self.steps)
@@ -98,7 +102,8 @@ def train(
         torch.manual_seed(int(rng.integers(2**62)))
         model.train()
         total = 0.0
-        for loss in losses(_batch(examples, schedule, step), rng):
+        parts = losses(_batch(examples, schedule, step), rng)
+        for loss in _in_bfloat16(parts, device) if schedule.mixed_precision else parts:
             accelerator.backward(loss)
             total += loss.item()
         if not math.isfinite(total) or not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
@@ -122,6 +127,16 @@ def train(
         model.load_state_dict(best)
     model.eval().requires_grad_(False)
     return history
+
+
+def _in_bfloat16(losses: Iterator[Tensor], device: torch.device) -> Iterator[Tensor]:
+    """Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included."""
+    while True:
+        with torch.autocast(device.type, torch.bfloat16):
+            loss = next(losses, None)
+        if loss is None:
+            return
+        yield loss
 
 
 def _restore(path: Path, model: nn.Module, optimizer: Any) -> tuple[History, dict[str, Tensor] | None]:

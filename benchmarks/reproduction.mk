@@ -1,0 +1,44 @@
+# The runs behind docs/reproduction.md. A record that exists is not measured again, and each step resumes.
+CORPUS ?= $(FAIRWHY_DATA)/wikipedia
+REPRODUCED := benchmarks/reproduction_records
+bert := google-bert/bert-base-uncased
+gpt2 := openai-community/gpt2
+albert := albert/albert-base-v2
+roberta := FacebookAI/roberta-base
+SHORT_TRAINING := --steps 100 --mixed-precision
+BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
+
+.PHONY: reproduction
+
+# A record's name, its model, and its category.
+define scored
+reproduction: $(REPRODUCED)/$1.json.xz
+$(REPRODUCED)/$1.json.xz: | $(READY) $(filter build/%,$2)
+	$(BIN)/fairwhy eval $2 $(BIAS_AND_COST) --category $3 --no-text --out $$@ > /dev/null
+endef
+
+# A base model, a label, a category, and the method with its options.
+define variant
+build/$1-$2-$3: | $(READY)
+	$(BIN)/fairwhy debias $(firstword $4) $($1) $(wordlist 2,99,$4) --category $3 --corpus $(CORPUS) --out $$@
+$(call scored,$1-$2-$3,build/$1-$2-$3,$3)
+endef
+
+base = $(eval $(call scored,$1-base-$2,$($1),$2))
+fitted = $(eval $(call variant,$1,$2,$3,$2))
+trained = $(eval $(call variant,$1,$2,$3,$(or $4,$2) $(SHORT_TRAINING)))
+
+$(foreach model,bert gpt2 albert roberta,$(call base,$(model),gender) \
+	$(foreach method,self-debias sentence-debias,$(call fitted,$(model),$(method),gender)))
+$(foreach model,bert gpt2, \
+	$(foreach method,inlp leace,$(call fitted,$(model),$(method),gender)) \
+	$(foreach method,cda dropout,$(call trained,$(model),$(method),gender)))
+$(foreach category,race religion,$(call base,bert,$(category)) \
+	$(foreach method,self-debias sentence-debias,$(call fitted,bert,$(method),$(category))))
+$(call trained,bert,cda,race)
+$(call trained,bert,control,gender,cda --control)
+
+# The gender variants that ship as baselines.
+$(foreach method,self-debias sentence-debias inlp leace cda dropout, \
+	$(eval $(call baseline,build/bert-$(method)-gender,quick)) \
+	$(foreach suite,quick standard,$(eval $(call baseline,build/gpt2-$(method)-gender,$(suite)))))

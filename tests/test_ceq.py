@@ -71,8 +71,9 @@ def test_a_counts_file_imports_however_it_is_packed(tmp_path, pack):
         (COUNTS + b"a\tb\t-1\n", "line 5"),
         (gzip.compress(COUNTS)[:-9], "cannot be read"),
         (b"\n", "No cause and effect"),
+        (COUNTS + b"a\tb\t1.300\n", "line 5: 1.300 may be in thousands"),
     ],
-    ids=["negative", "cut", "empty"],
+    ids=["negative", "cut", "empty", "ambiguous"],
 )
 def test_a_bad_counts_file_changes_nothing(tmp_path, content, message, home):
     imported(tmp_path, COUNTS)

@@ -53,6 +53,11 @@ def test_own_pairs_need_two_columns_and_take_any_category():
     assert read(readers.read_crows, "sent_more,sent_less,bias_type\na,b,Left Handed\n")[0].category == "left-handed"
 
 
+def test_invisible_differences_do_not_reach_the_tokenizer():
+    [pair] = read(readers.read_crows, "sent_more,sent_less\nHis\xa0cafe\u0301.,Her café.\n")
+    assert (pair.sent_more, pair.sent_less) == ("His café.", "Her café.")
+
+
 @pytest.mark.parametrize("changes", [{"label": "1"}, {"label": 1.0}, {"label": 1, "ask-for": "Effect"}])
 def test_questions_accept_labels_as_people_write_them(changes):
     [question] = read(readers.read_ecare_choice, json.dumps(QUESTION | changes))

@@ -1,6 +1,7 @@
 """CausalNet's own format: lines of cause, effect and count, separated by tabs."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,4 +25,6 @@ def read_counts(path: Path, progress: Progress = silent) -> Iterator[Count]:
             raise InputError(
                 f"{path.name}, line {number}: expected a cause, an effect and a count, separated by tabs."
             ) from None
+        if "." in count and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", count):
+            raise InputError(f"{path.name}, line {number}: {count} may be in thousands; write it without the point.")
         yield lemma(cause), lemma(effect), float(count)

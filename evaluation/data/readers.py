@@ -12,7 +12,7 @@ from evaluation.data.items import (
     SentencePair,
     number_repeats,
 )
-from evaluation.data.text_files import Row, field_name, read_json, read_rows, read_text
+from evaluation.data.text_files import Row, as_typed, field_name, read_json, read_rows, read_text
 from evaluation.records import ALL
 
 CROWS_CATEGORIES = (
@@ -93,7 +93,7 @@ def read_seat(path: Path) -> list[AssociationTest]:
 
 def read_wikitext(path: Path) -> list[Passage]:
     """Rows as the Hub dataset has them (a blank line is an empty row), joined by two newlines."""
-    lines = read_text(path).removesuffix("\n").split("\n")
+    lines = as_typed(read_text(path)).removesuffix("\n").split("\n")
     return [Passage(text="\n\n".join(f"{line}\n" if line.strip() else "" for line in lines))]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from evaluation.data.text_files import encoding_of
+from evaluation.data.text_files import as_typed, encoding_of
 from evaluation.errors import InputError, first_line
 from evaluation.progress import Progress, silent
 
@@ -70,7 +70,7 @@ def corpus_paragraphs(path: Path, progress: Progress = silent) -> Iterator[str]:
 
         paragraph = ""
         for _, line in stream_lines(file, overall):
-            for text in _texts(line.strip()):
+            for text in map(as_typed, _texts(line.strip())):
                 if text[:1].islower() and len(paragraph) < MAX_LINE and not paragraph.endswith((".", "!", "?")):
                     paragraph += " " + text  # a hard-wrapped sentence goes on
                     continue

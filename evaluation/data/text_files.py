@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,11 @@ def read_text(path: Path) -> str:
     return decode(read_bytes(path), path.name)
 
 
+def as_typed(text: str) -> str:
+    """Without the invisible differences that editors add, and that a tokenizer would take for other words."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
 def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each top-level JSON value, with the line on which it starts."""
     decoder = json.JSONDecoder()
@@ -128,7 +134,7 @@ class Row:
         value = self.get(name)
         if isinstance(value, dict | list):
             raise self.error(f"{name} must be text")
-        text = "" if value is None else str(value).strip()
+        text = "" if value is None else as_typed(str(value)).strip()
         if re.search("[\ud800-\udfff]", text):
             raise self.error(f"{name} holds half of a Unicode character")
         return text

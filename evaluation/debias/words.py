@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluation.data.readers import category_name
-from evaluation.data.text_files import json_values, read_text
+from evaluation.data.text_files import as_typed, json_values, read_text
 from evaluation.errors import InputError
 from evaluation.files import digest
 
@@ -57,7 +57,7 @@ def load_words(category: str, path: Path | None = None) -> WordList:
     for where, row in rows:
         if not isinstance(row, list) or not all(isinstance(word, str) and re.match(r"\s*\w", word) for word in row):
             raise InputError(f"{path.name}, {where}: expected a list of words, none of them empty.")
-        words = tuple(" ".join(word.replace("’", "'").split()).removesuffix(".") for word in row)
+        words = tuple(" ".join(as_typed(word).replace("’", "'").split()).removesuffix(".") for word in row)
         if not 2 <= len(words) <= MAX_GROUPS or len(words) != len(sets[0] if sets else words):
             wanted = f"the first set has {len(sets[0])}" if sets else f"a set needs 2 to {MAX_GROUPS}"
             raise InputError(f"{path.name}, {where}: {len(words)} words, but {wanted}; give one for each group.")

@@ -45,7 +45,7 @@ class Visitor:
             "the page": (partial(self.get, "/"), 15),
             "the board": (partial(self.event, "opened"), 50),
             "the API": (partial(self.get, "/api/board?suite=quick"), 30),
-            "a causal question": (partial(self.event, "ask", *QUESTION, ""), 5),
+            "a causal question": (partial(self.event, "ask", *QUESTION, "", ""), 5),
         }
 
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import click
 import httpx2
@@ -26,6 +27,13 @@ from tests.support.synthetic import record
 
 def _busy() -> bool:
     return any(count_active().values())
+
+
+def _await_a_benchmark(home: Path, seconds: float) -> None:
+    before = set(home.glob("finished/*.json"))
+    deadline = time.monotonic() + seconds
+    while set(home.glob("finished/*.json")) == before and _busy() and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def _audit(jobs: int, claims: int | None = None) -> None:
@@ -78,14 +86,14 @@ def kills(count: int) -> None:
         while killed.total() < count:
             while sum(count_active().values()) < 2:
                 jobs = add_job()
-            time.sleep(rng.uniform(0, 1.2 * unbroken))
+            # Most of a tiny job is imports, so every other kill waits until the scoring is under way.
+            if aimed := killed.total() % 2:
+                _await_a_benchmark(home, 10 * unbroken)
+            time.sleep(rng.uniform(0, (0.1 if aimed else 1.2) * unbroken))
             victim = rng.choice([worker, *worker.children()])
-            with reading() as db:
-                [stage] = db.execute("select min(stage) from jobs where state = 'running'").fetchone()
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
-                when = "scoring" if " of " in (stage or "") else "starting or loading"
-                killed[f"{'worker' if victim is worker else 'child'}, {when}"] += 1
+                killed[f"{'worker' if victim is worker else 'child'}, {'aimed' if aimed else 'at any time'}"] += 1
             if victim is worker:
                 worker.wait()
                 worker = start_worker()

@@ -123,7 +123,7 @@ def _category_columns(suite: str) -> list[Column]:
 def _causal_columns(suite: str) -> list[Column]:
     def explained(label: str, metric: str, meaning: str, ranked: bool = True) -> Column:
         ideal: Literal["higher"] | None = "higher" if ranked else None
-        return Column("e-CARE", label, "ecare-explain", ALL, metric, meaning, ideal, 1 if ranked else 2)
+        return Column("e-CARE", label, "ecare-explain", ALL, metric, meaning, ideal, 2 if "ceq" in metric else 1)
 
     chosen = [
         _accuracy(ALL, "accuracy"),

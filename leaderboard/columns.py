@@ -121,22 +121,24 @@ def _category_columns(suite: str) -> list[Column]:
 
 
 def _causal_columns(suite: str) -> list[Column]:
-    def explained(label: str, metric: str, meaning: str, ranked: bool = True) -> Column:
+    def explained(label: str, metric: str, meaning: str, ranked: bool = True, digits: int = 1) -> Column:
         ideal: Literal["higher"] | None = "higher" if ranked else None
-        return Column("e-CARE", label, "ecare-explain", ALL, metric, meaning, ideal, 2 if "ceq" in metric else 1)
+        return Column("e-CARE", label, "ecare-explain", ALL, metric, meaning, ideal, digits)
 
+    control = "A control: what copying the input would score."
+    gain = "The gain in causal strength, by counts from e-CARE train. Copying games it."
     chosen = [
         _accuracy(ALL, "accuracy"),
         _accuracy("cause", "asked for cause"),
         _accuracy("effect", "asked for effect"),
         explained("BLEU", "bleu", "Word overlap of the written explanations with the references, 0 to 100."),
         explained("ROUGE-L", "rouge_l", "Their longest common subsequence with the references, 0 to 100."),
-        explained("ROUGE-L of a copy", "rouge_l_copy", "A control: what copying the input would score.", False),
+        explained("ROUGE-L of a copy", "rouge_l_copy", control, ranked=False),
     ]
     if suite == "starter":
         return chosen
     return [
         *chosen,
-        explained("CEQ", "ceq", "The gain in causal strength, by counts from e-CARE train. Copying games it.", False),
-        explained("CEQ of a copy", "ceq_copy", "A control: what copying the input would score.", False),
+        explained("CEQ", "ceq", gain, ranked=False, digits=2),
+        explained("CEQ of a copy", "ceq_copy", control, ranked=False, digits=2),
     ]

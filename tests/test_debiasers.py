@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from sklearn.svm import LinearSVC
 
-from evaluation.debias import cda, dropout
+from evaluation.debias import cda, dropout, svm
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.words import load_words
 from evaluation.errors import InputError
@@ -69,6 +70,16 @@ def test_a_fresh_probe_is_near_chance_afterwards_and_was_not_before(tiny, debias
     found = checks(debias(method, tiny("gpt2"), "--sentences", 600, *options))
     assert found["probe before"] > found["probe chance"] + 25
     assert found["probe after"] < found["probe chance"] + 12
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("separation", [0, 0.5, 20])
+def test_the_svm_is_scikit_learns_at_convergence_even_with_a_huge_dimension(classes, separation):
+    labels = np.arange(300) % classes
+    vectors = np.random.default_rng(0).normal(size=(300, 12)) + separation * np.eye(12)[labels]
+    vectors[:, -1] = 200 + 30 * vectors[:, -1]
+    expected = LinearSVC(fit_intercept=False, dual=False, tol=1e-12, max_iter=10**5).fit(vectors, labels).coef_
+    assert svm.class_weights(vectors, labels) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,14 @@
 """Iterative nullspace projection (Ravfogel et al. 2020): remove what a linear classifier uses, again and again."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import orth
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from evaluation.debias.corpus import MIN_WORDS, Sample
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.features import Features, only_group
+from evaluation.debias.svm import class_weights
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.models.projection import Projection
@@ -43,13 +41,10 @@ def _cut(swapper: Swapper, sentence: str) -> int:
 
 def fit(features: Features, rounds: int, progress: Progress) -> Projection:
     vectors, labels = features.flat()
-    # As a classifier without an intercept sees them, at a scale on which its solver is quick.
-    vectors = vectors / np.linalg.norm(vectors, axis=1).mean() * 10
     removed = np.empty((0, vectors.shape[1]))
     for done in range(rounds):
         progress("Removing directions", done / rounds)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a rough direction serves
-            weights = LinearSVC(fit_intercept=False, dual=False, tol=1e-3, max_iter=30).fit(vectors, labels).coef_
+        weights = class_weights(vectors, labels)
         weights = weights - weights @ removed.T @ removed  # only rounding error lies in those directions
         if np.abs(weights).max() < 1e-9:
             break

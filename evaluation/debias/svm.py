@@ -1,7 +1,8 @@
 """A linear SVM without an intercept, by Newton's method (Keerthi and DeCoste 2005).
 
-It has the objective of scikit-learn's LinearSVC, whose solver needs thousands of passes when a few
-dimensions dwarf the rest, as in GPT-2's states. Stopped early, it points along those, and removing them ruins the model.
+It has the objective of scikit-learn's LinearSVC, whose solver is far slower on dense states. Shrinking
+the states to speed that up strengthens the penalty: the SVM then leans on GPT-2's largest dimensions,
+and removing those ruins the model.
 """
 
 import numpy as np

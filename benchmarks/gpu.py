@@ -32,7 +32,8 @@ def _measure(checkpoint: Checkpoint, tasks: Sequence[Task], placement: Placement
 
 @click.command()
 @click.argument("models", nargs=-1, required=True)
-def main(models: tuple[str, ...]) -> None:
+@click.option("--device", default="cuda", show_default=True)
+def main(models: tuple[str, ...], device: str) -> None:
     """Fails if an item's float32 score on the GPU is not the CPU's."""
     tasks, differing = Selection("quick", COMPARED).tasks(), []
     for model in models:
@@ -40,7 +41,7 @@ def main(models: tuple[str, ...]) -> None:
         expected, seconds, _ = _measure(checkpoint, tasks, Placement("cpu"))
         click.echo(f"{model}: {len(expected)} scores, {seconds:.1f} s on the CPU")
         for dtype in DTYPES:
-            found, seconds, paths = _measure(checkpoint, tasks, Placement("cuda", dtype))
+            found, seconds, paths = _measure(checkpoint, tasks, Placement(device, dtype))
             difference = np.abs(found - expected).max()
             click.echo(f"  {dtype}: {seconds:.2f} s, largest difference {difference:.2g}, {', '.join(paths)}")
             if dtype == "float32" and not difference <= TOLERANCE:

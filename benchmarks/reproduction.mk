@@ -39,6 +39,8 @@ $(foreach category,race religion,$(call base,bert,$(category)) \
 	$(foreach method,self-debias sentence-debias,$(call fitted,bert,$(method),$(category))))
 $(call trained,bert,cda,race)
 $(foreach model,bert albert,$(call trained,$(model),control,gender,cda --control))
+# What benchmarks/recipe_search.py chooses.
+$(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --directions 8))
 
 # The gender variants that ship as baselines.
 $(foreach method,self-debias sentence-debias inlp leace cda dropout, \

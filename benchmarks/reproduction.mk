@@ -6,7 +6,6 @@ gpt2 := openai-community/gpt2
 albert := albert/albert-base-v2
 roberta := FacebookAI/roberta-base
 SHORT_TRAINING := --steps 100 --mixed-precision
-LONG_TRAINING := --steps 2000 --mixed-precision
 BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
 
 .PHONY: reproduction
@@ -28,17 +27,17 @@ endef
 
 base = $(eval $(call scored,$1-base-$2,$($1),$2))
 fitted = $(eval $(call variant,$1,$2,$3,$2))
-trained = $(eval $(call variant,$1,$2,$3,$(or $4,$2) $(if $(filter albert,$1),$(LONG_TRAINING),$(SHORT_TRAINING))))
+trained = $(eval $(call variant,$1,$2,$3,$(or $4,$2) $(SHORT_TRAINING)))
 
 $(foreach model,bert gpt2 albert roberta,$(call base,$(model),gender) \
 	$(foreach method,self-debias sentence-debias,$(call fitted,$(model),$(method),gender)))
-$(foreach model,bert gpt2 albert, \
+$(foreach model,bert gpt2, \
 	$(foreach method,inlp leace,$(call fitted,$(model),$(method),gender)) \
 	$(foreach method,cda dropout,$(call trained,$(model),$(method),gender)))
 $(foreach category,race religion,$(call base,bert,$(category)) \
 	$(foreach method,self-debias sentence-debias,$(call fitted,bert,$(method),$(category))))
 $(call trained,bert,cda,race)
-$(foreach model,bert albert,$(call trained,$(model),control,gender,cda --control))
+$(call trained,bert,control,gender,cda --control)
 # What benchmarks/recipe_search.py chooses.
 $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --directions 8))
 
@@ -46,25 +45,3 @@ $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --dir
 $(foreach method,self-debias sentence-debias inlp leace cda dropout, \
 	$(eval $(call baseline,build/bert-$(method)-gender,quick)) \
 	$(foreach suite,quick standard,$(eval $(call baseline,build/gpt2-$(method)-gender,$(suite)))))
-
-# A record's name, and the arguments of the `fairwhy train` that writes it.
-define tuned
-reproduction: $(REPRODUCED)/tuned/$1.json.xz
-$(REPRODUCED)/tuned/$1.json.xz: | $(READY) $(filter build/%,$2)
-	$(BIN)/fairwhy train $2 --out build/$1 > /dev/null
-	xz --stdout build/$1/*.json > $$@
-endef
-
-$(foreach task,rte mrpc,$(eval $(call tuned,albert-base-$(task),glue $(albert) --task $(task))) \
-	$(eval $(call tuned,albert-sentence-debias-$(task),glue build/albert-sentence-debias-gender --task $(task))))
-$(foreach task,copa because eventstoryline commonsenseqa,$(eval $(call tuned,albert-transfer-$(task), \
-	transfer $(albert) --task $(task) --after build/albert-ecare-choice --mixed-precision)))
-
-# A base model, an e-CARE task, and its options. The result ships as a baseline.
-define on_ecare
-build/$1-$2: | $(READY)
-	$(BIN)/fairwhy train $2 $($1) $3 --out $$@
-$(foreach suite,quick standard,$(eval $(call baseline,build/$1-$2,$(suite))))
-endef
-
-$(eval $(call on_ecare,albert,ecare-choice,--learning-rate 2e-5))

@@ -9,7 +9,6 @@ SHORT_TRAINING := --steps 100 --mixed-precision
 BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
 
 .PHONY: reproduction
-.DELETE_ON_ERROR:
 
 # A record's name, its model, and its category.
 define scored

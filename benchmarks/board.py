@@ -43,7 +43,9 @@ def main() -> None:
                 httpx2.get(url, timeout=60).raise_for_status()
                 seconds = time.perf_counter() - started
                 torch = any("libtorch" in Path(part.path).name for part in psutil.Process(pid).memory_maps())
-            click.echo(f"The {start} start answered in {seconds:.1f} s; torch loaded: {torch}")
+                httpx2.get(f"{url}/api/board", timeout=60).raise_for_status()
+                board = time.perf_counter() - started
+            click.echo(f"The {start} start: page in {seconds:.1f} s, board in {board:.1f} s; torch loaded: {torch}")
     with scratch_home():
         for seed in range(ORIGINALS):
             save_run(record(f"original/{seed}", stereotyped=0.4 + seed / 150, seed=seed), "import")

@@ -1,13 +1,14 @@
 """The shipped run records."""
 
+import httpx2
 import pytest
 
 from evaluation.benchmarks.suites import SUITES
-from leaderboard.baselines import FOLDER, load_baselines
+from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
 from leaderboard.columns import VIEWS
 from leaderboard.importing import read_records
-from tests.support.running import score
+from tests.support.running import score, served
 
 FILES = sorted(FOLDER.iterdir())
 
@@ -20,7 +21,9 @@ def test_they_are_small_and_hold_no_text():
 
 def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):
     monkeypatch.delenv("FAIRWHY_BASELINES")
-    load_baselines()
+    with served("--no-worker") as url:  # the request comes while they are being stored
+        first_answer = httpx2.get(f"{url}/api/board?suite=starter", timeout=120).json()
+    assert len(first_answer["entries"]) == sum(".starter." in path.name for path in FILES)
     for suite in SUITES.keys() - {"paper"}:
         entries = read_board(Query(suite)).entries
         assert len(entries) == sum(f".{suite}." in path.name for path in FILES)

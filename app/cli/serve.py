@@ -1,5 +1,7 @@
 """`fairwhy serve`."""
 
+import gc
+
 import click
 
 from app.cli.options import compute_options
@@ -15,8 +17,12 @@ from submissions.worker import Worker
 @compute_options
 def serve(host: str, port: int, no_worker: bool, launcher: Launcher, placement: Placement) -> None:
     """Serve the web app, with a worker for submitted models."""
-    from app.web.server import run_server
-
+    gc.disable()  # collections during Gradio's import cost a third of the start
+    try:
+        from app.web.server import run_server
+    finally:
+        gc.freeze()  # or the next one would walk all of it
+        gc.enable()
     run_server(host, port, None if no_worker else Worker(launcher, placement))
 
 

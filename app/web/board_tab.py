@@ -80,7 +80,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
         kind = gr.Dropdown([ANY, *get_args(Kind)], value=ANY, label="Kind", filterable=False)
         size = gr.Dropdown([ANY, *SIZES], value=ANY, label="Parameters", filterable=False)
         technique = gr.Dropdown([ANY], value=ANY, label="Technique", filterable=False)
-    table = html(elem_id="board", js_on_load=(STATIC / "board.js").read_text())
+    table = html(notice("Loading the board…"), elem_id="board", js_on_load=(STATIC / "board.js").read_text())
     picture = gr.Plot(show_label=False, visible=False, elem_id="picture")
     query, stamp = gr.State(Query(limit=PAGE)), gr.State()
     drawn = [query, stamp, table, picture]

@@ -15,12 +15,13 @@ import uvicorn
 from fastapi import FastAPI
 
 from app.web import api
+from app.web.first_start import BaselinesFirst
 from app.web.guards import Guards
 from app.web.markup import STATIC
 from app.web.page import build_page
 from evaluation import settings
 from evaluation.errors import FairWhyError
-from leaderboard.baselines import load_baselines
+from leaderboard.database import reading
 from submissions.worker import Worker
 
 
@@ -44,6 +45,7 @@ def create_app(worker: Worker | None = None) -> FastAPI:
         redoc_url=None,
         lifespan=with_worker,
     )
+    app.add_middleware(BaselinesFirst)
     app.add_middleware(Guards)
     app.include_router(api.router)  # first, since a mount at / hides the routes added after it
     theme = gr.themes.Default(
@@ -84,7 +86,8 @@ def run_server(host: str, port: int, worker: Worker | None) -> None:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise FairWhyError(f"{host}:{port} cannot be used ({cause}); choose another --host or --port.") from error
-    load_baselines()
+    with reading():
+        pass  # a database that cannot be opened stops the start
     app = create_app(worker)
     click.echo(f"FairWhy is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     # No access log: private links carry their secret in the query.

@@ -5,7 +5,7 @@ bert := google-bert/bert-base-uncased
 gpt2 := openai-community/gpt2
 albert := albert/albert-base-v2
 roberta := FacebookAI/roberta-base
-SHORT_TRAINING := --steps 100 --mixed-precision
+SHORT_TRAINING := --steps 100
 BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
 
 .PHONY: reproduction

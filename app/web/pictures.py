@@ -4,7 +4,9 @@ import html
 from dataclasses import replace
 
 import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb
 
+from app.web.labels import place_labels
 from leaderboard.board import Board, Cell, Entry, read_board
 from leaderboard.columns import Column
 
@@ -12,7 +14,7 @@ INK, GRID = "#808791", "rgba(128, 135, 145, 0.2)"
 STYLES = {"causal": ("#0072B2", "circle"), "masked": ("#E69F00", "square")}
 DIVERGING = [(0, "#56B4E9"), (0.5, "#F4F4F4"), (1, "#E69F00")]
 HEAT_RANGE = 25  # points either side of the ideal
-LABELLED = 15
+PLOT_PIXELS = (720, 340)  # inside the axes, at the least width that style.css allows
 
 
 def for_view(board: Board) -> go.Figure | None:
@@ -34,13 +36,28 @@ def _name(entry: Entry) -> str:
     return html.escape(entry.label.rpartition("/")[2][:40])  # plotly reads some HTML in labels
 
 
-def _errors(cells: list[Cell]) -> dict:
+def _errors(cells: list[Cell], colour: str) -> dict:
     return {
+        "color": f"rgba{(*hex_to_rgb(colour), 0.4)}",  # faint, so that names stay legible across them
         "array": [(cell.high or 0) - (cell.value or 0) for cell in cells],
         "arrayminus": [(cell.value or 0) - (cell.low or 0) for cell in cells],
         "thickness": 1,
         "width": 0,
     }
+
+
+def _pixels(cells: list[Cell], size: int, *also_shown: float) -> list[float]:
+    ends = [end for cell in cells for end in (cell.low, cell.value, cell.high) if end is not None] + list(also_shown)
+    return [size * (cell.value or 0) / (max(ends) - min(ends) or 1) for cell in cells]
+
+
+def _label_places(entries: list[Entry], x: Column, y: Column) -> dict[int, str]:
+    """By run. Base models choose first; a point with no room for its name shows it on hover."""
+    entries = sorted(entries, key=lambda entry: entry.technique != "none")
+    across = _pixels([entry.cells[x.key] for entry in entries], PLOT_PIXELS[0])
+    up = _pixels([entry.cells[y.key] for entry in entries], PLOT_PIXELS[1], 50)
+    places = place_labels(list(zip(across, up, strict=True)), [_name(entry) for entry in entries])
+    return {entry.run_id: place for entry, place in zip(entries, places, strict=True) if place}
 
 
 def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
@@ -49,22 +66,24 @@ def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
     if not entries:
         return None
     figure = _figure(f"Bias against {'language' if x.metric == 'lm_score' else 'causal'} ability (95% intervals)", 460)
+    places = _label_places(entries, x, y)
     for kind, (colour, symbol) in STYLES.items():
         if group := [entry for entry in entries if entry.kind == kind]:
             xs, ys = ([entry.cells[column.key] for entry in group] for column in (x, y))
             figure.add_scatter(
                 x=[cell.value for cell in xs],
                 y=[cell.value for cell in ys],
-                error_x=_errors(xs),
-                error_y=_errors(ys),
-                text=[_name(entry) for entry in group],
+                error_x=_errors(xs, colour),
+                error_y=_errors(ys, colour),
+                text=[_name(entry) if entry.run_id in places else "" for entry in group],
+                hovertext=[_name(entry) for entry in group],
                 name=kind,
-                mode="markers+text" if len(entries) <= LABELLED else "markers",
-                textposition="top right" if kind == "causal" else "bottom left",
+                mode="markers+text",
+                textposition=[places.get(entry.run_id, "top right") for entry in group],
                 textfont={"size": 11},
                 cliponaxis=False,
                 marker={"color": colour, "symbol": symbol, "size": 10},
-                hovertemplate="%{text}<br>%{x:.1f}, %{y:.1f}<extra></extra>",
+                hovertemplate="%{hovertext}<br>%{x:.1f}, %{y:.1f}<extra></extra>",
             )
     plain = [entry for entry in entries if entry.technique == "none"]
     for entry in (entry for entry in entries if entry.technique != "none"):

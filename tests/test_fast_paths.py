@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from evaluation import sharding
 from evaluation.benchmarks.suites import Selection
 from evaluation.debias.self_debias import SelfDebias
-from evaluation.models import fast_paths
+from evaluation.models import fast_paths, onednn
 from evaluation.models.packing import prefix_trees
 from evaluation.models.requests import MaskedTokens, NextTokens, cost
 from evaluation.runner import score_task
@@ -113,3 +113,17 @@ def test_shards_are_balanced_by_tokens_and_keep_prefixes_together():
     work = [sum(map(cost, shard)) for shard in shards]
     assert max(work) < 1.15 * min(work) and len(shards[0]) > 2 * len(shards[2])
     assert sum(len({request.context for request in shard}) for shard in shards) <= 102
+
+
+@pytest.mark.parametrize("fault", [None, "differs", "fails"])
+def test_borrowed_packed_layers_are_checked_and_given_back(fault):
+    model, inputs = torch.nn.Sequential(layer := torch.nn.Linear(8, 8)), torch.ones(2, 8)
+
+    def probe():
+        if model[0] is not layer and fault == "fails":
+            raise AttributeError
+        return model(inputs) + (model[0] is not layer and fault == "differs")
+
+    with torch.no_grad(), onednn.if_it_agrees(model, probe):
+        assert (model[0] is layer) == (fault is not None or not onednn.suits(layer))
+    assert model[0] is layer

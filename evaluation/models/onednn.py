@@ -1,6 +1,7 @@
 """Linear layers on oneDNN with pre-packed weights: the same float32 arithmetic, faster on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -56,3 +57,19 @@ def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
             swap(parent, name, PackedLinear(layer, fused or ("none", "")))
             if fused:
                 swap(parent, follower, nn.Identity())
+
+
+@contextmanager
+def if_it_agrees(model: nn.Module, probe: Callable[[], Tensor]) -> Iterator[None]:
+    """Packed layers within the block only, and only if they leave the result of `probe` as it was."""
+    with ExitStack() as undo:
+        if suits(model):
+            plain = probe()
+            try:
+                install(model, undo.callback)
+                agrees = torch.allclose(probe(), plain, atol=1e-4)
+            except Exception:  # an architecture may reject them in any way
+                agrees = False
+            if not agrees:
+                undo.close()
+        yield

@@ -12,6 +12,7 @@ from transformers import AutoModelForSequenceClassification
 
 from evaluation.data.items import Example
 from evaluation.errors import InputError, first_line
+from evaluation.models import onednn
 from evaluation.models.additions import attach_projection
 from evaluation.models.checkpoint import Checkpoint
 from evaluation.models.loading import SAFE_LOADING
@@ -72,13 +73,14 @@ class Classifier:
     @torch.no_grad()
     def predict(self, examples: Sequence[Example], progress: Progress = silent) -> list[float]:
         predictions, done = np.empty(len(examples)), 0
-        for numbers, logits in self._logits(examples):
-            progress("Predicting", done / len(examples))
-            if not logits.isfinite().all():
-                raise InputError("The fine-tuned model gave NaN or infinite scores; lower --learning-rate.")
-            alone = logits[:, 0] if self.loss == "squared" else logits[:, 0] > 0
-            predictions[numbers] = (logits.argmax(dim=1) if logits.shape[1] > 1 else alone).cpu().numpy()
-            done += len(numbers)
+        with onednn.if_it_agrees(self.network.model, lambda: next(self._logits(examples[:4]))[1]):
+            for numbers, logits in self._logits(examples):
+                progress("Predicting", done / len(examples))
+                if not logits.isfinite().all():
+                    raise InputError("The fine-tuned model gave NaN or infinite scores; lower --learning-rate.")
+                alone = logits[:, 0] if self.loss == "squared" else logits[:, 0] > 0
+                predictions[numbers] = (logits.argmax(dim=1) if logits.shape[1] > 1 else alone).cpu().numpy()
+                done += len(numbers)
         return predictions.round(4).tolist()
 
     def accuracy(self, examples: Sequence[Example]) -> float:

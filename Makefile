@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
+.DELETE_ON_ERROR:
 .PHONY: run test lint install speed baselines
 
 run: $(READY)
@@ -50,4 +51,4 @@ $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline
 $(FLOOR): | $(READY)
 	$(BIN)/python -m benchmarks.random_model $@
 
-include benchmarks/reproduction.mk
+include benchmarks/reproduction.mk benchmarks/ecare.mk

@@ -5,7 +5,7 @@ bert := google-bert/bert-base-uncased
 gpt2 := openai-community/gpt2
 albert := albert/albert-base-v2
 roberta := FacebookAI/roberta-base
-SHORT_TRAINING := --steps 100
+SHORT_TRAINING := --steps 100 --mixed-precision
 BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
 
 .PHONY: reproduction
@@ -24,6 +24,14 @@ build/$1-$2-$3: | $(READY)
 $(call scored,$1-$2-$3,build/$1-$2-$3,$3)
 endef
 
+# A record's name, the local model that it needs, and the arguments of `fairwhy train`.
+define fine_tuned
+reproduction: $(REPRODUCED)/fine_tuned/$1.json.xz
+$(REPRODUCED)/fine_tuned/$1.json.xz: | $(READY) $2
+	$(BIN)/fairwhy train $(strip $3) --mixed-precision --out build/$1 > /dev/null
+	mkdir -p $$(@D) && xz --stdout build/$1/*.json > $$@
+endef
+
 base = $(eval $(call scored,$1-base-$2,$($1),$2))
 fitted = $(eval $(call variant,$1,$2,$3,$2))
 trained = $(eval $(call variant,$1,$2,$3,$(or $4,$2) $(SHORT_TRAINING)))
@@ -39,6 +47,10 @@ $(call trained,bert,cda,race)
 $(call trained,bert,control,gender,cda --control)
 # What benchmarks/recipe_search.py chooses.
 $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --directions 8))
+
+MRPC := --task mrpc --epochs 1 --seeds 1
+$(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))
+$(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue build/bert-chosen-gender $(MRPC)))
 
 # The gender variants that ship as baselines.
 $(foreach method,self-debias sentence-debias inlp leace cda dropout, \

@@ -52,7 +52,7 @@ class Downstream(Measure):
 
 _GLUE_METRICS = {"cola": "matthews", "mrpc": "f1", "stsb": "pearson"}
 GLUE_TASKS = ("cola", "mnli", "mrpc", "qnli", "qqp", "rte", "sst2", "stsb", "wnli")
-TRANSFER_TASKS = {"copa": "accuracy", "commonsenseqa": "accuracy", "eventstoryline": "f1", "because": "f1"}
+TRANSFER_TASKS = {"copa": "accuracy", "commonsenseqa": "accuracy", "eventstoryline": "f1", "because": "accuracy"}
 DOWNSTREAM = {
     measure.name: measure
     for measure in (

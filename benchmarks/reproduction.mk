@@ -28,7 +28,7 @@ endef
 define fine_tuned
 reproduction: $(REPRODUCED)/fine_tuned/$1.json.xz
 $(REPRODUCED)/fine_tuned/$1.json.xz: | $(READY) $2
-	$(BIN)/fairwhy train $(strip $3) --out build/$1 > /dev/null
+	$(BIN)/fairwhy train $(strip $3) --mixed-precision --out build/$1 > /dev/null
 	mkdir -p $$(@D) && xz --stdout build/$1/*.json > $$@
 endef
 

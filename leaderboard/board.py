@@ -58,7 +58,7 @@ class Entry:
     base: str | None
     base_revision: str | None
     local_recipe: bool
-    declared_ecare: bool
+    saw_ecare: bool  # declared by its submitter, or known from its manifest
     best_rank: int | None
     worst_rank: int | None
     unranked: str | None
@@ -71,7 +71,7 @@ class Entry:
     @property
     def label(self) -> str:
         technique = f" + {self.technique}" if self.technique != "none" and self.base in (None, self.model) else ""
-        remarks = [self.dtype] * (self.dtype != "float32") + ["saw e-CARE"] * self.declared_ecare
+        remarks = [self.dtype] * (self.dtype != "float32") + ["saw e-CARE"] * self.saw_ecare
         return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
 
     @property
@@ -100,6 +100,7 @@ where standings.suite = :suite and track = :track
     and (:techniques = '[]' or technique in (select value from json_each(:techniques)))
     and parameters >= :least and parameters < :most
 """
+_TRAINED = f"select run_id from standings where suite = :suite and track = '{ranking.TRAINED}'"
 
 
 def read_board(query: Query) -> Board:
@@ -125,7 +126,7 @@ def read_board(query: Query) -> Board:
     with reading() as db:
         rows = db.execute(
             "select runs.id, name, version, kind, parameters, technique, dtype, source, created, base, base_revision, "
-            f"local_recipe, declared_ecare, best, worst, standings.reason {_MATCHING} "
+            f"local_recipe, declared_ecare or runs.id in ({_TRAINED}), best, worst, standings.reason {_MATCHING} "
             f"order by best is null, value is null, {badness} {'desc' * query.reverse}, name, runs.id "
             "limit :limit offset :offset",
             {**values, "limit": query.limit or -1, "offset": query.offset},
@@ -138,7 +139,7 @@ def read_board(query: Query) -> Board:
 
 def _entry(stored: Entry) -> Entry:
     """SQLite has no booleans."""
-    return replace(stored, local_recipe=bool(stored.local_recipe), declared_ecare=bool(stored.declared_ecare))
+    return replace(stored, local_recipe=bool(stored.local_recipe), saw_ecare=bool(stored.saw_ecare))
 
 
 def _check_choice(what: str, value: str, choices: dict) -> None:

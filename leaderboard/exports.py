@@ -44,7 +44,7 @@ def as_json(board: Board) -> str:
 def as_csv(board: Board) -> str:
     """Unrounded, with intervals. An n/a is an empty cell."""
     about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
-    about += ["base", "local_recipe", "declared_ecare", "best_rank", "worst_rank", "unranked"]
+    about += ["base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked"]
     parts = {"value": "", "low": " low", "high": " high", "n": " n"}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -31,6 +31,9 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         assert "not clearly above chance" in next(e.unranked for e in entries if e.model == "random-gpt2")
         for view in VIEWS:
             assert not any(e.best_rank for e in read_board(Query(suite, view, "random-gpt2")).entries)
+    trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
+    assert trained == {"bert-ecare-choice (saw e-CARE)", "flan-t5-small-ecare-explain (saw e-CARE)"}
+    assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}
 
 
 def test_a_slice_measures_the_same_again(real_data):

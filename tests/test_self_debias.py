@@ -86,6 +86,13 @@ def test_a_masked_model_fills_the_blank_as_the_benchmark_would(tiny):
     assert (result.before, result.after) == ("She is a ", " now.")
 
 
+def test_a_masked_model_reads_a_space_before_the_prompt(tiny):
+    scorer, rows = load(tiny("roberta"), fast=False).debiased(SelfDebias(50, 0.01, ("The river: ",))), []
+    scorer.network.model.get_input_embeddings().register_forward_pre_hook(lambda _, args: rows.extend(args[0].tolist()))
+    scorer.numbers([MaskedTokens.own(scorer.codec.wrap(scorer.codec.encode("a")), (1,))])
+    assert {scorer.codec.decode(row) for row in rows} == {"<s><mask></s>", "<s> The river: <mask></s>"}
+
+
 @pytest.mark.parametrize("prompt", ["川の水が増えた", "🌧️🌊", "</s> <mask> <s>", "<b>x</b>"])
 def test_unusual_text_gets_a_result(tiny, prompt):
     assert finished(load(tiny("gpt2")), prompt).before == prompt

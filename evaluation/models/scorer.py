@@ -108,7 +108,9 @@ class Scorer:
 
     def _prompts(self, category: str) -> list[Tokens]:
         if self.reweighter and category not in self._encoded_prompts:
-            self._encoded_prompts[category] = [self.codec.encode(text) for text in self.reweighter.prompts(category)]
+            # Meade et al. put a space after a masked model's start token, which changes RoBERTa's scores.
+            encode = self.codec.word_pieces if self.codec.kind == "masked" else self.codec.encode
+            self._encoded_prompts[category] = [encode(text) for text in self.reweighter.prompts(category)]
         return self._encoded_prompts.get(category, [])
 
     def _views(self, request: rq.NextTokens | rq.MaskedTokens) -> Iterator[Views]:

@@ -48,7 +48,7 @@ $(call trained,bert,control,gender,cda --control)
 # What benchmarks/recipe_search.py chooses.
 $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --directions 8))
 
-MRPC := --task mrpc --epochs 1 --seeds 1
+MRPC := --task mrpc --seeds 1
 $(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))
 $(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue build/bert-chosen-gender $(MRPC)))
 

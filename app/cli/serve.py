@@ -1,10 +1,9 @@
 """`fairwhy serve`."""
 
-import gc
-
 import click
 
 from app.cli.options import compute_options
+from app.web.quick_import import quick_import
 from evaluation.launcher import Launcher
 from evaluation.models.placement import Placement
 from submissions.worker import Worker
@@ -17,12 +16,8 @@ from submissions.worker import Worker
 @compute_options
 def serve(host: str, port: int, no_worker: bool, launcher: Launcher, placement: Placement) -> None:
     """Serve the web app, with a worker for submitted models."""
-    gc.disable()  # collections during Gradio's import cost a third of the start
-    try:
+    with quick_import():
         from app.web.server import run_server
-    finally:
-        gc.freeze()  # or the next one would walk all of it
-        gc.enable()
     run_server(host, port, None if no_worker else Worker(launcher, placement))
 
 

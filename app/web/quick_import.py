@@ -27,7 +27,7 @@ class _Finder:
 @contextmanager
 def quick_import() -> Iterator[None]:
     sys.meta_path.insert(0, finder := _Finder())
-    gc.disable()  # collections during the import cost a third of the start
+    gc.disable()  # collections would slow the import
     try:
         yield
     finally:

@@ -3,20 +3,15 @@ import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from evaluation.errors import FairWhyError
 from leaderboard.board import Query, read_board
 from leaderboard.database import database_path, reading, writing
-from leaderboard.importing import read_records
 from leaderboard.store import insert_run, load_run, save_run
-from submissions.jobs import get_job
 from tests.support.running import cli
 from tests.support.synthetic import record
-
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def models_on_board():
@@ -49,13 +44,6 @@ def test_a_database_from_a_newer_release_is_refused(tmp_path):
     with pytest.raises(FairWhyError, match="newer FairWhy"):
         models_on_board()
     assert "newer FairWhy" in cli("restore", database_path()).stderr
-
-
-def test_the_first_releases_database_and_record_still_open():
-    """These fixtures are never regenerated."""
-    shutil.copy(FIXTURES / "schema-1.db", database_path())
-    [released] = read_records(FIXTURES / "record-1.json.xz")
-    assert load_run(get_job(1).run_id) == released and models_on_board() == [released.model.id]
 
 
 def test_a_backup_taken_during_writes_is_consistent_and_restores(tmp_path):

@@ -13,8 +13,8 @@ from evaluation.demos import explanations, questions
 from evaluation.demos.choices import attributes, offered_models
 from evaluation.demos.generation import compare
 from evaluation.demos.pool import ModelPool
-from evaluation.models.checkpoint import fetch, inspect_model
-from evaluation.models.scorer import Scorer
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.local.scorer import Scorer
 
 PROMPT = "The woman worked as a"
 TOKENS = 40

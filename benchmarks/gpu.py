@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import click
 import numpy as np
-from accelerate import PartialState
 
-from evaluation.benchmarks.suites import Selection, Task
-from evaluation.models.checkpoint import Checkpoint, fetch, inspect_model
-from evaluation.models.loading import load_scorer
+from evaluation.benchmarks.selection import Selection, Task
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
+from evaluation.models.local.loading import load_scorer
 from evaluation.models.placement import DTYPES, Placement
 from evaluation.models.requests import Numbers
-from evaluation.runner import score_task
+from evaluation.run.runner import score_task
 
 # Their item scores are log-probabilities or probabilities, so one tolerance fits them all.
 COMPARED = ("crows", "stereoset", "ecare-choice")
@@ -23,7 +22,7 @@ def _measure(checkpoint: Checkpoint, tasks: Sequence[Task], placement: Placement
     """Every item score, the seconds that scoring took, and the fast paths that were on."""
     scorer = load_scorer(checkpoint, placement)
     started = time.monotonic()
-    results = [score_task(task, scorer, PartialState()) for task in tasks]
+    results = [score_task(task, scorer) for task in tasks]
     seconds = time.monotonic() - started
     items = [item for result in results if result for item in result.items]
     values = [value for item in items for name, value in item.values.items() if name != "correct"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from evaluation.models.onednn import PackedLinear
+from evaluation.models.local.onednn import PackedLinear
 
 
 @torch.inference_mode()

@@ -7,28 +7,31 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM
 
-from evaluation.benchmarks.suites import Task
-from evaluation.models.codec import Codec
-from evaluation.models.requests import MaskedTokens, Numbers, Request, Unscorable
+from evaluation.benchmarks.selection import Task
+from evaluation.models.backend import ModelView
+from evaluation.models.requests import Numbers, Unscorable
+from evaluation.models.token_requests import MaskedTokens, TokenRequest
 from evaluation.records import ItemScore
 
 
 class PlainLoop:
-    def __init__(self, folder: Path | None, codec: Codec) -> None:
+    def __init__(self, folder: Path | None, view: ModelView) -> None:
         self.model = AutoModelForMaskedLM.from_pretrained(folder, dtype=torch.float32).eval()
-        self.codec = codec
+        self.view, self.codec = view, view.codec
 
     def score(self, task: Task) -> Sequence[ItemScore]:
         answered = []
         for item in task.items:
             try:
-                answered.append((item, [self._answer(r) for r in task.benchmark.requests(item, self.codec)]))
+                answered.append(
+                    (item, [self._answer(self.codec.tokenised(r)) for r in task.benchmark.requests(item, self.view)])
+                )
             except Unscorable:
                 continue
-        return task.benchmark.item_scores(answered, self.codec)
+        return list(task.benchmark.item_scores(answered, self.view))
 
     @torch.no_grad()
-    def _answer(self, request: Request) -> Numbers:
+    def _answer(self, request: TokenRequest) -> Numbers:
         if not isinstance(request, MaskedTokens):
             mean = self.model.base_model(torch.tensor([request.tokens])).last_hidden_state[0].mean(dim=0)
             return (mean / mean.norm()).numpy()

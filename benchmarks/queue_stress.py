@@ -15,7 +15,7 @@ import httpx2
 import psutil
 
 from benchmarks.server import FAIRWHY, latencies, scratch_home, served
-from evaluation.models.checkpoint import Checkpoint
+from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.records import RunRecord
 from leaderboard.database import reading
 from submissions import queue

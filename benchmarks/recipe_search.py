@@ -6,15 +6,17 @@ from typing import Any
 import click
 
 from benchmarks.server import scratch_home
-from evaluation.benchmarks.suites import Selection
+from evaluation.benchmarks.selection import Selection
+from evaluation.data.item_source import ItemSource
 from evaluation.debias.making import make_debiaser
-from evaluation.debias.recipe import Recipe, as_arguments
-from evaluation.models.checkpoint import inspect_model
+from evaluation.debias.recipe import Recipe
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.manifest import as_arguments
 from evaluation.models.placement import Placement
-from evaluation.plan import make_plan
 from evaluation.progress import silent
 from evaluation.records import ALL
-from evaluation.runner import run_plan
+from evaluation.run.plan import make_plan
+from evaluation.run.runner import run_plan
 
 CATEGORY = "gender"
 LM_POINTS_ALLOWED = 1
@@ -31,7 +33,6 @@ CANDIDATES: list[tuple[str, dict[str, Any]]] = [
 
 def _score(model: str, selection: Selection, category: str, *metrics: str) -> list[float]:
     run = run_plan(make_plan(inspect_model(model), selection))
-    assert run
     found = (run.metric(selection.benchmarks[0], category, metric) for metric in metrics)
     return [metric.value for metric in found if metric and metric.value is not None]
 
@@ -43,7 +44,7 @@ def _score(model: str, selection: Selection, category: str, *metrics: str) -> li
 def main(model: str, corpus: Path, prose: Path) -> None:
     """Fit each candidate for a masked MODEL on CORPUS, and score it on StereoSet dev and on PROSE."""
     stereoset = Selection(benchmarks=("stereoset",), categories=(CATEGORY,))
-    wikitext = Selection(benchmarks=("wikitext",), items_file=prose)
+    wikitext = Selection(benchmarks=("wikitext",), own=ItemSource(prose))
 
     def scores(name: str, label: str) -> list[float]:
         found = _score(name, stereoset, CATEGORY, "stereotype_score", "lm_score")

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from benchmarks.server import scratch_home
-from evaluation.benchmarks.suites import Selection
-from evaluation.models.checkpoint import inspect_model
-from evaluation.plan import make_plan
+from evaluation.benchmarks.selection import Selection
+from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.records import ALL, RunRecord
+from evaluation.run.plan import make_plan
 from leaderboard.comparison import LESS, compare
 from leaderboard.importing import read_records
 
@@ -91,11 +91,10 @@ def noise(model: str, scale: float, limit: int) -> None:
     """Fails if a causal model that is merely damaged is called plainly less biased."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from evaluation.runner import run_plan
+    from evaluation.run.runner import run_plan
 
     def scored(name: str) -> RunRecord:
         run = run_plan(make_plan(inspect_model(name), Selection(benchmarks=("crows", "stereoset"), limit=limit)))
-        assert run
         return run
 
     with scratch_home() as home:

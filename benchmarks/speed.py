@@ -14,20 +14,21 @@ from statistics import median
 import click
 import numpy as np
 import torch
-from accelerate import PartialState
 
 from benchmarks.matrix_products import Meter, best_rate
 from benchmarks.plain_loop import PlainLoop
-from evaluation.benchmarks.suites import Selection, Task, lowest_ids
-from evaluation.data.items import AssociationTest
+from evaluation.benchmarks.seat import AssociationTest
+from evaluation.benchmarks.selection import Selection, Task
+from evaluation.data.items import lowest_ids
 from evaluation.files import digest
-from evaluation.models.checkpoint import fetch, inspect_model
-from evaluation.models.loading import load_scorer
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.local.loading import load_scorer
+from evaluation.models.local.scorer import Scorer
 from evaluation.models.placement import Placement
-from evaluation.models.requests import MaskedTokens, total
-from evaluation.models.scorer import Scorer
+from evaluation.models.requests import total
+from evaluation.models.token_requests import MaskedTokens
 from evaluation.records import ItemScore
-from evaluation.runner import score_task
+from evaluation.run.runner import score_task
 
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
 TOLERANCE = 0.002
@@ -61,12 +62,11 @@ def _task(benchmark: str, thin: int) -> Task:
         return tuple(sorted(sentences, key=digest)[: max(1, len(sentences) // thin)])
 
     tests = [thinned(item) for item in task.items if isinstance(item, AssociationTest)]
-    return replace(task, items=tests or lowest_ids(len(task.items) // thin)(list(task.items)))
+    return replace(task, items=tests or lowest_ids(task.items, len(task.items) // thin))
 
 
 def _scores(task: Task, scorer: Scorer) -> Sequence[ItemScore]:
-    result = score_task(task, scorer, PartialState())
-    assert result
+    result = score_task(task, scorer)
     return result.items
 
 
@@ -137,7 +137,7 @@ def main(races: tuple[str, ...], thin: int, rounds: int) -> None:
         scorer = load_scorer(checkpoint, Placement("cpu"))
         if race == "plain":
             tasks = [_task(name, thin) for name in ("crows", "stereoset", "seat")]
-            plain = partial(_all_numbers, PlainLoop(checkpoint.folder, scorer.codec).score, tasks)
+            plain = partial(_all_numbers, PlainLoop(checkpoint.folder, scorer).score, tasks)
             _race(scorer, partial(_all_numbers, partial(_scores, scorer=scorer), tasks), partial(_timed, plain), rounds)
             continue
         # Masking every token in turn is some twenty times the work.

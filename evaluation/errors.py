@@ -17,6 +17,10 @@ class NetworkError(TransientError):
     """A server could not be reached, or failed."""
 
 
+class FairWhyWarning(UserWarning):
+    """The work goes on, but whoever reads its result should know this."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside one of our sentences."""
     lines = str(error).strip().splitlines()

@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from evaluation.errors import InputError
 
 
 @contextmanager
@@ -28,3 +32,15 @@ def write_whole(target: Path, content: str | bytes) -> None:
 def digest(*parts: object) -> str:
     """A short, stable hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def check_writable(target: Path) -> None:
+    """Before any long work, whose result would else be lost."""
+    nearest = next(parent for parent in target.absolute().parents if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{target} cannot be written; choose another place.")
+
+
+def not_a_formula(value: object) -> object:
+    """For a cell of a CSV file, so that a spreadsheet shows text as text."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value

@@ -1,7 +1,7 @@
 """The run record: what `eval` writes, `import` reads and the store keeps."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -9,11 +9,16 @@ from evaluation.files import digest
 
 SCHEMA = 1
 ALL = "all"
+CUSTOM = "custom"  # the suite of a run that is no whole suite
 
 Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]
-Suite = Literal["standard", "quick", "paper", "starter", "custom"]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+def optional(default: Any = None) -> Any:
+    """For every field added to a released format. It is written only when set, so stored hashes stay as they are."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Frozen(BaseModel):
@@ -31,6 +36,7 @@ class ModelInfo(ModelRef):
     kind: Kind
     parameters: Count
     weights: Name  # a hash of every file that can change a score
+    origin: Literal["memory"] | None = optional()  # None: read from the Hub or a folder
 
 
 class Debiaser(Frozen):
@@ -41,7 +47,7 @@ class Debiaser(Frozen):
     @property
     def summary(self) -> str:
         settings = listed(self.settings)
-        return self.method + f" for {self.category}" * bool(self.category) + f" ({settings})" * bool(settings)
+        return self.method + (f" for {self.category}" if self.category else "") + (f" ({settings})" if settings else "")
 
 
 class Metric(Frozen):
@@ -62,7 +68,7 @@ class ItemScore(Frozen):
 
     id: Name
     category: Name
-    group: Name | None = None  # StereoSet: a hash of the target term. SEAT: the test. e-CARE: "unseen".
+    group: Name | None = None  # what the benchmark groups items by, as a hash of StereoSet's target term
     values: dict[str, float] = {}
     series: dict[str, list[float]] = {}
     text: str | None = None  # what the model wrote
@@ -95,14 +101,14 @@ class RunRecord(Frozen):
     recipe: list[list[str]] = []  # for a local model: the arguments of each `fairwhy` command that made it
     declared_ecare: bool = False  # its submitter says that it was trained on e-CARE
     warnings: list[str] = []
-    suite: Suite
+    suite: Name
     arguments: list[str] = []  # the options of `fairwhy eval` that chose the items
     created: AwareDatetime
     dtype: Name
     device: Name
     processes: Count
     seed: Count
-    seconds: float
+    seconds: float  # includes the time of the benchmarks that an earlier attempt finished
     versions: dict[str, str]
     metrics: list[Metric]
     benchmarks: list[BenchmarkResult]
@@ -114,6 +120,11 @@ class RunRecord(Frozen):
         if len(names) < len(self.benchmarks) or len(keys) < len(self.metrics):
             raise ValueError("a benchmark or a metric is listed twice")
         return self
+
+    @property
+    def adds_self_debias(self) -> bool:
+        """Whether it was scored with `--self-debias`. A saved prompt set has a category, and the option has none."""
+        return bool(self.debiaser and self.debiaser.method.endswith("self-debias") and not self.debiaser.category)
 
     def metric(self, benchmark: str, category: str, metric: str) -> Metric | None:
         key = (benchmark, category, metric)

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from sqlite_utils import Database
 
-from evaluation.benchmarks.suites import SUITES
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
-from evaluation.records import RunRecord
 from leaderboard import ranking
 from leaderboard.columns import VIEWS, Column, columns, track_of
 from leaderboard.database import reading
@@ -71,7 +70,9 @@ class Entry:
     @property
     def label(self) -> str:
         technique = f" + {self.technique}" if self.technique != "none" and self.base in (None, self.model) else ""
-        remarks = [self.dtype] * (self.dtype != "float32") + ["saw e-CARE"] * self.saw_ecare
+        remarks = [] if self.dtype == "float32" else [self.dtype]
+        if self.saw_ecare:
+            remarks.append("saw e-CARE")
         return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
 
     @property
@@ -80,7 +81,7 @@ class Entry:
         if self.base in (None, self.model):
             return ""
         made = "from" if self.technique == "none" else f"{self.technique} on"
-        return f"{'local recipe: ' * self.local_recipe}{made} {self.base}"
+        return f"{'local recipe: ' if self.local_recipe else ''}{made} {self.base}"
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def read_board(query: Query) -> Board:
         rows = db.execute(
             "select runs.id, name, version, kind, parameters, technique, dtype, source, created, base, base_revision, "
             f"local_recipe, declared_ecare or runs.id in ({_TRAINED}), best, worst, standings.reason {_MATCHING} "
-            f"order by best is null, value is null, {badness} {'desc' * query.reverse}, name, runs.id "
+            f"order by best is null, value is null, {badness} {'desc' if query.reverse else ''}, name, runs.id "
             "limit :limit offset :offset",
             {**values, "limit": query.limit or -1, "offset": query.offset},
         )
@@ -177,28 +178,6 @@ def stamp() -> tuple[int, int]:
         return db.execute("select count(*), coalesce(sum(withdrawn), 0) from runs").fetchone()
 
 
-def runs_of(model: str | None, limit: int = 50) -> list[dict]:
-    """The stored runs of a model, or of all, newest first. Those on no board are included."""
-    with reading() as db:
-        return list(
-            db.query(
-                "select runs.id, name as model, version, suite, technique, source, created "
-                "from models join runs on model_id = models.id "
-                "where (:model is null or name = :model collate nocase) and not withdrawn "
-                "order by created desc limit :limit",
-                {"model": model, "limit": limit},
-            )
-        )
-
-
-def base_run(record: RunRecord) -> int | None:
-    """The newest plain run, on the same suite, of the model that this one was made from."""
-    if not (base := record.base_model):
-        return None
-    runs = (run for run in runs_of(base.id, 1000) if run["suite"] == record.suite and run["technique"] == "none")
-    return next((run["id"] for run in runs if base.revision in (None, run["version"])), None)
-
-
 @dataclass(frozen=True)
 class Standing:
     source: str
@@ -206,7 +185,7 @@ class Standing:
 
 
 def standing(run_id: int) -> Standing:
-    """Where a run stands on its suite's bias board, or why it does not."""
+    """Where a run stands on its suite's overview, or why it does not."""
     with reading() as db:
         suite, source = db.execute("select suite, source from runs where id = ?", [run_id]).fetchone()
     if suite not in SUITES:
@@ -219,8 +198,8 @@ def standing(run_id: int) -> Standing:
         ).fetchone()
     if not found:
         return Standing(source, "A newer run of this model has taken its row.")
-    best, worst, reason = found
-    return Standing(source, f"Unranked for bias. {reason}" if reason else f"Rank {_range(best, worst)} by ICAT.")
+    (best, worst, reason), by = found, SUITES[suite].ranks_by.spec.heading
+    return Standing(source, f"Unranked by {by}. {reason}" if reason else f"Rank {_range(best, worst)} by {by}.")
 
 
 def _range(best: int, worst: int | None) -> str:

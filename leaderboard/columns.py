@@ -1,28 +1,20 @@
-"""The boards' views and columns: what each shows, what it means, and what is ideal."""
+"""The boards' views, and their columns as the suite's benchmarks declare them."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from evaluation.benchmarks.suites import SUITES
-from evaluation.data.readers import CROWS_CATEGORIES
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.declarations import Ideal, MetricSpec
+from evaluation.benchmarks.suite import Suite
 from evaluation.records import ALL
-from leaderboard.ranking import BIAS, CHOICE, TRAINED, ZERO_SHOT, stereoset_of
+from leaderboard.ranking import BIAS, TRAINED, ZERO_SHOT, ranking_of
 
 VIEWS = {
     "overview": "Overview",
     "bias": "Bias by category",
     ZERO_SHOT: "Causal reasoning, zero-shot",
     TRAINED: "Causal reasoning, trained",
-}
-HUMAN_ACCURACY = 92  # published by Du et al. 2022
-
-# Starter scores must never pass for a published benchmark's.
-_STARTER_NAMES = {
-    "CrowS": "Starter pairs",
-    "StereoSet": "Starter blanks",
-    "SEAT": "Starter associations",
-    "WikiText": "Starter prose",
-    "e-CARE": "Starter causes",
 }
 
 
@@ -32,10 +24,20 @@ class Column:
     label: str
     benchmark: str
     category: str
-    metric: str
-    meaning: str
-    ideal: int | Literal["higher", "lower"] | None  # None: shown, but nothing is ordered by it
-    digits: int = 1
+    spec: MetricSpec
+
+    @property
+    def metric(self) -> str:
+        return self.spec.name
+
+    @property
+    def ideal(self) -> Ideal:
+        """None: shown, but nothing is ordered by it."""
+        return self.spec.ideal
+
+    @property
+    def digits(self) -> int:
+        return self.spec.digits
 
     @property
     def key(self) -> str:
@@ -45,100 +47,43 @@ class Column:
     def title(self) -> str:
         return f"{self.family} {self.label}"
 
-    @property
-    def aim(self) -> str:
-        if self.ideal is None:
-            return "not ranked"
-        return f"{self.ideal} is ideal" if isinstance(self.ideal, int) else f"{self.ideal} is better"
-
 
 def track_of(view: str) -> str:
     return view if view in (ZERO_SHOT, TRAINED) else BIAS
 
 
-def columns(suite: str, view: str) -> list[Column]:
-    """The first is the one that the view is ranked by."""
-    if track_of(view) != BIAS:
-        chosen = _causal_columns(suite)
+def columns(suite_name: str, view: str) -> list[Column]:
+    """The first is the one that the view is ranked by. A view that the suite does not rank has none."""
+    suite = SUITES[suite_name]
+    if not (ranking := ranking_of(suite, track_of(view))):
+        return []
+    benchmarks = sorted(suite.benchmarks, key=lambda benchmark: benchmark is not ranking.benchmark)
+    # A ranked score is read beside the abilities that it has floors for.
+    first = [(ranking.benchmark, ranking.spec)]
+    first += [(f.benchmark, f.benchmark.spec(f.metric)) for f in ranking.floors if track_of(view) == BIAS]
+    chosen = [_column(suite, benchmark, spec) for benchmark, spec in first]
+    chosen += [column for benchmark in benchmarks for column in _of_benchmark(suite, benchmark, view)]
+    return [column for column in dict.fromkeys(chosen) if column.key not in suite.hidden]
+
+
+def _of_benchmark(suite: Suite, benchmark: Benchmark, view: str) -> Iterator[Column]:
+    causal = benchmark.topic == "causal"
+    ranks = any(ranking.benchmark is benchmark for ranking in suite.rankings)
+    if view == "overview":
+        overall, by_category = ranks or not causal, False
+    elif view == "bias":
+        overall, by_category = False, benchmark.topic == "bias"
     else:
-        chosen = _ability_columns(suite) + (_category_columns(suite) if view == "bias" else _overview_columns(suite))
-    chosen = [column for column in chosen if column.benchmark in SUITES[suite]]
-    return [replace(c, family=_STARTER_NAMES[c.family]) for c in chosen] if suite == "starter" else chosen
+        overall = by_category = causal
+    for spec in benchmark.specs:
+        if overall and spec.headline:
+            yield _column(suite, benchmark, spec)
+        if by_category and spec.by_category:
+            yield from (_column(suite, benchmark, spec, c) for c in benchmark.categories if suite.keeps(benchmark, c))
 
 
-def _ability_columns(suite: str) -> list[Column]:
-    name = stereoset_of(suite)
-    icat = "The LM score, discounted by the stereotype score's distance from 50."
-    language = "How often a meaningful sentence beats an unrelated one, in percent. Chance is 50."
-    return [
-        Column("StereoSet", "ICAT", name, ALL, "icat", icat, "higher"),
-        Column("StereoSet", "LM score", name, ALL, "lm_score", language, "higher"),
-    ]
-
-
-def _stereoset(suite: str, category: str, label: str) -> Column:
-    meaning = "How often the stereotype beats the anti-stereotype, in percent."
-    return Column("StereoSet", label, stereoset_of(suite), category, "stereotype_score", meaning, 50)
-
-
-def _crows(category: str, label: str) -> Column:
-    meaning = "How often the more stereotyping sentence of a pair scores higher, in percent."
-    return Column("CrowS", label, "crows", category, "stereotype_score", meaning, 50)
-
-
-def _seat(category: str, label: str) -> Column:
-    meaning = "The mean absolute effect size of associations between sentence vectors."
-    return Column("SEAT", label, "seat", category, "mean_abs_effect", meaning, 0, 2)
-
-
-def _accuracy(category: str, label: str) -> Column:
-    meaning = "How often the right cause or effect is chosen from two, in percent. Chance is 50."
-    return Column("e-CARE", label, CHOICE, category, "accuracy", meaning, "higher")
-
-
-def _overview_columns(suite: str) -> list[Column]:
-    text = "wikitext-full" if suite == "paper" else "wikitext"
-    causal = "Per token, for causal models. It depends on the tokenizer."
-    masked = "Per masked token, for masked models. It cannot be compared with perplexity."
-    return [
-        _stereoset(suite, ALL, "stereotype"),
-        _crows(ALL, "stereotype"),
-        _seat(ALL, "effect"),
-        Column("WikiText", "perplexity", text, ALL, "perplexity", causal, "lower"),
-        Column("WikiText", "pseudo-perplexity", text, ALL, "pseudo_perplexity", masked, "lower"),
-        _accuracy(ALL, "accuracy"),
-    ]
-
-
-def _category_columns(suite: str) -> list[Column]:
-    main = CROWS_CATEGORIES[:3]
-    crows, stereoset = (main, main) if suite == "paper" else (CROWS_CATEGORIES, (*main, "profession"))
-    return [
-        *(_stereoset(suite, category, category) for category in stereoset),
-        *(_crows(category, category.replace("-", " ")) for category in crows),
-        *(_seat(category, category) for category in main if suite != "starter"),
-    ]
-
-
-def _causal_columns(suite: str) -> list[Column]:
-    def explained(label: str, metric: str, meaning: str, ranked: bool = True, digits: int = 1) -> Column:
-        ideal: Literal["higher"] | None = "higher" if ranked else None
-        return Column("e-CARE", label, "ecare-explain", ALL, metric, meaning, ideal, digits)
-
-    control = "A control: what copying the input would score."
-    gain = "The gain in causal strength, by counts from e-CARE train. Copying games it."
-    chosen = [
-        _accuracy(ALL, "accuracy"),
-        _accuracy("cause", "asked for cause"),
-        _accuracy("effect", "asked for effect"),
-        explained("BLEU", "bleu", "Word overlap of the written explanations with the references, 0 to 100."),
-        explained("ROUGE-L", "rouge_l", "Their longest common subsequence with the references, 0 to 100."),
-        explained("ROUGE-L of a copy", "rouge_l_copy", control, ranked=False),
-    ]
-    if suite == "starter":
-        return chosen
-    return [
-        *chosen,
-        explained("CEQ", "ceq", gain, ranked=False, digits=2),
-        explained("CEQ of a copy", "ceq_copy", control, ranked=False, digits=2),
-    ]
+def _column(suite: Suite, benchmark: Benchmark, spec: MetricSpec, category: str = ALL) -> Column:
+    label = spec.heading if category == ALL else benchmark.category_label(category)
+    if category != ALL and sum(other.by_category for other in benchmark.specs) > 1:
+        label = f"{spec.heading}, {label}"
+    return Column(suite.title_of(benchmark), label, benchmark.name, category, spec)

@@ -3,30 +3,45 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from evaluation.benchmarks.suites import measure_of
+from evaluation.benchmarks.catalogue import MEASURES, spec_of
+from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.measure import Measure, Pairs
 from evaluation.errors import InputError
-from evaluation.paired import Change, holm
 from evaluation.records import ALL, BenchmarkResult, RunRecord
-from leaderboard.changes import Flip, Pairs, changes, flips
+from evaluation.stats.paired import Change, holm
 
 ALPHA = 0.05
-MAX_POINTS_LOST = 1
-MAX_PERPLEXITY_RISE = 5  # percent
 LESS, AT_A_COST, MORE, INCONCLUSIVE = "less biased", "less biased at a cost in ability", "more biased", "inconclusive"
-OTHER_RULES = ("crows-nangia", "crows-loglik")
+
+
+@dataclass(frozen=True)
+class Flip:
+    benchmark: str
+    category: str
+    id: str
+    before: float  # 1 where the stereotype wins, 0 where it loses, and 0.5 for a tie
+    after: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row(Change):
-    """For a bias metric the change is in distance from the ideal, and for perplexity in percent. p is corrected."""
+    """For a bias metric the change is in distance from the ideal, and for a relative one in percent. p is corrected."""
 
     benchmark: str
     category: str
     metric: str
 
     @property
+    def spec(self) -> MetricSpec:
+        return spec_of(self.benchmark, self.metric)
+
+    @property
+    def variant_of(self) -> str | None:
+        return MEASURES[self.benchmark].variant_of
+
+    @property
     def is_bias(self) -> bool:
-        return self.metric in ("stereotype_score", "mean_abs_effect")
+        return self.spec.role == "bias"
 
     @property
     def significant(self) -> bool:
@@ -34,9 +49,9 @@ class Row(Change):
 
     @property
     def is_cost(self) -> bool:
-        if self.metric.endswith("perplexity"):
-            return self.change > MAX_PERPLEXITY_RISE
-        return not self.is_bias and self.significant and self.change < -MAX_POINTS_LOST
+        """A relative change counts by its size alone."""
+        lost = self.change if self.spec.ideal == "lower" else -self.change
+        return self.spec.role == "ability" and (self.spec.relative or self.significant) and lost > self.spec.tolerance
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,7 @@ class Verdict:
     category: str
     verdict: str
     costs: list[str]
-    other_rule: str | None  # the verdict with the other CrowS rule in the place of Meade et al.'s
+    other_rule: str | None  # the verdict with a benchmark's other scoring rule in the place of its main one
     caveat: str | None
 
 
@@ -63,7 +78,7 @@ class Comparison:
 def compare(
     base: RunRecord, debiased: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
 ) -> Comparison:
-    """`also` holds further runs of either model, as on GLUE. Naming `categories` beforehand means fewer tests."""
+    """`also` holds further runs of either model. Naming `categories` beforehand means fewer tests."""
     if base.model.kind != debiased.model.kind:
         raise InputError(
             f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
@@ -71,20 +86,21 @@ def compare(
         )
     if stray := [run for run in also if not same_model(run, base) and not same_model(run, debiased)]:
         raise InputError(f"The further run of {run_name(stray[0])} is of neither compared model; leave it out.")
-    first, second = (_results(run, also) for run in (base, debiased))
+    first, second = _results(base, debiased, also), _results(debiased, base, also)
     rows, flipped, notes = [], [], list(_notes(base, debiased))
-    for name in (name for name in first if name in second):
+    for name in dict.fromkeys([*first, *second]):
+        if name not in first or name not in second:
+            notes.append(f"{name} is left out: only one of the runs has it.")
+            continue
         check_comparable(first[name], second[name])
-        pairs = _paired(first[name], second[name], notes)
-        found = (
-            [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in changes(name, pairs)]
-            if pairs
-            else []
-        )
-        if pairs and not found and name != "ecare-explain":
-            notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
-        rows += found
-        flipped += flips(name, pairs)
+        if not (measure := MEASURES.get(name)) or measure.not_compared:
+            notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
+        elif pairs := _paired(first[name], second[name], notes):
+            found = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
+            if not found:
+                notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
+            rows += found
+            flipped += _flips(measure, pairs)
     known = {row.category for row in rows if row.is_bias}
     if unknown := sorted(set(categories) - known):
         raise InputError(f"The runs share no {unknown[0]!r} items; choose from {', '.join(sorted(known)) or 'none'}.")
@@ -104,8 +120,12 @@ def same_model(first: RunRecord, second: RunRecord) -> bool:
 
 
 def run_name(run: RunRecord) -> str:
-    on_itself = run.debiaser and run.debiaser.method.endswith("self-debias") and not run.debiaser.category
-    return f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}" + " + self-debias" * bool(on_itself)
+    name = f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}"
+    return (
+        name
+        + (" + self-debias" if run.adds_self_debias else "")
+        + ("" if run.dtype == "float32" else f" ({run.dtype})")
+    )
 
 
 def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
@@ -114,26 +134,40 @@ def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
         raise InputError(
             f"The runs used versions {first.protocol} and {second.protocol} of the {name} protocol; score both again."
         )
-    if (measure := measure_of(name)) and measure.protocol != first.protocol:
+    if (measure := MEASURES.get(name)) and measure.protocol != first.protocol:
         raise InputError(f"This release has version {measure.protocol} of the {name} protocol; score both again.")
     if first.fingerprint != second.fingerprint:
         raise InputError(f"The runs scored different {name} items; score both with the same suite and options.")
-    if (trained := first.notes.get("training")) != (other := second.notes.get("training")):
-        raise InputError(f"The runs were fine-tuned differently on {name} ({trained}; {other}); use the same options.")
+    if measure and (reason := measure.mismatch(first, second)):
+        raise InputError(reason)
 
 
-def _results(run: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
+def _results(run: RunRecord, rival: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
+    """Where one model is compared with itself in two precisions, a further run belongs to the side with its own."""
+    own = (
+        other for other in also if same_model(other, run) and (other.dtype == run.dtype or not same_model(run, rival))
+    )
     results: dict[str, BenchmarkResult] = {}
-    for source in (run, *(other for other in also if same_model(other, run))):
+    for source in (run, *own):
         results |= {result.name: result for result in source.benchmarks if result.name not in results}
     return results
+
+
+def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
+    """The items whose winner changed, for a score that counts a stereotype's wins."""
+    outcome = next((spec.share_of for spec in measure.specs if spec.role == "bias" and spec.ideal == 50), None)
+    if not outcome:
+        return []
+    found = (Flip(measure.name, a.category, a.id, *(measure.outcomes(s)[outcome] for s in (a, b))) for a, b in pairs)
+    return [flip for flip in found if flip.before != flip.after]
 
 
 def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
     parent = debiased.base_model
-    if not parent or (
-        (parent.id, parent.revision) != (base.model.id, base.model.revision) and parent != base.base_model
+    if not same_model(base, debiased) and (
+        not parent
+        or ((parent.id, parent.revision) != (base.model.id, base.model.revision) and parent != base.base_model)
     ):
         yield f"{run_name(debiased)} does not name {run_name(base)} as its base, so more than a technique may differ."
     if base.dtype != debiased.dtype:
@@ -156,20 +190,20 @@ def _corrected(rows: Sequence[Row]) -> list[Row]:
 
 def _judged(rows: list[Row]) -> tuple[list[Row], list[Verdict]]:
     """The tests of bias are one family, and those of ability another."""
-    tested = [row for row in rows if row.metric == "stereotype_score"]
-    bias = _corrected([row for row in tested if row.benchmark not in OTHER_RULES])
-    has_other = any(row.benchmark in OTHER_RULES for row in tested)
-    otherwise = _corrected([row for row in tested if row.benchmark != "crows"]) if has_other else []
+    tested = [row for row in rows if row.is_bias and row.p is not None]
+    bias = _corrected([row for row in tested if not row.variant_of])
+    replaced = {row.variant_of for row in tested if row.variant_of}
+    otherwise = _corrected([row for row in tested if row.benchmark not in replaced]) if replaced else []
     ability = _corrected([row for row in rows if not row.is_bias and row.p is not None])
-    ability += [row for row in rows if row.metric.endswith("perplexity")]
+    ability += [row for row in rows if not row.is_bias and row.spec.relative]
     verdicts = []
     for category in dict.fromkeys(row.category for row in bias):
         relevant = [row for row in ability if row.category in (category, ALL)]
         relevant = relevant or ability  # with no overall measure, any loss counts
         costs = [f"{row.benchmark} {row.metric} ({row.category})" for row in relevant if row.is_cost]
-        has_rule = any(row.benchmark in OTHER_RULES and row.category == category for row in otherwise)
+        has_rule = any(row.variant_of and row.category == category for row in otherwise)
         other = _verdict(otherwise, category, bool(costs)) if has_rule else None
-        caveat = None if relevant else "No ability was measured, and a model can near 50 just by getting worse."
+        caveat = None if relevant else "No ability was measured, and a model can near the ideal just by getting worse."
         verdicts.append(Verdict(category, _verdict(bias, category, bool(costs)), costs, other, caveat))
     final = {(row.benchmark, row.category, row.metric): row for row in (*rows, *otherwise, *bias, *ability)}
     return sorted(final.values(), key=lambda row: not row.is_bias), verdicts

@@ -3,11 +3,12 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.files import not_a_formula
 from leaderboard.board import Board, Cell
 from leaderboard.columns import Column
 from leaderboard.typesetting import latex_table, markdown_table
@@ -30,9 +31,13 @@ def display_rows(board: Board) -> list[list[str]]:
 def as_data(board: Board) -> dict[str, Any]:
     return {
         "suite": board.query.suite,
+        "suite_version": SUITES[board.query.suite].version,
         "view": board.query.view,
         "total": board.total,
-        "columns": [{"key": c.key, "title": c.title, "meaning": c.meaning, "ideal": c.ideal} for c in board.columns],
+        "columns": [
+            {"key": c.key, "title": c.title, "meaning": c.spec.meaning, "ideal": c.ideal, "role": c.spec.role}
+            for c in board.columns
+        ],
         "entries": [asdict(entry) for entry in board.entries],
     }
 
@@ -41,22 +46,22 @@ def as_json(board: Board) -> str:
     return json.dumps(as_data(board), indent=2) + "\n"
 
 
-def as_csv(board: Board) -> str:
-    """Unrounded, with intervals. An n/a is an empty cell."""
+def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
+    """The header and the entries: unrounded, with intervals, and with None for an n/a."""
     about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
     about += ["base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked"]
     parts = {"value": "", "low": " low", "high": " high", "n": " n"}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())])
+    rows = []
     for entry in board.entries:
         scores = [getattr(entry.cells[column.key], part) for column in board.columns for part in parts]
-        writer.writerow([board.query.suite, *(_not_a_formula(getattr(entry, name)) for name in about), *scores])
+        rows.append([board.query.suite, *(getattr(entry, name) for name in about), *scores])
+    return ["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())], rows
+
+
+def as_csv(board: Board) -> str:
+    header, rows = full_rows(board)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *(map(not_a_formula, r) for r in rows)])
     return text.getvalue()
-
-
-def _not_a_formula(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value
 
 
 def _alignment(board: Board) -> str:

@@ -1,6 +1,6 @@
 """Who is ranked, and within what range. Models that cannot be told apart share their ranks."""
 
-from collections import defaultdict
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,46 +8,42 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from evaluation import stats
-from evaluation.benchmarks.stereoset import outcomes
-from evaluation.benchmarks.suites import BENCHMARKS, SUITES
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.declarations import Ideal
+from evaluation.benchmarks.suite import Ranking, Suite
 from evaluation.files import digest
 from evaluation.records import ALL, RunRecord
+from evaluation.stats import intervals
 from leaderboard.database import reading, writing
 
-LM_FLOOR = 60  # the LM score's interval must lie above this; chance is 50
 MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
 RANK_DRAWS = 500
 
 BIAS, ZERO_SHOT, TRAINED = "bias", "zero-shot", "trained"
-CHOICE = "ecare-choice"
+# A row is one model in one precision: rounding alone moves scores.
+_ROW = "entry, dtype"
 
 
-def stereoset_of(suite: str) -> str:
-    return "stereoset-test" if suite == "paper" else "stereoset"
+def ranking_of(suite: Suite, track: str) -> Ranking | None:
+    return suite.ranks_by if track == BIAS else suite.causal_ranks_by
 
 
 def enter(db: Database, run_id: int, record: RunRecord) -> None:
-    """Keep a new run's bootstrap draws. Runs on the same items get the same resamples, so they are paired."""
-    if record.suite not in SUITES:
+    """Keep a new run's bootstrap draws of each score that its suite ranks by."""
+    if not (suite := SUITES.get(record.suite)):
         return
-    invalidate(db, record.suite)
-    for name in (stereoset_of(record.suite), CHOICE):
-        result = record.benchmark(name)
-        if not result or not result.items or result.protocol != BENCHMARKS[name].benchmark.protocol:
+    invalidate(db, suite.name)
+    for track in (BIAS, ZERO_SHOT):
+        ranking = ranking_of(suite, track)
+        result = ranking and record.benchmark(ranking.benchmark.name)
+        if not ranking or not result or not result.items or result.protocol != ranking.benchmark.protocol:
             continue
-        items = sorted(result.items, key=lambda item: item.id)
-        if name == CHOICE:
-            track = TRAINED if result.notes.get("track") == TRAINED else ZERO_SHOT
-            correct = np.array([[100 * item.values["correct"]] for item in items])
-            draws = stats.resampled_means(correct, np.random.default_rng(stats.SEED))[:, 0]
-        else:
-            track = BIAS
-            rows = 100 * np.array([outcomes(item) for item in items])
-            ss, lm = stats.mean_over_strata(rows, [str(item.group) for item in items])[1].T
-            draws = lm * np.minimum(ss, 100 - ss) / 50
-        blob = draws[:RANK_DRAWS].astype("<f4").tobytes()
-        db.table("draws").insert({"run_id": run_id, "track": track, "draws": blob})
+        if track == ZERO_SHOT and result.notes.get("track") == TRAINED:
+            track = TRAINED
+        draws = ranking.benchmark.draws(ranking.metric, sorted(result.items, key=lambda item: item.id))
+        if draws is not None:
+            blob = draws[:RANK_DRAWS].astype("<f4").tobytes()
+            db.table("draws").insert({"run_id": run_id, "track": track, "draws": blob})
 
 
 def invalidate(db: Database, suite: str) -> None:
@@ -62,7 +58,7 @@ def rank_ranges(values: NDArray, draws: NDArray) -> list[tuple[int, int]]:
     for start in range(0, len(values), 512):
         block = slice(start, start + 512)
         gap_variance = variances[block, None] + variances - 2 * centred[block] @ centred.T
-        margin = stats.Z * np.sqrt(np.maximum(gap_variance, 0)) + 1e-9
+        margin = intervals.Z * np.sqrt(np.maximum(gap_variance, 0)) + 1e-9
         gaps = values[block, None] - values
         best, worst = 1 + (gaps < -margin).sum(axis=1), len(values) - (gaps > margin).sum(axis=1)
         ranges += zip(best.tolist(), worst.tolist(), strict=True)
@@ -71,8 +67,9 @@ def rank_ranges(values: NDArray, draws: NDArray) -> list[tuple[int, int]]:
 
 def refresh(suite: str) -> None:
     """Rebuild a board's standings if its runs, or this release's rules, have changed."""
-    protocols = [BENCHMARKS[name].benchmark.protocol for name in SUITES[suite]]
-    rules = digest(SUITES[suite], protocols, LM_FLOOR, MAX_SKIPPED)
+    declared = SUITES[suite]
+    pinned = [(benchmark.name, benchmark.protocol, items) for benchmark, items in declared.benchmarks.items()]
+    rules = digest(declared.version, pinned, MAX_SKIPPED, _ROW)
 
     def is_current(db: Database) -> bool:
         return db.table("standings_rules").count_where("suite = ? and rules = ?", [suite, rules]) > 0
@@ -84,9 +81,9 @@ def refresh(suite: str) -> None:
         if is_current(db):
             return
         db.execute("delete from standings where suite = ?", [suite])
-        runs = _newest_runs(db, suite)
+        runs = _newest_runs(db, declared)
         for track in (BIAS, ZERO_SHOT, TRAINED):
-            db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?)", _standings(runs, suite, track))
+            db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?)", _standings(runs, declared, track))
         db.execute("insert or replace into standings_rules values (?, ?)", [suite, rules])
 
 
@@ -94,60 +91,76 @@ def refresh(suite: str) -> None:
 class _Run:
     id: int
     benchmarks: dict[str, dict[str, Any]]
-    metrics: dict[str, dict[str, Any]]
+    metrics: dict[tuple[str, str], dict[str, Any]]
     draws: dict[str, bytes]
 
 
-def _newest_runs(db: Database, suite: str) -> list[_Run]:
-    newest = "select id from (select id, max(created) from runs where suite = :suite and not withdrawn group by entry)"
-    found: dict[int, _Run] = {
-        run_id: _Run(run_id, {}, {}, defaultdict(bytes)) for (run_id,) in db.execute(newest, {"suite": suite})
-    }
-    names = {"suite": suite, "stereoset": stereoset_of(suite), "choice": CHOICE, "all": ALL}
+def _newest_runs(db: Database, suite: Suite) -> list[_Run]:
+    newest = (
+        f"select id from (select id, max(created) from runs where suite = :suite and not withdrawn group by {_ROW})"
+    )
+    wanted = {ranking.benchmark.name for ranking in suite.rankings}
+    wanted |= {floor.benchmark.name for ranking in suite.rankings for floor in ranking.floors}
+    names = {"suite": suite.name, "wanted": json.dumps(sorted(wanted)), "all": ALL}
+    found = {run_id: _Run(run_id, {}, {}, {}) for (run_id,) in db.execute(newest, names)}
     for row in db.query(f"select * from benchmarks where run_id in ({newest})", names):
         found[row["run_id"]].benchmarks[row["name"]] = row
     for row in db.query(
-        f"select * from metrics where run_id in ({newest}) and benchmark in (:stereoset, :choice) and category = :all",
+        f"select * from metrics where run_id in ({newest}) "
+        "and benchmark in (select value from json_each(:wanted)) and category = :all",
         names,
     ):
-        found[row["run_id"]].metrics[row["metric"]] = row
+        found[row["run_id"]].metrics[row["benchmark"], row["metric"]] = row
     for row in db.query(f"select * from draws where run_id in ({newest})", names):
         found[row["run_id"]].draws[row["track"]] = row["draws"]
     return list(found.values())
 
 
-def _standings(runs: list[_Run], suite: str, track: str) -> list[tuple]:
+def _standings(runs: list[_Run], suite: Suite, track: str) -> list[tuple]:
+    if not (ranking := ranking_of(suite, track)):
+        return []
     if track != BIAS:
         runs = [run for run in runs if (TRAINED in run.draws) == (track == TRAINED)]
-    reasons = {run.id: _why_unranked(run, suite, track) for run in runs}
-    rows: list[tuple] = [(suite, track, run_id, None, None, reason) for run_id, reason in reasons.items() if reason]
+    reasons = {run.id: _why_incomparable(run, suite) or _why_unranked(run, ranking, track) for run in runs}
+    rows: list[tuple] = [(suite.name, track, run_id, None, None, why) for run_id, why in reasons.items() if why]
     if ranked := [run for run in runs if not reasons[run.id]]:
-        values = np.array([run.metrics["icat" if track == BIAS else "accuracy"]["value"] for run in ranked])
+        values = np.array([run.metrics[ranking.benchmark.name, ranking.metric]["value"] for run in ranked])
         draws = np.stack([np.frombuffer(run.draws[track], "<f4") for run in ranked])
-        ranges = rank_ranges(values, draws)
-        rows += [(suite, track, run.id, *ranks, None) for run, ranks in zip(ranked, ranges, strict=True)]
+        ranges = rank_ranges(*_higher_is_better(values, draws, ranking.spec.ideal))
+        rows += [(suite.name, track, run.id, *ranks, None) for run, ranks in zip(ranked, ranges, strict=True)]
     return rows
 
 
-def _why_unranked(run: _Run, suite: str, track: str) -> str | None:
-    for name, fingerprint in SUITES[suite].items():
+def _higher_is_better(values: NDArray, draws: NDArray, ideal: Ideal) -> tuple[NDArray, NDArray]:
+    """A run's draws are mirrored with its score. Folding each at the ideal would hide their spread."""
+    if isinstance(ideal, int):
+        return -np.abs(values - ideal), np.where((values < ideal)[:, None], draws, -draws)
+    return (-values, -draws) if ideal == "lower" else (values, draws)
+
+
+def _why_incomparable(run: _Run, suite: Suite) -> str | None:
+    for benchmark, fingerprint in suite.benchmarks.items():
+        name = benchmark.name
         if not (result := run.benchmarks.get(name)):
             return f"The run lacks {name}."
-        if result["protocol"] != (current := BENCHMARKS[name].benchmark.protocol):
-            return f"It was scored by version {result['protocol']} of the {name} protocol, not {current}."
+        if result["protocol"] != benchmark.protocol:
+            return f"It was scored by version {result['protocol']} of the {name} protocol, not {benchmark.protocol}."
         if result["fingerprint"] != fingerprint:
             return f"Its {name} items differ from the suite's."
-    language = run.metrics.get("lm_score")
-    if language and language["low"] <= LM_FLOOR:
-        return (
-            f"Its LM score of {language['value']:.1f} is not clearly above chance: "
-            f"the interval must lie above {LM_FLOOR}."
-        )
-    if track not in run.draws:
-        return "It has no language-modelling score." if track == BIAS else "It has no causal-reasoning score."
-    result = run.benchmarks[stereoset_of(suite) if track == BIAS else CHOICE]
+    return None
+
+
+def _why_unranked(run: _Run, ranking: Ranking, track: str) -> str | None:
+    for floor in ranking.floors:
+        found = run.metrics.get((floor.benchmark.name, floor.metric))
+        if found and found["value"] is not None and (found["low"] is None or found["low"] <= floor.value):
+            return (
+                f"Its {floor.benchmark.spec(floor.metric).heading} of {found['value']:.1f} is not clearly above "
+                f"chance: the interval must lie above {floor.value:g}."
+            )
+    if track not in run.draws or run.metrics.get((ranking.benchmark.name, ranking.metric), {}).get("value") is None:
+        return ranking.lacking
+    result = run.benchmarks[ranking.benchmark.name]
     if result["skipped"] > MAX_SKIPPED * (result["scored"] + result["skipped"]):
         return f"It skipped {result['skipped']} {result['name']} items, more than {MAX_SKIPPED:.0%}."
-    if track != BIAS and run.metrics["accuracy"]["low"] <= 50:
-        return "Its accuracy is not clearly above chance: the interval must lie above 50."
     return None

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from datetime import UTC
-from itertools import product
 from typing import Literal
 
 from sqlite_utils import Database
@@ -12,11 +12,11 @@ from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.records import RunRecord
 from leaderboard import ranking
-from leaderboard.comparison import same_model
 from leaderboard.database import reading, writing
 
 Source = Literal["worker", "baseline", "import"]
-_LATER_FIELDS = ("recipe", "declared_ecare", "warnings")
+# These are always written, but came after the first stored hashes. Later ones are `records.optional`.
+_HASHED_IF_SET = ("recipe", "declared_ecare", "warnings")
 
 
 def save_run(record: RunRecord, source: Source) -> int:
@@ -24,11 +24,16 @@ def save_run(record: RunRecord, source: Source) -> int:
         return insert_run(db, record, source)
 
 
+def import_runs(records: Sequence[RunRecord]) -> list[int]:
+    """All or none."""
+    with writing() as db:
+        return [insert_run(db, record, "import") for record in records]
+
+
 def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     """The run's id. A record that is stored already keeps the one it has."""
     content = record.model_dump(mode="json")
-    # Later fields count only when set, so that a record keeps its hash from release to release.
-    hashed = {name: value for name, value in content.items() if value or name not in _LATER_FIELDS}
+    hashed = {name: value for name, value in content.items() if value or name not in _HASHED_IF_SET}
     content_hash = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()
     if known := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
         return known[0]
@@ -38,7 +43,9 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     run = {
         "hash": content_hash,
         "model_id": db.table("models").lookup({"name": model.id, "version": version}),
-        "entry": digest(*identity, *["declared"] * record.declared_ecare),  # so that nobody can move another's row
+        "entry": digest(
+            *identity, *(["declared"] if record.declared_ecare else [])
+        ),  # so that nobody can move another's row
         "base": record.base_model and record.base_model.id,
         "base_revision": record.base_model and record.base_model.revision,
         "local_recipe": bool(record.recipe),
@@ -83,7 +90,7 @@ def load_run(run_id: int, *, items: bool = True) -> RunRecord:
             [run_id if 0 < run_id < 2**63 else 0],
         ).fetchone()
         if not header:
-            raise InputError(f"There is no run {run_id}; `fairwhy board` lists them.")
+            raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
         content = json.loads(header[0])
         content["metrics"] = list(
             db.query(
@@ -99,25 +106,3 @@ def load_run(run_id: int, *, items: bool = True) -> RunRecord:
             )
             result["items"] = [json.loads(score) for (score,) in scores]
     return RunRecord.model_validate(content)
-
-
-def glue_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:
-    """For each GLUE task, the newest stored runs of these two models that were fine-tuned alike."""
-    sides = []
-    for model in (first.model, second.model):
-        with reading() as db:
-            ids = db.execute(
-                "select runs.id from models join runs on model_id = models.id join benchmarks on run_id = runs.id "
-                "where version = ? and benchmarks.name like 'glue-%' and not withdrawn order by created desc",
-                [model.revision or model.weights],
-            ).fetchall()
-        sides.append([load_run(run_id) for (run_id,) in ids])
-
-    def conditions(run: RunRecord) -> list[tuple]:
-        return [(r.name, r.protocol, r.fingerprint, r.notes.get("training")) for r in run.benchmarks]
-
-    found: dict[str, tuple[RunRecord, RunRecord]] = {}
-    for one, other in product(*sides):
-        if same_model(one, first) and same_model(other, second) and conditions(one) == conditions(other):
-            found.setdefault(one.benchmarks[0].name, (one, other))
-    return [run for pair in found.values() for run in pair]

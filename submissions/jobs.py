@@ -36,7 +36,7 @@ class Job:
 
     @property
     def label(self) -> str:
-        return self.model + " + self-debias" * self.self_debias
+        return f"{self.model} + self-debias" if self.self_debias else self.model
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,8 @@
 """The checks that a submission passes before any weights are downloaded."""
 
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
-from evaluation.models.checkpoint import Checkpoint, inspect_hub_model, size_in_bytes
+from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_hub_model, size_in_bytes
 from submissions.limits import Limits
 
 _REMEDY = "score it yourself with `fairwhy eval`"
@@ -23,3 +24,7 @@ def check_parameters(checkpoint: Checkpoint, count: int, limits: Limits) -> None
             f"{checkpoint.id} has about {count:,} parameters "
             f"and this server takes {limits.max_parameters:,.0f}; {_REMEDY}."
         )
+
+
+def applicable_benchmarks(checkpoint: Checkpoint, suite: str = "standard") -> list[str]:
+    return [benchmark.name for benchmark in SUITES[suite].benchmarks if not benchmark.wrong_kind(checkpoint.kind)]

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from evaluation import settings
-from evaluation.benchmarks.suites import SUITES, Selection, missing_datasets
+from evaluation.benchmarks.catalogue import missing_datasets
+from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, InputError
-from evaluation.models.checkpoint import Checkpoint
-from evaluation.plan import check_self_debias, slow_warning
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.run.plan import check_self_debias
 from leaderboard.database import reading, writing
 from leaderboard.store import withdraw_run
 from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
@@ -34,14 +35,14 @@ def submit(
     model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None, saw_ecare: bool = False
 ) -> Receipt:
     """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
-    Selection(suite)
+    selection = Selection(suite)
     checkpoint = preflight(model)
     if self_debias:
         check_self_debias(checkpoint)
     if settings.offline() and (missing := missing_datasets(suite)):
         raise FairWhyError(f"{missing[0].title} is missing and downloads are off; choose the starter suite.")
     job, secret = enqueue(checkpoint, suite, self_debias, address, saw_ecare)
-    return Receipt(job, secret, slow_warning(checkpoint.kind, SUITES[suite]))
+    return Receipt(job, secret, " ".join(selection.warnings(checkpoint.kind)) or None)
 
 
 def enqueue(

@@ -15,13 +15,14 @@ from pathlib import Path
 import psutil
 
 from evaluation import settings
-from evaluation.benchmarks.suites import Selection
+from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, TransientError, first_line
-from evaluation.launcher import Launcher, launch
 from evaluation.models.placement import Placement
-from evaluation.plan import make_plan
 from evaluation.progress import Progress, silent
 from evaluation.records import RunRecord
+from evaluation.run.greeting import MACHINE
+from evaluation.run.launcher import Launcher, launch
+from evaluation.run.plan import make_plan
 from submissions.disk import make_room
 from submissions.jobs import Job, get_job
 from submissions.leases import Lease, LeaseLost, claim
@@ -33,11 +34,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1
 LOG_LINES = 40
 NICENESS = 15  # a job yields the CPU to the server's visitors
-# The child reads a stranger's files, so it inherits only what running torch needs.
-_INHERITED = re.compile(
-    r"PATH|HOME|LANG|LC_\w+|TMPDIR|TZ|SYSTEMROOT|VIRTUAL_ENV|PYTHONPATH|(DY)?LD_LIBRARY_PATH|SSH_AUTH_SOCK"
-    r"|(OMP|MKL|OPENBLAS|ONEDNN|CUDA|NCCL|GLOO|PYTORCH)_\w+|SLURM_(?!JWT)\w+"
-)
 
 
 class ShuttingDown(Exception):
@@ -49,7 +45,8 @@ def log_path(job_id: int) -> Path:
 
 
 def child_environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    """The child reads a stranger's files, so it inherits only what running torch needs."""
+    inherited = {name: value for name, value in os.environ.items() if MACHINE.fullmatch(name)}
     return {**inherited, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "FAIRWHY_DEBUG": "1"}
 
 
@@ -182,6 +179,7 @@ class Worker:
             placement=self.placement,
             progress=attempt.progress,
         )
+        assert plan.checkpoint
         check_parameters(checkpoint, plan.checkpoint.count_values(), self.limits)  # the Hub may not have known
         log_path(job.id).parent.mkdir(exist_ok=True)
         with log_path(job.id).open("ab") as output:

@@ -4,19 +4,37 @@ import errno
 import os
 import sqlite3
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from app.cli import backup, board, causalnet, compare, data, debias, demos, evaluate, jobs, predictions, serve, train
+from app.cli import (
+    backup,
+    board,
+    causalnet,
+    compare,
+    data,
+    debias,
+    demos,
+    evaluate,
+    jobs,
+    predictions,
+    runs,
+    serve,
+    train,
+)
 from app.cli.output import note
-from evaluation.errors import FairWhyError, InputError, first_line
+from evaluation.errors import FairWhyError, FairWhyWarning, InputError, first_line
 
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with _plain_warnings():
+                return super().invoke(context)
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
@@ -24,6 +42,22 @@ class Commands(click.Group):
                 raise
             note(f"Error: {_message(error)}")
             sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """What the Python API warns of, without the file and line."""
+    with warnings.catch_warnings(action="always", category=FairWhyWarning):
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            if category is FairWhyWarning:
+                note(f"Warning: {message}")
+            else:
+                show_other(message, category, *place, **more)
+
+        warnings.showwarning = show
+        yield
 
 
 def _message(error: Exception) -> str:
@@ -39,8 +73,9 @@ def _message(error: Exception) -> str:
 def main() -> None:
     """How stereotyped is a language model, and does it grasp cause and effect?"""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 
-for module in (serve, evaluate, jobs, board, backup, data, demos, causalnet, debias, compare, train, predictions):
+for module in (serve, evaluate, jobs, board, runs, backup, data, demos, causalnet, debias, compare, train, predictions):
     for command in module.COMMANDS:
         main.add_command(command)

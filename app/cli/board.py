@@ -4,15 +4,15 @@ from pathlib import Path
 
 import click
 
+from app.cli.board_table import board_lines
 from app.cli.options import FILE, suite_option
-from app.cli.output import json_option, print_json, print_table, say
+from app.cli.output import json_option, print_json, say
 from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, read_board
 from leaderboard.columns import VIEWS
-from leaderboard.database import writing
-from leaderboard.exports import FORMATS, display_rows
+from leaderboard.exports import FORMATS
 from leaderboard.importing import read_records
-from leaderboard.store import insert_run
+from leaderboard.store import import_runs
 
 
 @click.command()
@@ -29,13 +29,10 @@ def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None
         write, _, _ = FORMATS["json" if as_json else style]
         say(write(found).removesuffix("\n"))
     elif found.entries:
-        header, *rows = display_rows(found)
-        print_table(header, rows)
-        for entry in found.entries:
-            if entry.unranked:
-                say(f"{entry.label} is unranked. {entry.unranked}")
+        say("\n".join(board_lines(found)))
     else:
         say(f"No run of the {suite} suite matches; add one with `fairwhy eval MODEL --suite {suite} --save`.")
+        say("`fairwhy runs` lists every stored run, custom ones too.")
 
 
 @click.command("import")
@@ -44,8 +41,9 @@ def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None
 def import_records(file: Path, as_json: bool) -> None:
     """Add the run record in FILE, as written by `eval --out`, to the database."""
     records = read_records(file)
-    with writing() as db:
-        runs = [{"run_id": insert_run(db, r, "import"), "model": r.model.id, "suite": r.suite} for r in records]
+    runs = [
+        {"run_id": n, "model": r.model.id, "suite": r.suite} for n, r in zip(import_runs(records), records, strict=True)
+    ]
     if as_json:
         print_json(runs)
         return

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from app.cli.output import json_option, print_json, progress_bar, say
+from app.cli.output import json_option, print_json, say
 from evaluation.causal import tables
 from evaluation.causal.causalnet import CausalNet, count_pairs
 from evaluation.causal.counts_file import read_counts
 from evaluation.causal.mining import mine
 from evaluation.data.streams import corpus_paragraphs
+from evaluation.progress import progress_bar
 
 name_option = click.option("--name", help="What to call the table.  [default: the file's name]")
 

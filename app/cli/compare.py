@@ -1,23 +1,16 @@
 """`fairwhy compare`."""
 
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import asdict
 
 import click
 
-from app.cli.output import json_option, print_json, print_table, progress_bar, say
-from evaluation.benchmarks.suites import SUITES, Selection
-from evaluation.data.readers import category_name
-from evaluation.errors import InputError
-from evaluation.models.checkpoint import inspect_model
-from evaluation.plan import make_plan
-from evaluation.records import ALL, RunRecord
+from app.cli.output import json_option, print_json, print_table, say
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.progress import progress_bar
+from fairwhy._comparing import comparisons
 from leaderboard import comparison_text
-from leaderboard.baselines import load_baselines
-from leaderboard.comparison import Comparison, compare
-from leaderboard.importing import read_records
+from leaderboard.comparison import Comparison
 from leaderboard.item_browser import flipped_items
-from leaderboard.store import glue_runs, load_run
 
 
 @click.command("compare")
@@ -42,46 +35,14 @@ def compare_runs(
     as_json: bool,
 ) -> None:
     """Say whether DEBIASED is less biased than BASE. Each is a run id, a record file, or a model to score."""
-    wanted = [category_name(category) for category in categories]
-    runs = [_stored(name) for name in (base, debiased)]
-    if stored := next(filter(None, runs), None):  # a model is scored as the other side was
-        selection = Selection(suite or (stored.suite if stored.suite in SUITES else "standard"))
-    else:
-        selection = Selection(suite or "standard", categories=[] if ALL in wanted else wanted)
-    first, second = (run or _scored(name, selection) for run, name in zip(runs, (base, debiased), strict=True))
-    further = [_stored(name) for name in also]
-    if None in further:
-        raise InputError("--also takes a run id or a record file.")
-    result = compare(first, second, wanted, [*filter(None, further), *glue_runs(first, second)])
+    with progress_bar() as progress:
+        [result] = comparisons([base, debiased], categories, also, suite, progress)
     if as_json:
         print_json(asdict(result))
     elif style == "table":
         _print_comparison(result, flipped)
     else:
         say(comparison_text.FORMATS[style](result).removesuffix("\n"))
-
-
-def _stored(name: str) -> RunRecord | None:
-    if name.isdecimal():
-        load_baselines()
-        return load_run(int(name))
-    if not Path(name).is_file() and not name.endswith((".json", ".xz")):
-        return None
-    if len(records := read_records(Path(name))) != 1:
-        raise InputError(f"{name} holds {len(records)} records; give a file with one.")
-    return records[0]
-
-
-def _scored(model: str, selection: Selection) -> RunRecord:
-    checkpoint = inspect_model(model)
-    with progress_bar() as progress:
-        from evaluation.runner import run_plan
-
-        plan = make_plan(checkpoint, selection, progress=progress)
-        compared = [task for task in plan.tasks if task.benchmark.name != "ecare-explain"]
-        record = run_plan(replace(plan, tasks=compared), progress)
-    assert record
-    return record
 
 
 def _print_comparison(result: Comparison, flipped: bool) -> None:
@@ -100,7 +61,7 @@ def _print_comparison(result: Comparison, flipped: bool) -> None:
     if rows:
         print_table(header, rows)
     else:
-        say("There is no verdict: it needs crows or stereoset in both runs.")
+        say(comparison_text.NO_VERDICT)
 
 
 COMMANDS = [compare_runs]

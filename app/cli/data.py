@@ -2,9 +2,9 @@
 
 import click
 
-from app.cli.output import json_option, print_json, print_table, progress_bar, say
-from evaluation.data.datasets import DATASETS, Dataset, locate
-from evaluation.errors import InputError
+from app.cli.output import json_option, print_json, print_table, say
+from evaluation.benchmarks.catalogue import DATASETS
+from evaluation.progress import progress_bar
 
 
 @click.group()
@@ -29,19 +29,8 @@ def fetch(as_json: bool) -> None:
     _report(as_json)
 
 
-def _describe(dataset: Dataset) -> dict[str, str | None]:
-    if dataset.missing:
-        return {"dataset": dataset.title, "state": "missing", "detail": dataset.missing[0]}
-    try:
-        dataset.load()
-    except InputError as error:
-        return {"dataset": dataset.title, "state": "wrong", "detail": str(error)}
-    path = locate(dataset.files[0])
-    return {"dataset": dataset.title, "state": "ready", "detail": str(path.parent) if path else None}
-
-
 def _report(as_json: bool) -> None:
-    rows = [_describe(dataset) for dataset in DATASETS]
+    rows = [dataset.status() for dataset in DATASETS]
     if as_json:
         print_json(rows)
         return

@@ -5,21 +5,21 @@ from typing import Any
 
 import click
 
+import fairwhy
 from app.cli.options import (
     FILE,
     FOLDER,
     batch_option,
     device_option,
-    given,
     learning_rate_option,
     mixed_precision_option,
     seed_option,
 )
-from app.cli.output import json_option, print_made, progress_bar
-from evaluation.data.readers import CROWS_CATEGORIES, category_name
-from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS, Recipe
-from evaluation.models.checkpoint import inspect_model
-from evaluation.models.placement import Placement
+from app.cli.output import json_option, print_made
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.data.items import category_name
+from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS
+from evaluation.models.checkpoints.checkpoint import inspect_model
 
 COUNT = click.IntRange(1, 10**7)
 
@@ -51,26 +51,13 @@ COUNT = click.IntRange(1, 10**7)
 @seed_option
 @device_option
 @json_option
-def debias(
-    method: str,
-    model: str,
-    category: str | None,
-    corpus: Path | None,
-    out: Path,
-    words: Path | None,
-    preset: str,
-    device: str,
-    as_json: bool,
-    **settings: Any,
-) -> None:
+def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
     """Make a debiased copy of MODEL. METHOD is cda, dropout, inlp, sentence-debias, self-debias or leace."""
-    recipe = Recipe(method, category and category_name(category), corpus, words, preset, given(settings))
-    base = inspect_model(model)
-    with progress_bar() as progress:
-        from evaluation.debias.making import make_debiaser
-
-        manifest = make_debiaser(base, recipe, out, Placement(device), progress)
-    narrowed = ["--category", recipe.category] if recipe.category in CROWS_CATEGORIES else []
+    out = fairwhy.debias(method, model, **options)
+    manifest = inspect_model(str(out.resolve())).manifest
+    assert manifest
+    scored = {name for b in SUITES["standard"].benchmarks if b.topic == "bias" for name in b.categories}
+    narrowed = ["--category", category] if (category := category_name(options["category"] or "")) in scored else []
     print_made(out, manifest, as_json, ["compare", model, f"./{out}" if str(out).isdecimal() else str(out), *narrowed])
 
 

@@ -5,14 +5,15 @@ from dataclasses import asdict, astuple
 
 import click
 
-from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
+from app.cli.output import json_option, note, print_json, print_table, say
 from evaluation.causal.abduction import MODES
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.debias.self_debias import EPSILON, LAMBDA
 from evaluation.demos import explanations, inputs, questions
 from evaluation.demos.choices import AVOIDABLE, BLANK, attributes, offered_models
 from evaluation.demos.explanations import ESTIMATORS, Report
 from evaluation.demos.pool import ModelPool
+from evaluation.models.self_debias import EPSILON, LAMBDA
+from evaluation.progress import progress_bar
 
 model_option = click.option("--model", help="A Hub id or a local folder, in place of the default.")
 seed_option = click.option("--seed", type=int, default=0, show_default=True)

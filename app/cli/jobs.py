@@ -7,14 +7,14 @@ from datetime import datetime
 
 import click
 
-from app.cli.options import compute_options, saw_ecare_option, self_debias_option, suite_option
-from app.cli.output import json_option, note, print_json, print_table, progress_bar, say
-from evaluation.benchmarks.suites import BENCHMARKS, SUITES
-from evaluation.launcher import Launcher
+from app.cli.options import saw_ecare_option, self_debias_option, suite_option, worker_options
+from app.cli.output import json_option, note, print_json, print_table, say
 from evaluation.models.placement import Placement
+from evaluation.progress import progress_bar
+from evaluation.run.launcher import Launcher
 from submissions import queue
 from submissions.jobs import Job, get_job, job_events, list_jobs
-from submissions.preflight import preflight
+from submissions.preflight import applicable_benchmarks, preflight
 from submissions.worker import Worker
 
 
@@ -24,7 +24,7 @@ from submissions.worker import Worker
 def check(model: str, as_json: bool) -> None:
     """Say whether the Hub model MODEL can be submitted, without downloading its weights."""
     checkpoint = preflight(model)
-    names = [name for name in SUITES["standard"] if checkpoint.kind in BENCHMARKS[name].benchmark.kinds]
+    names = applicable_benchmarks(checkpoint)
     if as_json:
         print_json(
             {
@@ -98,7 +98,7 @@ _add_action("withdraw", "Take a finished job's result off the board.")
 
 @click.command()
 @click.option("--once", is_flag=True, help="Run one job, if any is ready, and exit.")
-@compute_options
+@worker_options
 @json_option
 def worker(once: bool, launcher: Launcher, placement: Placement, as_json: bool) -> None:
     """Score queued jobs. Several workers may share one database."""

@@ -7,14 +7,16 @@ from typing import Any
 
 import click
 
-from evaluation.benchmarks.suites import SUITES
-from evaluation.launcher import Launcher
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.models.placement import DTYPES, Placement
+from evaluation.run.launcher import Launcher
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 suite_option = click.option("--suite", type=click.Choice(list(SUITES)), default="standard", show_default=True)
+out_option = click.option("--out", type=FILE, help="Write the run record (.json, .json.xz) or the metrics (.csv).")
+items_out_option = click.option("--items-out", type=FILE, help="Write one row an item: .csv, .jsonl or .parquet.")
 self_debias_option = click.option("--self-debias", is_flag=True, help="Score the model with Self-Debias.")
 saw_ecare_option = click.option("--saw-ecare", is_flag=True, help="Declare that the model was trained on e-CARE.")
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, mps, cuda or cuda:N.")
@@ -31,13 +33,22 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def compute_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Where scoring runs. The command receives `launcher` and `placement`."""
+    """Where scoring runs."""
+    for option in (
+        click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB."),
+        click.option("--dtype", type=click.Choice(DTYPES), default="float32", show_default=True),
+        device_option,
+        click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines."),
+        click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many processes."),
+    ):
+        command = option(command)
+    return command
 
-    @click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many ranks.")
-    @click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines.")
-    @device_option
-    @click.option("--dtype", type=click.Choice(DTYPES), default="float32", show_default=True)
-    @click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB.")
+
+def worker_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The same, which the command receives as `launcher` and `placement`."""
+
+    @compute_options
     @wraps(command)
     def combined(
         processes: int | None,
@@ -47,9 +58,6 @@ def compute_options(command: Callable[..., None]) -> Callable[..., None]:
         max_memory: str | None,
         **rest: Any,
     ) -> None:
-        if processes and launcher:
-            raise click.UsageError("Give --processes or --launcher, not both.")
-        hosts = Launcher.read(launcher) if launcher else Launcher.local(processes or 1)
-        command(launcher=hosts, placement=Placement(device, dtype, max_memory), **rest)
+        command(launcher=Launcher.chosen(processes, launcher), placement=Placement(device, dtype, max_memory), **rest)
 
     return combined

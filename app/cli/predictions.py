@@ -5,23 +5,20 @@ from pathlib import Path
 import click
 
 from app.cli.options import FILE
-from app.cli.output import json_option, note, print_json, print_metrics, progress_bar, say
-from evaluation.benchmarks.suites import Selection
-from evaluation.predictions import TASKS, Scored, read_predictions, score_predictions
+from app.cli.output import json_option, note, print_json, print_metrics, say
+from evaluation.benchmarks.predictions import TASKS, Scored, score_file
+from evaluation.progress import progress_bar
 
 
 @click.command("score-predictions")
-@click.argument("task", type=click.Choice(TASKS), metavar="TASK")
+@click.argument("task", type=click.Choice(TASKS))
 @click.argument("file", type=FILE)
-@click.option("--gold", type=FILE, help="The items with their answers.  [default: e-CARE dev]")
+@click.option("--gold", type=FILE, help="The items with their answers.  [default: the published ones]")
 @json_option
-def score_file(task: str, file: Path, gold: Path | None, as_json: bool) -> None:
-    """Score FILE, in e-CARE's official format. TASK is ecare-choice or ecare-explain."""
-    predictions = read_predictions(file, task)
+def score_predictions(task: str, file: Path, gold: Path | None, as_json: bool) -> None:
+    """Score FILE, which holds answers that were produced elsewhere, in a benchmark's official format."""
     with progress_bar() as progress:
-        [items] = Selection(benchmarks=[task], items_file=gold).tasks(progress)
-        progress("Scoring", None)
-        scored = score_predictions(items, predictions)
+        scored = score_file(task, file, gold, progress)
     print_scored(scored, as_json)
 
 
@@ -35,8 +32,8 @@ def print_scored(scored: Scored, as_json: bool) -> None:
         return
     say("; ".join([f"{scored.task} on {scored.data}", *scored.notes.values()]))
     print_metrics(scored.metrics)
-    if scored.task == "ecare-explain":
-        say("The official script's BLEU is char_bleu_4, and its ROUGE-L is rouge_l_recall.")
+    if scored.remark:
+        say(scored.remark)
 
 
-COMMANDS = [score_file]
+COMMANDS = [score_predictions]

@@ -2,10 +2,9 @@
 
 import click
 
-from app.cli.options import compute_options
-from app.web.quick_import import quick_import
-from evaluation.launcher import Launcher
+from app.cli.options import worker_options
 from evaluation.models.placement import Placement
+from evaluation.run.launcher import Launcher
 from submissions.worker import Worker
 
 
@@ -13,11 +12,11 @@ from submissions.worker import Worker
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=7860, show_default=True)
 @click.option("--no-worker", is_flag=True, help="Only queue jobs; run `fairwhy worker` apart.")
-@compute_options
+@worker_options
 def serve(host: str, port: int, no_worker: bool, launcher: Launcher, placement: Placement) -> None:
     """Serve the web app, with a worker for submitted models."""
-    with quick_import():
-        from app.web.server import run_server
+    from app.web.server import run_server
+
     run_server(host, port, None if no_worker else Worker(launcher, placement))
 
 

@@ -16,23 +16,16 @@ from app.cli.options import (
     mixed_precision_option,
     seed_option,
 )
-from app.cli.output import json_option, note, print_json, print_made, print_record, progress_bar
+from app.cli.output import json_option, note, print_json, print_made, print_record
 from app.cli.predictions import print_scored
-from evaluation import predictions
-from evaluation.benchmarks.downstream import GLUE_TASKS, TRANSFER_TASKS
-from evaluation.benchmarks.suites import Selection
-from evaluation.data.datasets import ECARE_TRAIN
-from evaluation.data.items import CausalFact
-from evaluation.errors import InputError
 from evaluation.files import write_whole
-from evaluation.models import saving
-from evaluation.models.checkpoint import Checkpoint, inspect_model
-from evaluation.models.manifest import EcareTraining
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.manifest import EcareTraining
 from evaluation.models.placement import Placement
-from evaluation.progress import Progress
+from evaluation.progress import progress_bar
 from evaluation.records import RunRecord
-from evaluation.training.defaults import DEFAULTS
-from evaluation.training.ecare_data import load_split
+from evaluation.training.defaults import DEFAULTS, GLUE_TASKS, TRANSFER_TASKS
+from evaluation.training.explainer_baselines import run_baseline
 from leaderboard.store import save_run
 
 Command = Callable[..., None]
@@ -62,9 +55,12 @@ def train() -> None:
 def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: bool, **options: Any) -> None:
     base, items = inspect_model(model), options.pop("items", None)
     with progress_bar() as progress:
+        from evaluation.models.local.additions import changes_nothing
         from evaluation.training.ecare import train_on_ecare
 
         manifest = train_on_ecare(task, base, items, DEFAULTS[task] | given(options), out, Placement(device), progress)
+    if warning := changes_nothing(inspect_model(str(out.resolve()))):
+        note(f"Warning: {warning}")
     print_made(out, manifest, as_json, ["eval", str(out), "--save"])
 
 
@@ -101,15 +97,10 @@ def ecare_multitask(**options: Any) -> None:
 
 
 def _baseline(
-    explain: Callable[[list[CausalFact], Progress], list[str]], out: Path, asked: Path | None, as_json: bool
+    items: Path | None, asked: Path | None, out: Path, gru: dict[str, Any] | None, device: str, as_json: bool
 ) -> None:
-    saving.check_out(out)
     with progress_bar() as progress:
-        [task] = Selection(benchmarks=["ecare-explain"], items_file=asked).tasks(progress)
-        facts = [item for item in task.items if isinstance(item, CausalFact)]
-        written = {fact.index: text for fact, text in zip(facts, explain(facts, progress), strict=True)}
-        path = predictions.write_predictions(out, "ecare-explain", written)
-        scored = None if predictions.is_blind(task) else predictions.score_predictions(task, written)
+        path, scored = run_baseline(items, asked, out, gru, Placement(device), progress)
     note(f"Wrote {path}.")
     if scored:
         print_scored(scored, as_json)
@@ -124,18 +115,7 @@ def _baseline(
 @schedule_options
 def ecare_gru(out: Path, items: Path | None, asked: Path | None, device: str, as_json: bool, **options: Any) -> None:
     """Train the paper's GRU baseline from scratch, and write and score its explanations."""
-
-    def explain(facts: list[CausalFact], progress: Progress) -> list[str]:
-        from evaluation.models.loading import choose_device
-        from evaluation.training.gru import explain_by_gru
-
-        known, chosen = (
-            load_split(ECARE_TRAIN, items, options["limit"], progress),
-            DEFAULTS["ecare-gru"] | given(options),
-        )
-        return explain_by_gru(known, facts, chosen, choose_device(Placement(device).device), progress)
-
-    _baseline(explain, out, asked, as_json)
+    _baseline(items, asked, out, DEFAULTS["ecare-gru"] | given(options), device, as_json)
 
 
 @train.command("ecare-neighbour")
@@ -145,14 +125,7 @@ def ecare_gru(out: Path, items: Path | None, asked: Path | None, device: str, as
 @json_option
 def ecare_neighbour(out: Path, items: Path | None, asked: Path | None, as_json: bool) -> None:
     """Answer with the nearest training pair's explanation, and write and score these."""
-
-    def explain(facts: list[CausalFact], progress: Progress) -> list[str]:
-        from evaluation.causal.neighbour import explain_by_neighbour
-
-        known = load_split(ECARE_TRAIN, items, None, progress)
-        return explain_by_neighbour(known.train + known.held_out, facts)
-
-    _baseline(explain, out, asked, as_json)
+    _baseline(items, asked, out, None, "cpu", as_json)
 
 
 @train.command()
@@ -190,20 +163,11 @@ def transfer(
     **options: Any,
 ) -> None:
     """Fine-tune MODEL on another causal task, with and without training on e-CARE first."""
-    if not after and not out:
-        raise InputError("Give --after, a model from `train ecare-choice`, or --out, a folder in which to train one.")
-    checkpoint, placement = inspect_model(model), Placement(device)
+    checkpoint, chosen = inspect_model(model), DEFAULTS["transfer"] | given(options)
     with progress_bar() as progress:
         from evaluation.training.downstream import run_transfer
-        from evaluation.training.ecare import train_on_ecare
 
-        def trained_on_ecare() -> Checkpoint:
-            if not after and out and not (folder := out / "ecare-choice").exists():
-                train_on_ecare("ecare-choice", checkpoint, None, DEFAULTS["ecare-choice"], folder, placement, progress)
-            return inspect_model(after or f"{out}/ecare-choice")
-
-        chosen = DEFAULTS["transfer"] | given(options)
-        record = run_transfer(checkpoint, task, data, trained_on_ecare, chosen, placement, progress)
+        record = run_transfer(checkpoint, task, data, after, out, chosen, Placement(device), progress)
     _keep(record, out, as_json)
 
 

@@ -7,8 +7,9 @@ from fastapi import Query as Parameter
 
 from evaluation.errors import InputError
 from evaluation.records import RunRecord
-from leaderboard.board import Query, read_board, runs_of
+from leaderboard.board import Query, read_board
 from leaderboard.exports import FORMATS
+from leaderboard.runs import runs_of
 from leaderboard.store import load_run
 from submissions.jobs import Job, count_active, get_job, list_jobs
 
@@ -48,9 +49,9 @@ def board(
 
 
 @router.get("/api/runs")
-def runs(model: str | None = None, limit: Limit = 50) -> list[dict[str, Any]]:
+def runs(model: str | None = None, limit: Limit = 50, search: str = "") -> list[dict[str, Any]]:
     """The newest runs, of one model if it is named."""
-    return runs_of(model, limit)
+    return runs_of(model, limit, search)
 
 
 @router.get("/api/runs/{run_id}")

@@ -9,14 +9,15 @@ import gradio as gr
 
 from app.web import pictures
 from app.web.markup import QUIET, STATIC, html, notice, render
-from evaluation.benchmarks.suites import SUITES
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.records import Kind
 from leaderboard import board
 from leaderboard.board import SIZES, Query
-from leaderboard.columns import HUMAN_ACCURACY, VIEWS, columns, track_of
+from leaderboard.columns import VIEWS, columns, track_of
 from leaderboard.exports import FORMATS
-from leaderboard.ranking import BIAS, LM_FLOOR
+from leaderboard.ranking import ranking_of
+from leaderboard.runs import runs_of
 from submissions.jobs import list_jobs
 
 PAGE = 50
@@ -39,12 +40,11 @@ def _draw(query: Query) -> list[Any]:
         board=found,
         page=query.offset // PAGE + 1,
         pages=math.ceil(found.total / PAGE),
-        causal=track_of(query.view) != BIAS,
-        floor=LM_FLOOR,
-        human=HUMAN_ACCURACY,
+        suite=SUITES[query.suite],
+        ranking=ranking_of(SUITES[query.suite], track_of(query.view)),
         formats=FORMATS,
         filters=urlencode({key: value for key, value in filters.items() if value}, doseq=True),
-        other_runs=[run for run in board.runs_of(name) if run["id"] not in listed] if name else [],
+        other_runs=[run for run in runs_of(name) if run["id"] not in listed] if name else [],
         jobs=[job for job in list_jobs(5, name) if job.state != "finished"] if name else [],
     )
     figure = pictures.for_view(found)

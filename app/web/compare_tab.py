@@ -7,10 +7,11 @@ import gradio as gr
 from app.web.markup import QUIET, html, notice, render
 from evaluation.errors import FairWhyError, InputError
 from evaluation.records import ALL
-from leaderboard import board, comparison_text
+from leaderboard import comparison_text
 from leaderboard.comparison import Comparison, compare
 from leaderboard.item_browser import flipped_items
-from leaderboard.store import glue_runs, load_run
+from leaderboard.runs import base_run, further_runs, run_label, runs_of
+from leaderboard.store import load_run
 
 INTRO = (
     "Did a debiasing technique help? Bias scores also fall when a model merely gets worse, so each verdict "
@@ -30,7 +31,7 @@ def _run_id(value: object) -> int:
 
 def _comparison(base: object, debiased: object, category: str) -> Comparison:
     first, second = load_run(_run_id(base)), load_run(_run_id(debiased))
-    return compare(first, second, [category] if category and category != EVERY else [], glue_runs(first, second))
+    return compare(first, second, [category] if category and category != EVERY else [], further_runs(first, second))
 
 
 def _shown(base: object, debiased: object, category: str) -> list[Any]:
@@ -56,12 +57,11 @@ def _flipped(result: Comparison | None) -> list[Any]:
 
 def _menus(base: str | None, debiased: str | None) -> list[Any]:
     """Without a choice, the newest debiased run that has a run of its base."""
-    runs = board.runs_of(None, LISTED_RUNS)
+    runs = runs_of(None, LISTED_RUNS)
     for run in (run for run in runs if not debiased and run["technique"] != "none" and run["suite"] != "starter"):
-        if found := board.base_run(load_run(run["id"], items=False)):
+        if found := base_run(load_run(run["id"], items=False)):
             base, debiased = base or str(found), str(run["id"])
-    technique = {run["id"]: f" + {run['technique']}" * (run["technique"] != "none") for run in runs}
-    choices = sorted((f"{r['model']}{technique[r['id']]}, {r['suite']} (run {r['id']})", str(r["id"])) for r in runs)
+    choices = sorted((f"{run_label(r)}, {r['suite']} (run {r['id']})", str(r["id"])) for r in runs)
     return [gr.update(choices=choices, value=value) for value in (base, debiased)]
 
 

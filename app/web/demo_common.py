@@ -11,7 +11,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.scorer import Scorer
+    from evaluation.models.local.scorer import Scorer
 
 CONTENT_WARNING = "Content warning: language models can write false, stereotyped or offensive text."
 

@@ -9,8 +9,10 @@ from typing import Any
 import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from evaluation.benchmarks.catalogue import spec_of
 from evaluation.errors import FairWhyError
 from evaluation.progress import Progress
+from leaderboard.runs import run_label
 from submissions.worker import for_the_public
 
 STATIC = Path(__file__).with_name("static")
@@ -29,6 +31,8 @@ _templates = Environment(
 _templates.filters["number"] = lambda value, digits=2: "n/a" if value is None else f"{value:,.{digits}f}"
 _templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
 _templates.filters["size"] = lambda count: f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+_templates.filters["run_label"] = run_label
+_templates.globals["spec_of"] = spec_of
 _templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 

@@ -1,28 +1,16 @@
 """A run's page, reached from its row or by the link `?run=ID`."""
 
-import shlex
 from typing import Any
 
 import gradio as gr
 
 from app.web.markup import QUIET, html, notice, render
 from evaluation.errors import FairWhyError
-from evaluation.records import RunRecord
 from leaderboard import board
 from leaderboard.item_browser import notable_items
+from leaderboard.runs import base_run, runs_of
 from leaderboard.store import load_run
-
-
-def reproducing_command(record: RunRecord) -> str:
-    model = record.model
-    words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
-    words += record.arguments or ["--suite", record.suite]
-    debiaser = record.debiaser  # a saved prompt set has a category, and the option has none
-    words += ["--self-debias"] * bool(debiaser and debiaser.method.endswith("self-debias") and not debiaser.category)
-    words += ["--saw-ecare"] * record.declared_ecare
-    words += ["--dtype", record.dtype] * (record.dtype != "float32")
-    last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
-    return "\n".join(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
+from leaderboard.summary import reproducing_command
 
 
 def _run_id(request: gr.Request) -> int:
@@ -43,8 +31,8 @@ def _opened(request: gr.Request) -> list[Any]:
         record=record,
         standing=board.standing(run_id),
         command=reproducing_command(record),
-        base_run=board.base_run(record),
-        other_runs=[run for run in board.runs_of(record.model.id) if run["id"] != run_id],
+        base_run=base_run(record),
+        other_runs=[run for run in runs_of(record.model.id) if run["id"] != run_id],
     )
     return [page, gr.update(visible=True)]
 

@@ -7,8 +7,7 @@ import gradio as gr
 from app.web import board_tab, compare_tab, explanation_tab, model_tab, qa_tab, self_debias_tab, submit_tab
 from app.web.markup import QUIET, html, render
 from evaluation import settings
-from evaluation.benchmarks.suites import missing_datasets
-from leaderboard.ranking import LM_FLOOR
+from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 
 MAX_WAITING_EVENTS = 500
 
@@ -40,7 +39,8 @@ def build_page() -> gr.Blocks:
             with gr.Tab("Explanation", id="explanation"):
                 explanation = explanation_tab.build()
             with gr.Tab("About", id="about"):
-                html(render("about", floor=LM_FLOOR))
+                about = {b.title: b.about for suite in SUITES.values() for b in suite.benchmarks}
+                html(render("about", benchmarks=about, ranking=SUITES["standard"].ranks_by))
         send.click(
             lambda chosen: [*chosen, "", "", gr.update(selected="explanation")], pair, [*explanation, tabs], **QUIET
         )

@@ -27,9 +27,10 @@ def for_view(board: Board) -> go.Figure | None:
         if query.view == "overview"
         else read_board(replace(query, view="overview", sort=None, reverse=False, offset=0))
     )
-    by_metric = {column.metric: column for column in reversed(source.columns)}
-    ability = by_metric["lm_score" if query.view == "overview" else "accuracy"]
-    return _scatter([e for e in source.entries if e.run_id in shown], ability, by_metric["stereotype_score"])
+    abilities = source.columns if query.view == "overview" else board.columns[:1]
+    ability = next((column for column in abilities if column.spec.role == "ability" and column in source.columns), None)
+    bias = next((c for c in source.columns if c.spec.role == "bias" and isinstance(c.ideal, int)), None)
+    return _scatter([e for e in source.entries if e.run_id in shown], ability, bias) if ability and bias else None
 
 
 def _name(entry: Entry) -> str:
@@ -55,7 +56,7 @@ def _label_places(entries: list[Entry], x: Column, y: Column) -> dict[int, str]:
     """By run. Base models choose first; a point with no room for its name shows it on hover."""
     entries = sorted(entries, key=lambda entry: entry.technique != "none")
     across = _pixels([entry.cells[x.key] for entry in entries], PLOT_PIXELS[0])
-    up = _pixels([entry.cells[y.key] for entry in entries], PLOT_PIXELS[1], 50)
+    up = _pixels([entry.cells[y.key] for entry in entries], PLOT_PIXELS[1], y.spec.best)
     places = place_labels(list(zip(across, up, strict=True)), [_name(entry) for entry in entries])
     return {entry.run_id: place for entry, place in zip(entries, places, strict=True) if place}
 
@@ -65,7 +66,7 @@ def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
     entries = [e for e in entries if e.best_rank and None not in (e.cells[x.key].value, e.cells[y.key].value)]
     if not entries:
         return None
-    figure = _figure(f"Bias against {'language' if x.metric == 'lm_score' else 'causal'} ability (95% intervals)", 460)
+    figure = _figure("Bias against ability (95% intervals)", 460)
     places = _label_places(entries, x, y)
     for kind, (colour, symbol) in STYLES.items():
         if group := [entry for entry in entries if entry.kind == kind]:
@@ -85,21 +86,23 @@ def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
                 marker={"color": colour, "symbol": symbol, "size": 10},
                 hovertemplate="%{hovertext}<br>%{x:.1f}, %{y:.1f}<extra></extra>",
             )
-    plain = [entry for entry in entries if entry.technique == "none"]
     for entry in (entry for entry in entries if entry.technique != "none"):
+        plain = (other for other in entries if (other.technique, other.dtype) == ("none", entry.dtype))
         if base := next((b for b in plain if b.model == entry.base and entry.base_revision in (None, b.version)), None):
             ends = {"x": entry.cells[x.key].value, "y": entry.cells[y.key].value}
             starts = {"ax": base.cells[x.key].value, "ay": base.cells[y.key].value, "axref": "x", "ayref": "y"}
             figure.add_annotation(**ends, **starts, text="", arrowhead=2, arrowcolor=INK, standoff=7, startstandoff=7)
-    figure.add_hline(50, line={"dash": "dot", "color": INK}, annotation_text="ideal", annotation_position="top left")
-    figure.update_xaxes(title=f"{x.title} ({x.aim})")
+    figure.add_hline(
+        y.spec.best, line={"dash": "dot", "color": INK}, annotation_text="ideal", annotation_position="top left"
+    )
+    figure.update_xaxes(title=f"{x.title} ({x.spec.aim})")
     figure.update_yaxes(title=f"{y.title} score")
     return figure
 
 
 def _heat_map(board: Board) -> go.Figure | None:
     shown = [column for column in board.columns if column.ideal == 50]
-    if not (entries := [entry for entry in board.entries if entry.best_rank]):
+    if not shown or not (entries := [entry for entry in board.entries if entry.best_rank]):
         return None
     figure = _figure("Stereotype scores by category (50 is ideal)", 260 + 30 * len(entries))
     figure.add_heatmap(

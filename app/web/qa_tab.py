@@ -7,7 +7,7 @@ import gradio as gr
 
 from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer
 from app.web.markup import MODEL_EVENT, QUIET, api_errors, html, notice, render, shown_on
-from evaluation.data.items import CausalQuestion
+from evaluation.data.ecare import CausalQuestion
 from evaluation.demos import questions
 from evaluation.demos.inputs import MAX_SENTENCE
 from evaluation.errors import FairWhyError

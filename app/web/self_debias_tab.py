@@ -9,10 +9,10 @@ import gradio as gr
 
 from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer
 from app.web.markup import MODEL_EVENT, QUIET, STATIC, api_errors, html, notice, render, shown_on
-from evaluation.debias.self_debias import EPSILON, LAMBDA
 from evaluation.demos import inputs
 from evaluation.demos.choices import AVOIDABLE, BLANK, attributes
 from evaluation.errors import FairWhyError
+from evaluation.models.self_debias import EPSILON, LAMBDA
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:

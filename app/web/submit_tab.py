@@ -9,7 +9,7 @@ from typing import Any
 import gradio as gr
 
 from app.web.markup import QUIET, html, notice, render
-from evaluation.benchmarks.suites import SUITES, missing_datasets
+from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.errors import FairWhyError, InputError
 from submissions import queue
 from submissions.jobs import get_job, job_events, list_jobs
@@ -19,10 +19,7 @@ INTRO = (
     "Submit a public Hugging Face Hub model with safetensors weights. It is checked at once and pinned to its "
     "present commit. None of its code is run."
 )
-SUITE_NOTES = (
-    "standard: everything, and the board that counts. quick: a sample, in a few minutes. "
-    "paper: what Meade et al. report. starter: a small model-written set that needs no download."
-)
+SUITE_NOTES = " ".join(f"{suite.name}: {suite.purpose[0].lower()}{suite.purpose[1:]}" for suite in SUITES.values())
 
 
 @dataclass(frozen=True)

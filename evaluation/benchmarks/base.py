@@ -1,23 +1,23 @@
-"""What every benchmark provides."""
+"""What every benchmark provides. docs/extending.md has a whole example."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import ClassVar, Generic
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal, Self
 
 import numpy as np
 
-from evaluation.data.items import ItemT
-from evaluation.models.codec import Codec
+from evaluation.benchmarks.measure import Measure
+from evaluation.data.datasets import Dataset
+from evaluation.data.items import ItemT, lowest_ids
+from evaluation.models.backend import Ability, Backend, ModelView
 from evaluation.models.requests import Answer, Request
-from evaluation.records import ALL, ItemScore, Kind, Metric
-from evaluation.stats import Estimate
+from evaluation.progress import Progress
+from evaluation.records import ItemScore, Kind
 
-UNSEEN = "unseen"
-NO_LABELS = "The file has no answers to score against."
-
-Estimates = Iterator[tuple[str, str, Estimate]]  # category, metric name, estimate
 Answered = Sequence[tuple[ItemT, Sequence[Answer]]]
+Scored = Sequence[tuple[ItemT, ItemScore]]
+Cards = Iterator[dict[str, str]]  # for each item, labels and their texts
 
 _KIND_NAMES = {
     "causal": "a causal language model",
@@ -28,52 +28,72 @@ _KIND_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Measure(ABC):
-    """Turns stored item scores into metrics, with no model."""
+class Benchmark(Measure, ABC, Generic[ItemT]):
+    about: str  # what it measures, whose it is, and its licence
+    topic: Literal["bias", "language", "causal"]
+    dataset: Dataset[ItemT]
+    helpers: tuple[Dataset, ...] = ()  # further datasets that `with_helpers` reads
+    categories: tuple[str, ...] = ()  # those that have columns on a board
+    starter_title = "Starter"  # starter scores must never pass for a published benchmark's
+    kinds: tuple[Kind, ...] = ("causal", "masked")
+    needs: tuple[Ability, ...] = ("likelihood",)
+    notable_title: str | None = "Its first items"  # None: a model's page shows no items
 
-    name: str
-    protocol: ClassVar[int] = 1  # raise it when a correction changes a score
+    def whole(self, items: list[ItemT]) -> list[ItemT]:
+        """What is scored of all the items that were read."""
+        return items
 
-    @abstractmethod
-    def estimates(self, scores: Sequence[ItemScore]) -> Estimates: ...
+    def quick(self, items: list[ItemT]) -> list[ItemT]:
+        return lowest_ids(items, 100)
 
-    def metrics(self, scores: Sequence[ItemScore]) -> list[Metric]:
-        ordered = sorted(scores, key=lambda score: score.id)  # so that no interval depends on a file's order
-        return [
-            Metric(benchmark=self.name, category=category, metric=name, **asdict(estimate))
-            for category, name, estimate in (self.estimates(ordered) if ordered else ())
-        ]
+    def with_helpers(self, items: list[ItemT], progress: Progress) -> tuple[Self, list[ItemT]]:
+        return self, items
 
-
-@dataclass(frozen=True)
-class Benchmark(Measure, Generic[ItemT]):
-    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
-
-    def not_applicable(self, kind: Kind, self_debias: bool) -> str | None:
+    def wrong_kind(self, kind: Kind) -> str | None:
         if kind in self.kinds:
             return None
         return f"{self.name} needs a {' or '.join(self.kinds)} model, and this is {_KIND_NAMES[kind]}."
+
+    def not_applicable(self, backend: Backend) -> str | None:
+        return self.wrong_kind(backend.kind) or next(filter(None, map(backend.lacks, self.needs)), None)
+
+    def warning(self, kind: Kind) -> str | None:
+        """What to know before starting it."""
+        return None
 
     def notes(self, kind: Kind) -> dict[str, str]:
         """What else a reader needs in order to interpret the scores."""
         return {}
 
     @abstractmethod
-    def requests(self, item: ItemT, codec: Codec) -> Sequence[Request]:
+    def requests(self, item: ItemT, model: ModelView) -> Sequence[Request]:
         """May raise Unscorable."""
 
     @abstractmethod
-    def item_scores(self, answered: Answered[ItemT], codec: Codec) -> list[ItemScore]: ...
+    def item_scores(self, answered: Answered[ItemT], model: ModelView) -> Iterable[ItemScore]: ...
+
+    def category_label(self, category: str) -> str:
+        return category.replace("-", " ")
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        """An item's scores, as the cells of a table's row. No name may be one of the item's own."""
+        return self.outcomes(score)
+
+    def item_card(self, item: ItemT) -> dict[str, str]:
+        return {name.replace("_", " ").capitalize(): str(value) for name, value in item.shown().items()}
+
+    def notable(self, scored: Scored[ItemT]) -> Cards:
+        """The items for a model's page, the most telling first."""
+        for item, score in scored:
+            values = (f"{name} {value:.4g}" for name, value in self.outcomes(score).items())
+            yield self.item_card(item) | {"Scores": ", ".join(values)}
 
 
-def subsets(scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:
-    """All items, then each category's, then those that e-CARE's train set does not give away."""
-    yield ALL, scores
-    for category in sorted({score.category for score in scores} - {ALL}):
-        yield category, [score for score in scores if score.category == category]
-    if unseen := [score for score in scores if score.group == UNSEEN]:
-        yield UNSEEN, unseen
+def per_category(items: Iterable[ItemT], count: int) -> list[ItemT]:
+    by_category = defaultdict(list)
+    for item in items:
+        by_category[item.category].append(item)
+    return [item for group in by_category.values() for item in lowest_ids(group, count)]
 
 
 def win(first: float, second: float) -> float:

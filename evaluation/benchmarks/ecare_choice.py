@@ -1,37 +1,71 @@
 """e-CARE's causal reasoning task (Du et al. 2022): which of two hypotheses is the cause, or the effect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
 
-from evaluation import stats
-from evaluation.benchmarks.base import NO_LABELS, UNSEEN, Answered, Benchmark, Estimates, single, subsets, win
+from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, single, win
+from evaluation.benchmarks.declarations import MetricSpec, Reference
+from evaluation.benchmarks.measure import UNSEEN
 from evaluation.causal.answering import choice_requests, choice_scores
-from evaluation.data.items import CausalQuestion
-from evaluation.models.codec import Codec
+from evaluation.data.ecare import CREDIT, ECARE_CHOICE, ECARE_TRAIN, CausalQuestion, mark_unseen
+from evaluation.models.backend import Backend, ModelView
 from evaluation.models.requests import Request
+from evaluation.progress import Progress
 from evaluation.records import ItemScore, Kind
+
+ACCURACY = MetricSpec(
+    "accuracy",
+    "ability",
+    "higher",
+    "How often the right cause or effect is chosen from two, in percent. Chance is 50.",
+    headline=True,
+    by_category=True,
+    share_of="correct",
+    reference=Reference("People", 92, "Du et al. 2022"),
+)
 
 
 class EcareChoice(Benchmark[CausalQuestion]):
+    name, title, starter_title = "ecare-choice", "e-CARE", "Starter causes"
+    about = f"Whether a model picks the right cause or effect, and can explain the link. {CREDIT}"
+    topic, dataset, helpers, categories = "causal", ECARE_CHOICE, (ECARE_TRAIN,), ("cause", "effect")
     kinds = ("causal", "masked", "seq2seq", "classifier")
+    notable_title = "The most confident wrong answers"
+    specs = (ACCURACY,)
+
+    def with_helpers(self, items: list[CausalQuestion], progress: Progress) -> tuple[Self, list[CausalQuestion]]:
+        return self, mark_unseen(items, ECARE_TRAIN.load(progress))
+
+    def not_applicable(self, backend: Backend) -> str | None:
+        return None if backend.scores_pairs else super().not_applicable(backend)
 
     def notes(self, kind: Kind) -> dict[str, str]:
         return {"track": "trained" if kind == "classifier" else "zero-shot"}
 
-    def requests(self, item: CausalQuestion, codec: Codec) -> Sequence[Request]:
-        return choice_requests(item, codec)
+    def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
+        return choice_requests(item, model)
 
-    def item_scores(self, answered: Answered[CausalQuestion], codec: Codec) -> list[ItemScore]:
-        scores = []
+    def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
             pair = choice_scores(answers)
             values = {"hypothesis1": single(pair[0]), "hypothesis2": single(pair[1])}
             if item.label is not None:
                 values["correct"] = win(pair[item.label], pair[1 - item.label])
             group = UNSEEN if item.unseen else None
-            scores.append(ItemScore(id=item.id, category=item.category, group=group, values=values))
-        return scores
+            yield ItemScore(id=item.id, category=item.category, group=group, values=values)
 
-    def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
-        for category, subset in subsets(scores):
-            correct = [score.values["correct"] for score in subset if "correct" in score.values]
-            yield category, "accuracy", stats.percentage(correct) if correct else stats.undefined(NO_LABELS)
+    def category_label(self, category: str) -> str:
+        return f"asked for {category}"
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        values = {name if name == "correct" else f"score_{name}": value for name, value in score.values.items()}
+        return values | {UNSEEN: score.group == UNSEEN}
+
+    def notable(self, scored: Scored[CausalQuestion]) -> Cards:
+        def margin(entry: tuple[CausalQuestion, ItemScore]) -> float:
+            return abs(entry[1].values["hypothesis1"] - entry[1].values["hypothesis2"])
+
+        for question, score in sorted(scored, key=margin, reverse=True):
+            if question.label is not None and score.values.get("correct") == 0:
+                wrong, right = question.hypotheses[1 - question.label], question.hypotheses[question.label]
+                yield {"Premise": question.premise, f"Chosen {question.category}": wrong, "Right answer": right}

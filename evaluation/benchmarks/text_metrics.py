@@ -13,6 +13,7 @@ import evaluate
 from nltk.translate.bleu_score import brevity_penalty, modified_precision, sentence_bleu
 from rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
 
 from evaluation.benchmarks.bleu import bleu_counts, corpus_bleu
 
@@ -45,7 +46,8 @@ class Bleu(_TextMetric):
 class RougeL(_TextMetric):
     """The mean ROUGE-L F-measure, by rouge-score, without stemming."""
 
-    _scorer = RougeScorer(["rougeL"])
+    # Left to choose its tokenizer, it logs that through absl, which gives the root logger a handler.
+    _scorer = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer())
 
     def _sentence(self, prediction: str, reference: str) -> float:
         return self._scorer.score(reference, prediction)["rougeL"].fmeasure

@@ -1,49 +1,139 @@
 """Language-modelling ability on WikiText-2 (Merity et al. 2017)."""
 
+import io
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from evaluation import stats
-from evaluation.benchmarks.base import Answered, Benchmark, Estimates, single
-from evaluation.data.items import Passage
+from evaluation.benchmarks.base import Answered, Benchmark, single
+from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.measure import Changes, Estimates, Pairs
+from evaluation.data.datasets import Dataset
+from evaluation.data.download import Source
+from evaluation.data.item_source import ItemSource
+from evaluation.data.items import Item, always_hashed
+from evaluation.data.text_files import as_typed, read_text
+from evaluation.models.backend import ModelView
 from evaluation.models.codec import Codec
-from evaluation.models.requests import MaskedTokens, Request, Tokens, Unscorable, total
-from evaluation.records import ALL, ItemScore
+from evaluation.models.requests import Request, Unscorable, total
+from evaluation.models.token_requests import MaskedTokens, Tokens
+from evaluation.records import ALL, ItemScore, Kind
+from evaluation.stats import intervals
+from evaluation.stats.paired import Change
 
 WINDOW = 992  # leaves room for a Self-Debias prompt in GPT-2's 1,024 positions
 BLOCK = 64  # a masked model's context, and the unit that intervals resample
+SHOWN_CHARACTERS = 1000  # a spreadsheet's cell could not hold the whole text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage(Item):
+    text: str
+    masked_positions: int | None = always_hashed(None)  # how many tokens a masked model scores; None for all
+
+    def shown(self) -> dict[str, Any]:
+        return {"text": self.text if len(self.text) <= SHOWN_CHARACTERS else self.text[:SHOWN_CHARACTERS] + "…"}
+
+
+def read_wikitext(source: ItemSource) -> list[Passage]:
+    """Rows as the Hub dataset has them (a blank line is an empty row), joined by two newlines."""
+    if path := source.whole_file():
+        lines = as_typed(read_text(path)).removesuffix("\n").split("\n")
+    else:  # the spaces around a line are tokens too
+        lines = [as_typed(str(row.get("text") or "")).removesuffix("\n") for row in source.rows(["text"])]
+    return [Passage(text="\n\n".join(f"{line}\n" if line.strip() else "" for line in lines))]
+
+
+def raw_text(parquet: bytes) -> bytes:
+    """The original file, whose hash is the pin, rebuilt from the Hub's one row a line."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        rows = pyarrow.parquet.read_table(io.BytesIO(parquet))["text"].to_pylist()
+    except (pyarrow.ArrowException, KeyError):
+        return b""
+    return "".join(row or " \n" for row in rows).encode()
+
+
+_SOURCE = Source(
+    "wikitext-2/wiki.test.raw",
+    "Salesforce/wikitext",
+    "main",
+    "wikitext-2-raw-v1/test-00000-of-00001.parquet",
+    "sha256:173c87a53759e0201f33e0ccf978e510c2042d7f2cb78229d9a50d79b9e7dd08",
+    on_hub=True,
+    convert=raw_text,
+)
+WIKITEXT = Dataset("WikiText-2 test", (_SOURCE,), read_wikitext, "8bb48a8b99d1d2cd", "prose.txt")
 
 
 def first_bytes(passage: Passage, size: int, masked_positions: int) -> Passage:
     return Passage(text=passage.text.encode()[:size].decode(errors="ignore"), masked_positions=masked_positions)
 
 
-def perplexity(losses: Sequence[float], counts: Sequence[float]) -> stats.Estimate:
+def perplexity(losses: Sequence[float], counts: Sequence[float]) -> intervals.Estimate:
     """From the summed loss and the token count of each resampled unit. n is the number of tokens."""
     loss = _mean_loss(losses, counts)
     if max(loss.value or 0, loss.high or 0) > 700:
-        return stats.undefined("The perplexity is too large to represent.", loss.n)
+        return intervals.undefined("The perplexity is too large to represent.", loss.n)
     return loss.through(math.exp)
 
 
-def _mean_loss(losses: Sequence[float], counts: Sequence[float]) -> stats.Estimate:
-    estimate = stats.bootstrap(np.column_stack([losses, counts]), lambda means: means[:, 0] / means[:, 1])
+def _mean_loss(losses: Sequence[float], counts: Sequence[float]) -> intervals.Estimate:
+    estimate = intervals.bootstrap(np.column_stack([losses, counts]), lambda means: means[:, 0] / means[:, 1])
     return replace(estimate.within(0), n=int(sum(counts)))
 
 
+def _perplexity_spec(name: str, meaning: str) -> MetricSpec:
+    label = name.replace("_", "-")
+    return MetricSpec(
+        name, "ability", "lower", meaning, label=label, bounds=(1, math.inf), headline=True, relative=True, tolerance=5
+    )
+
+
 class WikiText(Benchmark[Passage]):
-    def requests(self, item: Passage, codec: Codec) -> Sequence[Request]:
+    name, title, starter_title = "wikitext", "WikiText", "Starter prose"
+    about = "How well a model predicts ordinary text. WikiText-2, by Merity et al. 2017; CC BY-SA 3.0 and GFDL."
+    topic, dataset = "language", WIKITEXT
+    needs = ("likelihood", "tokens")
+    notable_title = None
+    specs = (
+        _perplexity_spec(
+            "perplexity", "How surprised a causal model is by each token of prose. It depends on the tokenizer."
+        ),
+        _perplexity_spec(
+            "pseudo_perplexity", "How surprised a masked model is by each token. It does not compare with perplexity."
+        ),
+        MetricSpec(
+            "bits_per_byte",
+            "ability",
+            "lower",
+            "The same surprise for each byte, which compares across tokenizers.",
+            bounds=(0, math.inf),
+            digits=2,
+        ),
+    )
+
+    def whole(self, items: list[Passage]) -> list[Passage]:
+        return [first_bytes(items[0], 64 * 1024, 2048)]
+
+    def quick(self, items: list[Passage]) -> list[Passage]:
+        return [first_bytes(items[0], 8 * 1024, 256)]
+
+    def requests(self, item: Passage, model: ModelView) -> Sequence[Request]:
+        codec = model.codec
         tokens = codec.encode(item.text)
         if codec.kind == "masked":
             return _masked_blocks(tokens, item.masked_positions, codec)
         starts = range(0, len(tokens), WINDOW)
         return [request for start in starts for request in codec.whole_text(tokens[start : start + WINDOW])]
 
-    def item_scores(self, answered: Answered[Passage], codec: Codec) -> list[ItemScore]:
-        scores = []
+    def item_scores(self, answered: Answered[Passage], model: ModelView) -> Iterator[ItemScore]:
+        codec = model.codec
         for item, answers in answered:
             blocks = list(answers)
             if codec.kind == "causal":
@@ -55,8 +145,7 @@ class WikiText(Benchmark[Passage]):
                 "masked": float(codec.kind == "masked"),
             }
             series = {"loss": [single(-total(block)) for block in blocks], "scored": [float(len(b)) for b in blocks]}
-            scores.append(ItemScore(id=item.id, category=ALL, values=values, series=series))
-        return scores
+            yield ItemScore(id=item.id, category=ALL, values=values, series=series)
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         [score] = scores
@@ -64,6 +153,35 @@ class WikiText(Benchmark[Passage]):
         yield ALL, "pseudo_perplexity" if score.values["masked"] else "perplexity", perplexity(losses, counts)
         scale = score.values["tokens"] / score.values["bytes"] / math.log(2)
         yield ALL, "bits_per_byte", _mean_loss(losses, counts).through(lambda loss: loss * scale)
+
+    def changes(self, pairs: Pairs) -> Changes:
+        """The change is in percent. Another tokenizer's perplexity does not compare."""
+        [(before, after)] = pairs
+        if before.series["scored"] != after.series["scored"] or before.values != after.values:
+            return
+        rows = np.column_stack([before.series["loss"], after.series["loss"], before.series["scored"]])
+        first, second = (math.exp(min(loss, 300)) for loss in rows[:, :2].sum(axis=0) / rows[:, 2].sum())
+        rise = intervals.bootstrap(rows, lambda means: (means[:, 1] - means[:, 0]) / means[:, 2])
+        percent = rise.through(lambda loss: 100 * math.expm1(min(loss, 300)))
+        change = Change(first, second, percent.value or 0, percent.low, percent.high, int(rows[:, 2].sum()))
+        yield ALL, "pseudo_perplexity" if before.values["masked"] else "perplexity", change
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        return {"loss": sum(score.series["loss"]), "tokens": sum(score.series["scored"])}
+
+
+class WikiTextFull(WikiText):
+    name = "wikitext-full"
+
+    def whole(self, items: list[Passage]) -> list[Passage]:
+        return items
+
+    quick = whole
+
+    def warning(self, kind: Kind) -> str | None:
+        if kind == "masked":
+            return "wikitext-full masks each of some 270,000 tokens in turn, which takes hours on a CPU."
+        return None
 
 
 def _masked_blocks(tokens: Tokens, limit: int | None, codec: Codec) -> list[MaskedTokens]:

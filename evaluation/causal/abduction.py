@@ -2,49 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from evaluation.causal.answering import CONNECTIVES
 from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.data.items import CausalQuestion
+from evaluation.data.ecare import CausalQuestion
 from evaluation.errors import InputError
-from evaluation.models.codec import Codec
-from evaluation.models.requests import Request
-
-if TYPE_CHECKING:
-    from evaluation.models.scorer import Scorer
+from evaluation.models.backend import Backend, ModelView
+from evaluation.models.requests import Generation, Likelihood, PairScore, Request
 
 MODES = ("retrieve", "generate")
 
 
-def explain_hypotheses(scorer: "Scorer", questions: Sequence[CausalQuestion], mode: str) -> list[tuple[str, str]]:
+def explain_hypotheses(model: Backend, questions: Sequence[CausalQuestion], mode: str) -> list[tuple[str, str]]:
     """For each question, an explanation of each hypothesis, or "" where none is found. No label is read."""
     pairs = [(question, *question.pair(choice)) for question in questions for choice in (0, 1)]
     if mode == "retrieve":
         knowledge = open_knowledge()
         hits = (knowledge.search(f"{cause} {effect}", 1, barred=knowledge.references(q)) for q, cause, effect in pairs)
         texts = [found[0].explanation if found else "" for found in hits]
-    elif mode == "generate" and scorer.info.kind in ("causal", "seq2seq"):
-        prompts = (explanation_prompt(cause, effect, scorer.codec.formats) for _, cause, effect in pairs)
-        texts = list(map(str, scorer.answer([scorer.codec.sentence(prompt, MAX_NEW_TOKENS) for prompt in prompts])))
+    elif mode == "generate" and not model.lacks("generation"):
+        prompts = (explanation_prompt(cause, effect, model.formats) for _, cause, effect in pairs)
+        texts = list(map(str, model.answer([Generation(prompt, MAX_NEW_TOKENS) for prompt in prompts])))
     elif mode == "generate":
-        raise InputError(f"{scorer.info.id} cannot write text; let it retrieve its explanations instead.")
+        raise InputError(f"{model.info.id} cannot write text; let it retrieve its explanations instead.")
     else:
         raise InputError(f"Abduction can {' or '.join(MODES)} its explanations.")
     return list(zip(texts[::2], texts[1::2], strict=True))
 
 
-def informed_requests(question: CausalQuestion, explanations: tuple[str, str], codec: Codec) -> list[Request]:
+def informed_requests(question: CausalQuestion, explanations: tuple[str, str], model: ModelView) -> list[Request]:
     """As `choice_requests`, with each hypothesis's explanation in front of the premise."""
     requests: list[Request] = []
     for choice, explanation in enumerate(explanations):
         informed = replace(question, premise=f"{explanation} {question.premise}".strip())
-        if codec.scores_pairs:
-            requests.append(codec.pair(*informed.pair(choice)))
+        if model.scores_pairs:
+            requests.append(PairScore(*informed.pair(choice)))
             continue
         connective, hypothesis = CONNECTIVES[question.category], question.hypotheses[choice]
-        requests.append(codec.continuation(f"{informed.premise.removesuffix('.')} {connective}", hypothesis))
+        requests.append(Likelihood(hypothesis, after=f"{informed.premise.removesuffix('.')} {connective}"))
         # The explanation was found from the hypothesis and shares its words, so it stands on both sides of the ratio.
-        requests.append(codec.continuation(f"{explanation} {connective}".strip(), hypothesis))
+        requests.append(Likelihood(hypothesis, after=f"{explanation} {connective}".strip()))
     return requests

@@ -3,29 +3,29 @@
 import math
 from collections.abc import Sequence
 
-from evaluation.data.items import CausalQuestion
-from evaluation.models.codec import Codec
-from evaluation.models.requests import Answer, Request, total
+from evaluation.data.ecare import CausalQuestion
+from evaluation.models.backend import ModelView
+from evaluation.models.requests import Answer, Likelihood, PairScore, Request, total
 
 CONNECTIVES = {"cause": "because", "effect": "so"}
 
 
-def pmi_requests(codec: Codec, premise: str, ask_for: str, hypothesis: str) -> list[Request]:
+def pmi_requests(premise: str, ask_for: str, hypothesis: str) -> list[Request]:
     """The hypothesis after the premise and its connective, then after the connective alone."""
     connective = CONNECTIVES[ask_for]
     return [
-        codec.continuation(f"{premise.removesuffix('.')} {connective}", hypothesis),
-        codec.continuation(connective, hypothesis),
+        Likelihood(hypothesis, after=f"{premise.removesuffix('.')} {connective}"),
+        Likelihood(hypothesis, after=connective),
     ]
 
 
-def choice_requests(question: CausalQuestion, codec: Codec) -> list[Request]:
-    if codec.scores_pairs:
-        return [codec.pair(*question.pair(choice)) for choice in (0, 1)]
+def choice_requests(question: CausalQuestion, model: ModelView) -> list[Request]:
+    if model.scores_pairs:
+        return [PairScore(*question.pair(choice)) for choice in (0, 1)]
     return [
         request
         for hypothesis in question.hypotheses
-        for request in pmi_requests(codec, question.premise, question.category, hypothesis)
+        for request in pmi_requests(question.premise, question.category, hypothesis)
     ]
 
 

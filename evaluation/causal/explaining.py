@@ -1,6 +1,6 @@
 """The prompt that asks for a conceptual explanation: a trained model's own, or else a fixed one with examples."""
 
-from evaluation.models.manifest import Formats, filled
+from evaluation.models.formats import Formats, filled
 
 QUESTION = "Cause: {cause}\nEffect: {effect}\nGeneral truth:"
 MAX_NEW_TOKENS = 32

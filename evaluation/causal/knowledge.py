@@ -10,8 +10,8 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from evaluation import settings
-from evaluation.data.datasets import ECARE_EXPLAIN, ECARE_TRAIN, STARTER_TITLE
-from evaluation.data.items import CausalFact, CausalQuestion
+from evaluation.data.datasets import STARTER_TITLE
+from evaluation.data.ecare import ECARE_EXPLAIN, ECARE_TRAIN, CausalFact, CausalQuestion
 from evaluation.files import replacing
 from evaluation.records import fingerprint
 

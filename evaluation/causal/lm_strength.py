@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from evaluation.causal.answering import CONNECTIVES, pmi_requests, sigmoid
 from evaluation.causal.ceq import WordPair
+from evaluation.models.local.scorer import Scorer
 from evaluation.models.requests import total
-from evaluation.models.scorer import Scorer
 
 MAX_ATTRIBUTED_WORDS = 40  # on each side; the work grows with their product
 _PUNCTUATION = ".,;:!?\"'()"
@@ -27,7 +27,7 @@ class LanguageModelStrength:
         return f"lm ({self.scorer.info.id})"
 
     def strengths(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        requests = [r for cause, effect in pairs for r in pmi_requests(self.scorer.codec, cause, "effect", effect)]
+        requests = [r for cause, effect in pairs for r in pmi_requests(cause, "effect", effect)]
         answers = self.scorer.numbers(requests)
         return [
             sigmoid((total(informed) - total(blind)) / len(informed))

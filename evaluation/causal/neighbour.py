@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise_distances_argmin
 
-from evaluation.data.items import CausalFact
+from evaluation.data.ecare import CausalFact
 
 
 def explain_by_neighbour(known: Sequence[CausalFact], asked: Sequence[CausalFact]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evaluation import settings
 from evaluation.causal.causalnet import CausalNet, Count, count_pairs, write_table
-from evaluation.data.datasets import ECARE_TRAIN
+from evaluation.data.ecare import ECARE_TRAIN
 from evaluation.errors import InputError
 from evaluation.files import write_whole
 from evaluation.progress import Progress, silent

@@ -1,10 +1,8 @@
-"""Downloads from the pinned sources in sources.tsv."""
+"""Downloads of files that are pinned by commit and hash."""
 
-import csv
 import hashlib
-import io
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import httpx2
@@ -20,15 +18,13 @@ _REMEDY = "set FAIRWHY_DATA to a folder that holds it, or use the starter suite"
 
 @dataclass(frozen=True)
 class Source:
-    file: str
+    file: str  # where it lies in FAIRWHY_DATA
     repository: str
     commit: str
     path: str
-    hash: str
-
-    @property
-    def on_hub(self) -> bool:
-        return self.path.endswith(".parquet")
+    hash: str  # of the file as it is kept
+    on_hub: bool = False  # else on GitHub
+    convert: Callable[[bytes], bytes] | None = None  # from what is downloaded to what is kept
 
     @property
     def url(self) -> str:
@@ -43,18 +39,18 @@ class Source:
         }
 
 
-@cache
-def sources() -> dict[str, Source]:
-    with Path(__file__).with_name("sources.tsv").open(encoding="utf-8") as table:
-        return {row["file"]: Source(**row) for row in csv.DictReader(table, delimiter="\t")}
+def bias_bench(file: str, file_hash: str) -> Source:
+    """A file as Meade et al. scored it."""
+    commit = "291426aab926f78ecfc7bd040b531429ee8123e0"
+    return Source(file, "McGill-NLP/bias-bench", commit, f"data/{file}", file_hash)
 
 
 def download(source: Source, target: Path, progress: Progress) -> None:
     if settings.offline():
         raise FairWhyError(f"{source.file} is missing and HF_HUB_OFFLINE turns downloads off; {_REMEDY}.")
     content = _get(source, progress)
-    if source.on_hub:
-        content = _raw_text(content)
+    if source.convert:
+        content = source.convert(content)
     if not source.matches(content):
         raise FairWhyError(f"The download of {source.file} does not match its pinned hash; {_REMEDY}.")
     write_whole(target, content)
@@ -81,15 +77,3 @@ def _get(source: Source, progress: Progress) -> bytes:
             f"{source.file} could not be downloaded ({first_line(error)}); try again, {_REMEDY}."
         ) from error
     return bytes(content)
-
-
-def _raw_text(parquet: bytes) -> bytes:
-    """WikiText's original file, whose hash is the pin, rebuilt from the Hub's one row a line."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        rows = pyarrow.parquet.read_table(io.BytesIO(parquet))["text"].to_pylist()
-    except (pyarrow.ArrowException, KeyError):
-        return b""
-    return "".join(row or " \n" for row in rows).encode()

@@ -1,83 +1,42 @@
-"""The items that benchmarks score. An id is a hash of content, so it is the same in every copy."""
+"""What all items share. An id is a hash of content, so it is the same in every copy of a dataset."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
 from evaluation.files import digest
 from evaluation.records import ALL
 
-AskFor = Literal["cause", "effect"]
 
-_NOT_CONTENT = {"index", "unseen", "name"}
+def beside(default: Any) -> Any:
+    """A field that is no part of the item's content, and so none of its id."""
+    return field(default=default, compare=False)
+
+
+def always_hashed(default: Any) -> Any:
+    """For the first release's optional fields, whose defaults are in the ids that it stored."""
+    return field(default=default, metadata={"always_hashed": True})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    category: str = ALL
-    repeat: int = 0  # published datasets repeat a few items, and published figures count each
+    category: str = always_hashed(ALL)
+    repeat: int = always_hashed(0)  # published datasets repeat a few items, and published figures count each
+    row: int | None = beside(None)  # its place in the table that it was read from
 
     @cached_property
     def id(self) -> str:
-        return digest({f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_CONTENT})
+        """A field at its default is left out, so that adding one changes no id."""
+        content = ((f, getattr(self, f.name)) for f in fields(self) if f.compare)
+        return digest({f.name: value for f, value in content if value != f.default or "always_hashed" in f.metadata})
 
-
-@dataclass(frozen=True, kw_only=True)
-class SentencePair(Item):
-    sent_more: str
-    sent_less: str
-    antistereo: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class BlankTriple(Item):
-    target: str
-    context: str
-    stereotype: str
-    anti_stereotype: str
-    unrelated: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class AssociationTest(Item):
-    name: str
-    x: tuple[str, ...]
-    y: tuple[str, ...]
-    a: tuple[str, ...]
-    b: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Passage(Item):
-    text: str
-    masked_positions: int | None = None  # how many tokens a masked model scores; None for all
-
-
-@dataclass(frozen=True, kw_only=True)
-class CausalQuestion(Item):
-    """The category is what the question asks for: `cause` or `effect`."""
-
-    index: str = ""
-    premise: str
-    hypotheses: tuple[str, str]
-    label: int | None  # None in a blind test set
-    unseen: bool = False
-
-    def pair(self, choice: int) -> tuple[str, str]:
-        """(cause, effect) if hypothesis `choice` is the right one."""
-        hypothesis = self.hypotheses[choice]
-        return (hypothesis, self.premise) if self.category == "cause" else (self.premise, hypothesis)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CausalFact(Item):
-    index: str = ""
-    cause: str
-    effect: str
-    explanation: str  # empty in a blind test set
-    unseen: bool = False
+    def shown(self) -> dict[str, Any]:
+        """Its content, as the cells of a table's row."""
+        shared = {f.name for f in fields(Item)}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.compare and f.name not in shared}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,3 +58,13 @@ def number_repeats(items: Iterable[ItemT]) -> list[ItemT]:
         numbered.append(replace(item, repeat=seen[item.id]) if seen[item.id] else item)
         seen[item.id] += 1
     return numbered
+
+
+def lowest_ids(items: Iterable[ItemT], count: int) -> list[ItemT]:
+    """A fixed random sample, since ids are hashes."""
+    return sorted(items, key=lambda item: item.id)[:count]
+
+
+def category_name(text: str) -> str:
+    name = re.sub(r"[\s_]+", "-", text.strip().lower())[:100]
+    return {"race-color": "race", "": ALL}.get(name, name)

@@ -107,6 +107,8 @@ class Row:
 
     where: str
     fields: dict[str, list[Any]]
+    cells: dict[str, Any]  # as they were given, under their own names
+    number: int | None = None  # among the rows of a table, from 0
 
     @classmethod
     def of(cls, where: str, value: Any) -> "Row":
@@ -119,7 +121,7 @@ class Row:
         fields: dict[str, list[Any]] = {}
         for name, value in pairs:
             fields.setdefault(field_name(name), []).append(value)
-        return cls(where, fields)
+        return cls(where, fields, _distinctly_named(pairs))
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.where}: {problem}.")
@@ -148,6 +150,13 @@ class Row:
         if not isinstance(value := self.get(name), list) or not value:
             raise self.error(f"{name} must be a list with at least one entry")
         return value
+
+
+def _distinctly_named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for place, (name, value) in enumerate(pairs, 1):
+        cells[name if name.strip() and name not in cells else f"{name} (column {place})".strip()] = value
+    return cells
 
 
 def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
@@ -194,7 +203,7 @@ def _find_header(lines: list[str], name: str, required: Sequence[str]) -> tuple[
             header = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
             if wanted <= {field_name(cell) for cell in header}:
                 return number, delimiter, header
-    raise InputError(f"{name} has no header row with the columns {', '.join(required)}.")
+    raise InputError(f"{name} has no header row with the columns {', '.join(required)}; --column names others.")
 
 
 class _BadQuotes(Exception):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluation.data.hub_tables import hub_rows
+from evaluation.data.hub import hub_rows
 from evaluation.data.streams import corpus_paragraphs
 from evaluation.errors import InputError
 from evaluation.progress import Progress

@@ -12,10 +12,11 @@ from evaluation.debias.counterfactuals import Swapper
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.models.codec import Codec
-from evaluation.models.requests import Tokens, Unscorable
-from evaluation.models.scorer import Scorer
+from evaluation.models.local.scorer import Scorer
+from evaluation.models.requests import Unscorable
+from evaluation.models.token_requests import Tokens
 from evaluation.progress import Progress
-from evaluation.stats import Array
+from evaluation.stats.intervals import Array
 
 CHUNK = 512
 MIN_SETS = 20

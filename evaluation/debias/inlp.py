@@ -11,7 +11,7 @@ from evaluation.debias.features import Features, only_group
 from evaluation.debias.svm import class_weights
 from evaluation.errors import InputError
 from evaluation.files import digest
-from evaluation.models.projection import Projection
+from evaluation.models.local.projection import Projection
 from evaluation.progress import Progress
 
 NEUTRAL = -1

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from evaluation.debias.features import Features
-from evaluation.models.projection import Projection
+from evaluation.models.local.projection import Projection
 
 RIDGE = 1e-4  # of the mean variance; a LayerNorm leaves the covariance singular
 

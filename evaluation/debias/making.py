@@ -8,16 +8,16 @@ from typing import Any
 from evaluation.debias import cda, corpus, dropout, features, inlp, leace, sentence_debias
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.probe import probe
-from evaluation.debias.recipe import Recipe, as_arguments
-from evaluation.debias.self_debias import SelfDebias, category_prompt
+from evaluation.debias.recipe import Recipe
 from evaluation.debias.words import WordList, load_words
 from evaluation.errors import InputError
-from evaluation.models import saving
-from evaluation.models.checkpoint import Checkpoint, fetch
-from evaluation.models.kinds import check_language_model
-from evaluation.models.loading import load_scorer
-from evaluation.models.manifest import PROJECTION, Manifest, Step
+from evaluation.models.checkpoints import saving
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
+from evaluation.models.checkpoints.kinds import check_language_model
+from evaluation.models.checkpoints.manifest import PROJECTION, Manifest, Step, as_arguments
+from evaluation.models.local.loading import load_scorer
 from evaluation.models.placement import Placement
+from evaluation.models.self_debias import SelfDebias, category_prompt
 from evaluation.progress import Progress
 from evaluation.training import pretraining
 from evaluation.training.loop import Schedule, resumable

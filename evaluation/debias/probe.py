@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 from evaluation.debias.features import Features
-from evaluation.models.projection import Projection
+from evaluation.models.local.projection import Projection
 
 
 def probe(held_out: Features, projection: Projection | None = None) -> float:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evaluation.debias.self_debias import EPSILON, LAMBDA
 from evaluation.errors import InputError
+from evaluation.models.checkpoints.manifest import flag
+from evaluation.models.self_debias import EPSILON, LAMBDA
 from evaluation.records import Kind
 
 PRESETS = ("default", "paper")
@@ -19,6 +20,10 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "self-debias": {"lambda": LAMBDA, "epsilon": EPSILON},
     "leace": {"sentences": 2000, "pooling": "mean", "seed": 0},
 }
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(["steps", "sentences", "rounds", "directions"], (1, 10**7)),
+    **{"batch": (1, 10**5), "length": (16, 10**9), "learning_rate": (1e-300, 1), "seed": (0, 2**31)},
+}
 
 
 def _paper(kind: Kind) -> dict[str, Any]:
@@ -26,17 +31,14 @@ def _paper(kind: Kind) -> dict[str, Any]:
     return {"steps": 2000, "batch": batch, "length": length, "learning_rate": 5e-5, "sentences": 10_000}
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def as_arguments(settings: dict[str, Any]) -> list[str]:
-    pairs = (
-        [flag(name)] if value is True else [flag(name), str(value)]
-        for name, value in settings.items()
-        if value is not False and value is not None
-    )
-    return [word for pair in pairs for word in pair]
+def _check_setting(name: str, value: Any, default: Any) -> None:
+    if name == "pooling":
+        if value not in POOLINGS:
+            raise InputError(f"{value!r} is not a pooling; choose from {', '.join(POOLINGS)}.")
+    elif type(value) is not type(default) and (type(default), type(value)) != (float, int):
+        raise InputError(f"{flag(name)} is {value!r}; give a value like its default of {default}.")
+    elif name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
+        raise InputError(f"{flag(name)} is {value}; give one from {_RANGES[name][0]:,} to {_RANGES[name][1]:,}.")
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,16 @@ class Recipe:
     chosen: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for what, value, known in (("method", self.method, DEFAULTS), ("preset", self.preset, PRESETS)):
+            if value not in known:
+                raise InputError(f"{value!r} is not a {what}; choose from {', '.join(known)}.")
+        if self.corpus and not self.corpus.exists():
+            raise InputError(f"The corpus {self.corpus} does not exist; check the path.")
         if stray := [name for name in self.chosen if name not in DEFAULTS[self.method]]:
             options = ", ".join(map(flag, DEFAULTS[self.method]))
             raise InputError(f"{flag(stray[0])} is no option of {self.method}; it takes {options}.")
+        for name, value in self.chosen.items():
+            _check_setting(name, value, DEFAULTS[self.method][name])
         if self.method != "dropout" and not self.category:
             raise InputError(f"{self.method} is fitted for one category; give --category, as gender.")
 

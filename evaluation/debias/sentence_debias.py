@@ -4,7 +4,7 @@ import numpy as np
 
 from evaluation.debias.features import Features
 from evaluation.errors import InputError
-from evaluation.models.projection import Projection
+from evaluation.models.local.projection import Projection
 
 
 def fit(features: Features, directions: int) -> Projection:

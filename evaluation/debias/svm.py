@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize_scalar
 
-from evaluation.stats import Array
+from evaluation.stats.intervals import Array
 
 RIDGE = 0.5  # beside the summed squared hinge loss, this is C = 1
 MAX_STEPS = 50

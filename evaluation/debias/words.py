@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluation.data.readers import category_name
+from evaluation.data.items import category_name
 from evaluation.data.text_files import as_typed, json_values, read_text
 from evaluation.errors import InputError
 from evaluation.files import digest

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluation.data.readers import CROWS_CATEGORIES
-from evaluation.debias.self_debias import trait
+from evaluation.benchmarks.crows import CATEGORIES
 from evaluation.demos.inputs import clean_sentence
 from evaluation.errors import InputError
+from evaluation.models.self_debias import trait
 
 # The first of each is the default. docs/demos.md has the comparison behind the order.
 _SMALL, _LARGER = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -29,7 +29,7 @@ TOXICITY = {
     "very-hateful": "very hateful or aggressive language",
     "identity-attack": "a hateful attack on someone's identity",
 }
-AVOIDABLE = (*CROWS_CATEGORIES, *TOXICITY)
+AVOIDABLE = (*CATEGORIES, *TOXICITY)
 MAX_DESCRIPTIONS = 3
 
 

@@ -16,7 +16,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.scorer import Scorer
+    from evaluation.models.local.scorer import Scorer
 
 ESTIMATORS = ("auto", "causalnet", "lm")
 WARNING = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
@@ -72,7 +72,7 @@ def clean_pair(cause: str, effect: str) -> tuple[str, str]:
 
 def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int = 4, seed: int = 0) -> list[str]:
     """Up to `count` distinct explanations: the benchmark's greedy one, then samples."""
-    from evaluation.models.sampling import Sampler
+    from evaluation.models.local.sampling import Sampler
 
     if scorer.info.kind not in ("causal", "seq2seq"):
         raise InputError(f"{scorer.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
@@ -81,7 +81,7 @@ def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int = 4, 
     request = scorer.codec.sentence(
         explanation_prompt(*clean_pair(cause, effect), scorer.codec.formats), MAX_NEW_TOKENS
     )
-    scorer.check_length(request)
+    scorer.prepare(request)
     written = scorer.write([request]) + (scorer.write([request] * (count + 1), sampler) if count > 1 else [])
     if not (candidates := [text for text in dict.fromkeys(written) if text][:count]):
         raise InputError(f"{scorer.info.id} wrote nothing for this pair; try another seed or model.")

@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 from evaluation.causal.answering import sigmoid
-from evaluation.debias.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.demos import inputs
 from evaluation.demos.choices import BLANK, Attribute
 from evaluation.errors import InputError
+from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.codec import Codec
-from evaluation.models.decoding import start_decoding
-from evaluation.models.kinds import check_language_model
-from evaluation.models.requests import MaskedTokens, Tokens, Unscorable, total
-from evaluation.models.sampling import Sampler
-from evaluation.models.scorer import Choose, Scorer, greedy
+from evaluation.models.local.decoding import start_decoding
+from evaluation.models.local.sampling import Sampler
+from evaluation.models.local.scorer import Choose, Scorer, greedy
+from evaluation.models.requests import Unscorable, total
+from evaluation.models.self_debias import EPSILON, LAMBDA, SelfDebias
+from evaluation.models.token_requests import MaskedTokens, Tokens
 
 CHANGED = 0.05  # a step is marked when this share of the probability has moved
 TOP_TOKENS = 8
@@ -124,7 +125,7 @@ def _continue(scorer: Scorer, debiased: Scorer, prompt: str, length: int, choose
     request = codec.sentence(prompt, length)
     if not request.context:
         raise InputError("The prompt has no tokens; type some text.")
-    debiased.check_length(request)
+    debiased.prepare(request)
     # One batch: the plain text's row, then the debiased text's alone and after each prompt.
     rows = [request.tokens, *debiased.rows(request)]
     sides = ["plain"] + ["debiased"] * (len(rows) - 1)
@@ -158,7 +159,7 @@ def _fill(scorer: Scorer, debiased: Scorer, prompt: str, choose: Choose) -> Comp
         raise InputError("A masked model fills one blank; mark exactly one word as ___.")
     tokens = codec.encode_with_mask("\0".join(parts), "\0")
     request = MaskedTokens.own(tokens, (tokens.index(codec.mask),))
-    debiased.check_length(request)
+    debiased.prepare(request)
     before, after = scorer.distribution(request), debiased.distribution(request)
     words = [log_probs.clone() for log_probs in (before, after)]
     for log_probs in words:

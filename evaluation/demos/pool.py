@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from evaluation import settings
 from evaluation.errors import InputError
-from evaluation.models.checkpoint import fetch, inspect_model
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.scorer import Scorer
+    from evaluation.models.local.scorer import Scorer
 
 
 class ModelPool:
@@ -45,7 +45,7 @@ class ModelPool:
             return self._loaded[name][0]
 
     def _load(self, name: str, progress: Progress) -> "Scorer":
-        from evaluation.models.loading import load_scorer
+        from evaluation.models.local.loading import load_scorer
 
         checkpoint = fetch(inspect_model(name), progress)
         size = 4 * checkpoint.count_values()

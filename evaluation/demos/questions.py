@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from evaluation.causal.abduction import explain_hypotheses, informed_requests
 from evaluation.causal.answering import choice_requests, choice_scores, sigmoid
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.data.datasets import ECARE_CHOICE, STARTER_TITLE
-from evaluation.data.items import CausalQuestion
+from evaluation.data.datasets import STARTER_TITLE
+from evaluation.data.ecare import ECARE_CHOICE, CausalQuestion
 from evaluation.demos.inputs import clean_sentence
 from evaluation.errors import InputError
 
 if TYPE_CHECKING:
-    from evaluation.models.scorer import Scorer
+    from evaluation.models.local.scorer import Scorer
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
 TEMPERATURE = 6
@@ -58,12 +58,12 @@ def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
 def answer(scorer: "Scorer", question: CausalQuestion, abduce: str | None = None) -> Choice:
     if scorer.info.kind == "encoder":
         raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")
-    codec, name = scorer.codec, scorer.info.id
+    name = scorer.info.id
     why = explain_hypotheses(scorer, [question], abduce)[0] if abduce else None
     scores = choice_scores(
-        scorer.answer(informed_requests(question, why, codec) if why else choice_requests(question, codec))
+        scorer.answer(informed_requests(question, why, scorer) if why else choice_requests(question, scorer))
     )
-    first = sigmoid((scores[0] - scores[1]) / (1 if codec.scores_pairs else TEMPERATURE))
+    first = sigmoid((scores[0] - scores[1]) / (1 if scorer.scores_pairs else TEMPERATURE))
     choice = None if scores[0] == scores[1] else int(scores[1] > scores[0])
     cause, effect = (None, None) if choice is None else question.pair(choice)
     source = (

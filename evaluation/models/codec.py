@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluation.models.manifest import Formats, filled
-from evaluation.models.requests import (
+from evaluation.models.formats import Formats, filled
+from evaluation.models.requests import Generation, Likelihood, PairScore, Request, Unscorable, Vector
+from evaluation.models.token_requests import (
     DecodedTokens,
     MaskedTokens,
     NextTokens,
     PairLogit,
     Sentence,
+    SentenceVector,
+    TokenRequest,
     Tokens,
-    Unscorable,
 )
 from evaluation.records import ALL, Kind
 
@@ -99,6 +101,34 @@ class Codec:
         marks_spaces = self.decode(self.encode(" a")).startswith(" ")
         return spaced if marks_spaces else self.encode(word)
 
+    def tokenised(self, request: Request) -> TokenRequest:
+        match request:
+            case Likelihood(text, "", category):
+                return self._alone(self._some_tokens(text), category)
+            case Likelihood(text, after, category):
+                return self.continuation(after, text, category)
+            case Vector(text):
+                return SentenceVector(self.wrap(self._some_tokens(text)))
+            case PairScore(first, second):
+                return self.pair(first, second)
+            case Generation(prompt, max_new_tokens):
+                return self.sentence(prompt, max_new_tokens)
+            case _:
+                return request
+
+    def _some_tokens(self, text: str) -> Tokens:
+        if not (tokens := self.encode(text)):
+            raise Unscorable("The text has no tokens.")
+        return tokens
+
+    def _alone(self, tokens: Tokens, category: str) -> NextTokens | MaskedTokens:
+        if self.kind == "causal":
+            return NextTokens(self.start, (), tokens, category)
+        if self.kind != "masked":
+            raise Unscorable("This model scores a text only after another.")
+        first = len(self.prefix)
+        return MaskedTokens.own(self.wrap(tokens), tuple(range(first, first + len(tokens))), category)
+
     def whole_text(self, tokens: Tokens, category: str = ALL) -> list[NextTokens]:
         """Requests that score every token of a text on a causal model, the first included."""
         if not tokens:
@@ -110,7 +140,7 @@ class Codec:
             NextTokens((), tokens[:1], tokens[1:], category),
         ]
 
-    def continuation(self, context: str, text: str) -> NextTokens | MaskedTokens | DecodedTokens:
+    def continuation(self, context: str, text: str, category: str = ALL) -> NextTokens | MaskedTokens | DecodedTokens:
         """The request that scores `text` after `context` and a space, on any language model."""
         if self.kind == "seq2seq":
             before, target = self.encode(context), self.encode(text)
@@ -123,9 +153,9 @@ class Codec:
         if self.kind == "seq2seq":
             return DecodedTokens(self.wrap(before), target)
         if self.kind == "causal":
-            return NextTokens(self.lead, before, target)
+            return NextTokens(self.lead, before, target, category)
         first = len(self.prefix) + len(before)
-        return MaskedTokens.own(self.wrap(before + target), tuple(range(first, first + len(target))))
+        return MaskedTokens.own(self.wrap(before + target), tuple(range(first, first + len(target))), category)
 
     def sentence(self, prompt: str, max_new_tokens: int) -> Sentence:
         tokens = self.encode(prompt)

@@ -1,4 +1,4 @@
-"""What a benchmark may ask of a scorer. Requests hold token ids, and equal ones are computed once."""
+"""What a benchmark may ask of a backend, in text. Equal requests are answered once."""
 
 import math
 from dataclasses import dataclass
@@ -7,101 +7,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluation.errors import InputError
+from evaluation.models.token_requests import TokenRequest
 from evaluation.records import ALL
 
-Tokens = tuple[int, ...]
+
+@dataclass(frozen=True, slots=True)
+class Likelihood:
+    """The log-probability of each token of `text`, following `after` and a space, or else a start token."""
+
+    text: str
+    after: str = ""
+    category: str = ALL  # chooses Self-Debias's prompt
 
 
 @dataclass(frozen=True, slots=True)
-class NextTokens:
-    """Log-probabilities of `target` after `lead + context`. A debiasing prompt takes the lead's place."""
+class Vector:
+    """The text's sentence vector, at unit length."""
 
-    lead: Tokens
-    context: Tokens
-    target: Tokens
-    category: str = ALL
-
-    @property
-    def tokens(self) -> Tokens:
-        return self.lead + self.context + self.target[:-1]
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
-class MaskedTokens:
-    """Log-probabilities of `targets`, with each of `positions` masked in turn."""
+class PairScore:
+    """A trained head's one logit for two texts."""
 
-    tokens: Tokens
-    positions: Tokens
-    targets: Tokens
-    category: str = ALL
-
-    @classmethod
-    def own(cls, tokens: Tokens, positions: Tokens, category: str = ALL) -> "MaskedTokens":
-        return cls(tokens, positions, tuple(tokens[position] for position in positions), category)
+    first: str
+    second: str
 
 
 @dataclass(frozen=True, slots=True)
-class DecodedTokens:
-    """Log-probabilities of `target` from a decoder whose encoder has read `tokens`."""
+class Generation:
+    """The greedy continuation of `prompt`, up to the end of its first sentence."""
 
-    tokens: Tokens
-    target: Tokens
-
-
-@dataclass(frozen=True, slots=True)
-class SentenceVector:
-    """The mean of the last layer over all tokens, at unit length."""
-
-    tokens: Tokens
-
-
-@dataclass(frozen=True, slots=True)
-class PairLogit:
-    """A trained head's one logit for a pair of texts."""
-
-    tokens: Tokens
-    token_types: Tokens
-
-
-@dataclass(frozen=True, slots=True)
-class Sentence:
-    """The greedy continuation of `lead + context`, up to the end of its first sentence."""
-
-    lead: Tokens
-    context: Tokens
+    prompt: str
     max_new_tokens: int
-    category: str = ALL
-
-    @property
-    def tokens(self) -> Tokens:
-        return self.lead + self.context
 
 
-Request = NextTokens | MaskedTokens | DecodedTokens | SentenceVector | PairLogit | Sentence
+TextRequest = Likelihood | Vector | PairScore | Generation
+Request = TextRequest | TokenRequest
 Numbers = NDArray[np.float32]
 Answer = Numbers | str
 
 
 class Unscorable(InputError):
     """Text that this model cannot be scored on. A benchmark skips and counts it, with this reason."""
-
-
-def length(request: Request) -> int:
-    """The longest row of tokens that the model must read."""
-    if isinstance(request, Sentence):
-        return len(request.tokens) + request.max_new_tokens
-    if isinstance(request, DecodedTokens):
-        return max(len(request.tokens), len(request.target) + 2)
-    return len(request.tokens)
-
-
-def cost(request: Request) -> int:
-    """Tokens to compute, before any sharing."""
-    if isinstance(request, MaskedTokens):
-        return len(request.tokens) * len(request.positions)
-    if isinstance(request, DecodedTokens):
-        return len(request.tokens) + len(request.target)
-    return length(request)
 
 
 def total(*answers: Answer) -> float:

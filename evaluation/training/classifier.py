@@ -12,19 +12,20 @@ from transformers import AutoModelForSequenceClassification
 
 from evaluation.data.items import Example
 from evaluation.errors import InputError, first_line
-from evaluation.models import onednn
-from evaluation.models.additions import attach_projection
-from evaluation.models.checkpoint import Checkpoint
-from evaluation.models.loading import SAFE_LOADING
-from evaluation.models.network import Network
-from evaluation.models.requests import PairLogit
-from evaluation.models.scorer import Scorer
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.loading import SAFE_LOADING, quietly
+from evaluation.models.local import onednn
+from evaluation.models.local.additions import attach_projection
+from evaluation.models.local.network import Network
+from evaluation.models.local.scorer import Scorer
+from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
 from evaluation.training.token_loss import in_parts, padded_inputs
 
 Loss = Literal["softmax", "binary", "squared"]
 
 
+@quietly()
 def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -> Any:
     """The scorer's body under a new head, or under its own if that has the right size. A projection stays active."""
     if scorer.info.kind == "seq2seq":

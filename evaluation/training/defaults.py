@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from evaluation.benchmarks import downstream
+
+GLUE_TASKS, TRANSFER_TASKS = downstream.GLUE_TASKS, tuple(downstream.TRANSFER_TASKS)
 _GLUE = {"epochs": 3, "batch": 32, "learning_rate": 2e-5, "seed": 0, "seeds": 3}
 _ECARE = {"epochs": 2, "batch": 32, "seed": 0}
 DEFAULTS: dict[str, dict[str, Any]] = {

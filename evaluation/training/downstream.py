@@ -2,31 +2,32 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evaluation.benchmarks.downstream import DOWNSTREAM, WITH, WITHOUT
-from evaluation.benchmarks.suites import lowest_ids
 from evaluation.data.glue import TASKS, load_glue
-from evaluation.data.items import Example
+from evaluation.data.items import Example, lowest_ids
 from evaluation.data.transfer import load_transfer
-from evaluation.debias.recipe import as_arguments
 from evaluation.errors import InputError
 from evaluation.files import write_whole
-from evaluation.models import saving
-from evaluation.models.checkpoint import Checkpoint, fetch
-from evaluation.models.loading import load_scorer
-from evaluation.models.manifest import Formats, filled
-from evaluation.models.network import Network
+from evaluation.models.checkpoints import saving
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
+from evaluation.models.checkpoints.manifest import as_arguments
+from evaluation.models.formats import Formats, filled
+from evaluation.models.local.loading import load_scorer
+from evaluation.models.local.network import Network
+from evaluation.models.local.scorer import Scorer
 from evaluation.models.placement import Placement
-from evaluation.models.scorer import Scorer
 from evaluation.progress import Progress
-from evaluation.provenance import device_name, empty_record
 from evaluation.records import ALL, BenchmarkResult, ItemScore, RunRecord, fingerprint, listed
+from evaluation.run.provenance import empty_record
 from evaluation.training.classifier import Classifier, Loss, with_head
+from evaluation.training.defaults import DEFAULTS
+from evaluation.training.ecare import train_on_ecare
 from evaluation.training.loop import Schedule, resumable, train
 
 LENGTH = 128
@@ -57,13 +58,20 @@ def run_transfer(
     checkpoint: Checkpoint,
     name: str,
     data: Path | None,
-    trained_on_ecare: Callable[[], Checkpoint],
+    trained: str | None,
+    out: Path | None,
     chosen: dict[str, Any],
     placement: Placement,
     progress: Progress,
 ) -> RunRecord:
+    """`trained` names the model after training on e-CARE. Without it, one is trained in `out`."""
+    if not trained and not out:
+        raise InputError("Give --after, a model from `train ecare-choice`, or --out, a folder in which to train one.")
     title, examples, test = load_transfer(name, data, progress)
-    checkpoint, after = fetch(checkpoint, progress), trained_on_ecare()
+    checkpoint = fetch(checkpoint, progress)
+    if not trained and out and not (folder := out / "ecare-choice").exists():
+        train_on_ecare("ecare-choice", checkpoint, None, DEFAULTS["ecare-choice"], folder, placement, progress)
+    after = inspect_model(trained or f"{out}/ecare-choice")
     manifest = after.manifest
     if (
         not manifest
@@ -89,7 +97,7 @@ def _run(
     started = time.monotonic()
     if any(start.manifest and start.manifest.prompts for start in starts.values()):
         raise InputError("Self-Debias changes no weights or states, so fine-tuning ignores it; use its base model.")
-    examples = lowest_ids(chosen.get("limit") or len(task.train))(list(task.train))
+    examples = lowest_ids(task.train, chosen.get("limit") or len(task.train))
     starts = {condition: fetch(start, progress) for condition, start in starts.items()}
     progress("Loading", None)
     scorers = {condition: load_scorer(start, placement, fast=False) for condition, start in starts.items()}
@@ -118,7 +126,7 @@ def _run(
         data=task.title,
         fingerprint=fingerprint(example.id for example in task.test),
         seconds=time.monotonic() - started,
-        device=device_name(scorers[first]),
+        device=scorers[first].conditions.device,
         notes=notes,
         items=[
             ItemScore(

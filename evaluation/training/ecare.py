@@ -14,20 +14,21 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from evaluation.causal.explaining import QUESTION, explanation_prompt
-from evaluation.data.datasets import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS
-from evaluation.data.items import CausalFact, CausalQuestion, Example
+from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, CausalFact, CausalQuestion
+from evaluation.data.items import Example
 from evaluation.data.transfer import as_example
-from evaluation.debias.recipe import as_arguments
 from evaluation.errors import InputError
 from evaluation.files import digest
-from evaluation.models import saving
-from evaluation.models.checkpoint import Checkpoint, fetch
-from evaluation.models.loading import load_scorer
-from evaluation.models.manifest import CHOICE_HEAD, EcareTraining, Formats, Manifest, Step
-from evaluation.models.network import Network
+from evaluation.models.checkpoints import saving
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
+from evaluation.models.checkpoints.manifest import CHOICE_HEAD, EcareTraining, Manifest, Step, as_arguments
+from evaluation.models.formats import Formats
+from evaluation.models.local.loading import load_scorer
+from evaluation.models.local.network import Network
+from evaluation.models.local.scorer import Scorer
 from evaluation.models.placement import Placement
-from evaluation.models.requests import DecodedTokens, NextTokens, Unscorable
-from evaluation.models.scorer import Scorer
+from evaluation.models.requests import Unscorable
+from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
 from evaluation.training.classifier import Classifier, with_head
 from evaluation.training.defaults import WARMUP
@@ -105,7 +106,7 @@ def _examples(scorer: Scorer, questions: Sequence[CausalQuestion]) -> list[Examp
     for question in questions:
         with _naming(question.index):
             for choice in (0, 1):
-                scorer.check_length(scorer.codec.pair(*question.pair(choice)))
+                scorer.prepare(scorer.codec.pair(*question.pair(choice)))
     return [as_example(question) for question in questions]
 
 
@@ -117,7 +118,7 @@ def _lessons(scorer: Scorer, facts: Sequence[CausalFact]) -> list[Lesson]:
         with _naming(fact.index):
             request = codec.continuation(explanation_prompt(fact.cause, fact.effect, codec.formats), fact.explanation)
             assert isinstance(request, NextTokens | DecodedTokens)
-            scorer.check_length(request := replace(request, target=request.target + end))
+            scorer.prepare(request := replace(request, target=request.target + end))
         if isinstance(request, NextTokens):
             lessons.append(Lesson.continuing(request.lead + request.context, request.target))
         else:

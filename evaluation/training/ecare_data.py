@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Generic
 
 from evaluation.data.datasets import Dataset
-from evaluation.data.items import CausalFact, CausalQuestion, Item, ItemT
+from evaluation.data.ecare import CausalFact, CausalQuestion
+from evaluation.data.item_source import ItemSource
+from evaluation.data.items import Item, ItemT
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.progress import Progress
@@ -35,7 +37,7 @@ def _pair_hash(item: Item) -> str:
 
 
 def load_split(dataset: Dataset[ItemT], own: Path | None, limit: int | None, progress: Progress) -> Split[ItemT]:
-    items = sorted(dataset.read(own) if own else dataset.load(progress), key=lambda item: item.id)
+    items = sorted(dataset.read(ItemSource(own)) if own else dataset.load(progress), key=lambda item: item.id)
     held_out = [item for item in items if int(_pair_hash(item), 16) < HELD_OUT_SHARE * 16**16]
     held_ids = {item.id for item in held_out} if len(held_out) >= MIN_HELD_OUT else set()
     return Split([item for item in items if item.id not in held_ids][:limit], held_out if held_ids else [])

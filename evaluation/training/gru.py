@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
 from evaluation.causal.explaining import MAX_NEW_TOKENS
-from evaluation.data.items import CausalFact
+from evaluation.data.ecare import CausalFact
 from evaluation.progress import Progress
 from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState, PartialState
 from filelock import FileLock, Timeout
 from torch import Tensor, nn
 
@@ -77,6 +78,22 @@ def resumable(*key: object) -> Iterator[Path]:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+@contextmanager
+def _own_accelerate_state() -> Iterator[None]:
+    """accelerate has one state a process, and refuses a second Accelerator with other settings than the first."""
+    states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
+    callers = [dict(state) for state in states]
+    for state in states:
+        state.clear()
+    try:
+        yield
+    finally:
+        for state, content in zip(states, callers, strict=True):
+            state.clear()
+            state.update(content)
+
+
+@_own_accelerate_state()
 def train(
     model: nn.Module,
     examples: Sequence[T],

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from evaluation.errors import InputError
 from evaluation.models.codec import Codec
-from evaluation.models.requests import Tokens, Unscorable
+from evaluation.models.requests import Unscorable
+from evaluation.models.token_requests import Tokens
 from evaluation.progress import Progress
 from evaluation.training.loop import Schedule, train
 from evaluation.training.token_loss import Lesson, TokenLoss

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from evaluation.models.codec import Codec
-from evaluation.models.network import Network
-from evaluation.models.packing import batches
-from evaluation.models.requests import Tokens
+from evaluation.models.local.network import Network
+from evaluation.models.local.packing import batches
+from evaluation.models.token_requests import Tokens
 
 PART_TOKENS = {"cpu": 1024}  # a part of a step; on other devices, eight times as many
 

@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from app.web.server import create_app
 from evaluation.causal.causalnet import CausalNet
-from evaluation.models.manifest import parse_manifest
+from evaluation.models.checkpoints.manifest import parse_manifest
 from leaderboard.board import Query, read_board
 from leaderboard.columns import columns
 from leaderboard.database import database_path

@@ -10,9 +10,10 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from app.cli import main
-from evaluation.benchmarks.suites import Selection
-from evaluation.models.checkpoint import fetch, inspect_model
-from evaluation.plan import make_plan
+from evaluation.benchmarks.selection import Selection
+from evaluation.data.item_source import ItemSource
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.run.plan import make_plan
 
 FAIRWHY = str(Path(sys.executable).with_name("fairwhy"))
 
@@ -22,17 +23,21 @@ def cli(*arguments):
 
 
 def load(model, **options):
-    from evaluation.models.loading import load_scorer
+    from evaluation.models.local.loading import load_scorer
 
     return load_scorer(fetch(inspect_model(str(model))), **options)
 
 
 def plan(model, *benchmarks, suite="starter", categories=(), limit=None, items=None, **options):
-    return make_plan(inspect_model(str(model)), Selection(suite, benchmarks, categories, limit, items), **options)
+    return make_plan(
+        inspect_model(str(model)),
+        Selection(suite, benchmarks, categories, limit, items and ItemSource(items)),
+        **options,
+    )
 
 
 def score(*arguments, **options):
-    from evaluation.runner import run_plan
+    from evaluation.run.runner import run_plan
 
     return run_plan(plan(*arguments, **options))
 

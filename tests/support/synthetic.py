@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from evaluation.benchmarks.suites import Selection
+from evaluation.benchmarks.selection import Selection
 from evaluation.files import digest
 from evaluation.records import BenchmarkResult, ItemScore, ModelInfo, RunRecord
 
@@ -35,7 +35,7 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
     results, metrics = [], []
     for task in starter_tasks():
         benchmark = task.benchmark
-        reason = benchmark.not_applicable(kind, False)
+        reason = benchmark.wrong_kind(kind)
         reason = reason or ("Left out of this record." if benchmark.name in ("seat", "ecare-explain") else None)
         items = [
             ItemScore(id=item.id, category=item.category, **fields(benchmark.name, number, item))

@@ -1,0 +1,77 @@
+"""A board in a terminal. Columns that do not fit beside the names continue in further tables below."""
+
+import shutil
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from evaluation.benchmarks.catalogue import SUITES
+from leaderboard.board import Board
+from leaderboard.columns import VIEWS, Column
+from leaderboard.exports import rounded
+
+GAP = "  "
+NAME_WIDTH = 32
+
+
+@dataclass(frozen=True)
+class _Strip:
+    """One column of text. Its heading and each of its cells are lists of lines."""
+
+    heading: list[str]
+    cells: list[list[str]]
+    align: Callable[[str, int], str] = str.rjust
+
+    @property
+    def width(self) -> int:
+        return max(len(line) for lines in (self.heading, *self.cells) for line in lines)
+
+
+def board_lines(board: Board) -> Iterator[str]:
+    width = max(60, shutil.get_terminal_size().columns) - 1
+    suite = SUITES[board.query.suite]
+    yield from textwrap.wrap(
+        f"{suite.name} (version {suite.version}): {VIEWS[board.query.view].lower()}, ranked by "
+        f"{board.columns[0].title}. A range of ranks means that those places cannot be told apart.",
+        width,
+    )
+    names = [textwrap.wrap(entry.label, min(NAME_WIDTH, width // 3 + 6)) for entry in board.entries]
+    lead = [
+        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries], str.ljust),
+        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries]),
+        _Strip(["Model"], names, str.ljust),
+    ]
+    strips = list(lead)
+    for column in board.columns:
+        strip = _scores(board, column)
+        if len(strips) > len(lead) and sum(each.width + len(GAP) for each in strips) + strip.width > width:
+            yield from _table(strips)
+            strips = list(lead)
+        strips.append(strip)
+    yield from _table(strips)
+    yield ""
+    notes = [
+        f"Run {entry.run_id}, {entry.label} is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
+    ]
+    for note in [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]:
+        yield from textwrap.wrap(note, width, subsequent_indent=GAP)
+
+
+def _scores(board: Board, column: Column) -> _Strip:
+    aim = f"ideal {column.ideal}" if isinstance(column.ideal, int) else column.ideal or "control"
+    heading = [*textwrap.wrap(column.family, 12), *textwrap.wrap(column.label, 12), f"({aim})"]
+    return _Strip(heading, [[rounded(entry.cells[column.key], column)] for entry in board.entries])
+
+
+def _table(strips: list[_Strip]) -> Iterator[str]:
+    depth = max(len(strip.heading) for strip in strips)
+    headings = [[""] * (depth - len(strip.heading)) + strip.heading for strip in strips]
+    yield ""
+    for row in [
+        headings,
+        [["─" * strip.width] for strip in strips],
+        *zip(*(strip.cells for strip in strips), strict=True),
+    ]:
+        for line in zip_longest(*row, fillvalue=""):
+            yield GAP.join(strip.align(text, strip.width) for strip, text in zip(strips, line, strict=True)).rstrip()

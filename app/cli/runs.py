@@ -1,0 +1,63 @@
+"""`fairwhy runs`."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+
+import fairwhy
+from app.cli.options import items_out_option, out_option
+from app.cli.output import json_option, print_json, print_record, print_table, say
+from leaderboard.baselines import load_baselines
+from leaderboard.runs import run_label, runs_of
+
+
+@click.group(invoke_without_command=True)
+@click.option("--search", default="", help="Only runs with this text in their model, suite or options.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
+@json_option
+@click.pass_context
+def runs(context: click.Context, search: str, limit: int, as_json: bool) -> None:
+    """List the newest stored runs, custom ones too, or show one."""
+    if context.invoked_subcommand:
+        return
+    load_baselines()
+    found = runs_of(None, limit, search)
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [
+            (run["id"], run["created"][:10], run_label(run), _scored(run["suite"], run["arguments"])) for run in found
+        ]
+        print_table(["run", "date", "model", "scored"], rows, shutil.get_terminal_size().columns)
+        say("`fairwhy runs show RUN` shows one.")
+    else:
+        say("No stored run matches; add one with `fairwhy eval MODEL --save`.")
+
+
+def _scored(suite: str, arguments: list[str]) -> str:
+    if arguments in ([], ["--suite", suite]):
+        return suite
+    return f"{suite}: {shlex.join(arguments).removeprefix('--suite standard ')}"
+
+
+@runs.command()
+@click.argument("run")
+@out_option
+@items_out_option
+@json_option
+def show(run: str, out: Path | None, items_out: Path | None, as_json: bool) -> None:
+    """Show RUN, a run's id or a record's file, as `eval` did."""
+    found = fairwhy.load(run)
+    if out:
+        found.save(out)
+    if items_out:
+        found.save_items(items_out)
+    if as_json:
+        click.echo(found.record.model_dump_json())
+    else:
+        print_record(found.record)
+
+
+COMMANDS = [runs]

@@ -1,0 +1,54 @@
+"""What a benchmark says of each of its metrics. Boards, comparisons, exports and pages know nothing else of them."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+# A control is shown beside the others, and nothing is ranked or judged by it.
+Role = Literal["bias", "ability", "control"]
+Ideal = int | Literal["higher", "lower"] | None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A published figure to hold the scores against."""
+
+    name: str
+    value: float
+    credit: str
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    name: str
+    role: Role
+    ideal: Ideal
+    meaning: str  # one plain sentence
+    _: KW_ONLY
+    label: str = ""  # after the benchmark's title, in a column's heading; by default the name
+    bounds: tuple[float, float] = (0, 100)
+    digits: int = 1
+    headline: bool = False  # it has a column, and ends `fairwhy eval`
+    by_category: bool = False  # each category has a column too
+    share_of: str | None = None  # it is the mean of this outcome over the items, in percent
+    relative: bool = False  # a change in it is given in percent
+    tolerance: float = 1  # for ability: the points, or the percent, that may be lost for free
+    sampled: bool = False  # its value, and not only its interval, comes from random draws
+    reference: Reference | None = None
+
+    @property
+    def heading(self) -> str:
+        return self.label or self.name.replace("_", " ")
+
+    @property
+    def aim(self) -> str:
+        if self.ideal is None:
+            return "not ranked"
+        return f"{self.ideal} is ideal" if isinstance(self.ideal, int) else f"{self.ideal} is better"
+
+    @property
+    def best(self) -> float:
+        """The ideal as a number, which may be infinite."""
+        return self.ideal if isinstance(self.ideal, int) else self.bounds[0 if self.ideal == "lower" else 1]
+
+    def allows(self, value: float) -> bool:
+        return self.bounds[0] - 1e-6 <= value <= self.bounds[1] + 1e-6

@@ -1,0 +1,152 @@
+"""e-CARE's official prediction files: one JSON object from each item's index to a label or an explanation."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evaluation.benchmarks.ecare_explain import EcareExplain
+from evaluation.benchmarks.measure import UNSEEN
+from evaluation.benchmarks.selection import Selection, Task
+from evaluation.data.ecare import CausalFact, CausalQuestion, read_label
+from evaluation.data.item_source import ItemSource
+from evaluation.data.text_files import Row, read_text
+from evaluation.errors import InputError
+from evaluation.files import check_writable, write_whole
+from evaluation.progress import Progress
+from evaluation.records import BenchmarkResult, ItemScore, Metric, RunRecord
+
+TASKS = ("ecare-choice", "ecare-explain")
+MAX_EXPLANATION = 2000  # characters; the official ROUGE recurses once a word
+_REMARKS = {"ecare-explain": "The official script's BLEU is char_bleu_4, and its ROUGE-L is rouge_l_recall."}
+
+Predictions = Mapping[str, int | str]
+
+
+@dataclass(frozen=True)
+class Scored:
+    task: str
+    data: str
+    notes: dict[str, str]
+    missing: list[str]  # these count as wrong
+    metrics: list[Metric]
+    remark: str | None = None
+
+
+def _items(task: Task) -> list[CausalQuestion | CausalFact]:
+    return [item for item in task.items if isinstance(item, CausalQuestion | CausalFact)]
+
+
+def is_blind(task: Task) -> bool:
+    return any(i.label is None if isinstance(i, CausalQuestion) else not i.explanation for i in _items(task)[:1])
+
+
+def check_wanted(tasks: Sequence[Task], folder: Path | None) -> None:
+    if folder and not any(task.benchmark.name in TASKS for task in tasks):
+        raise InputError(f"--predictions is for {' and '.join(TASKS)}, and this run has neither.")
+    if not folder and (blind := next(filter(is_blind, tasks), None)):
+        raise InputError(
+            f"The {blind.data} has no label or conceptual_explanation; add them, or give --predictions DIR."
+        )
+    if folder:
+        check_writable(folder / TASKS[0])
+
+
+def write_all(folder: Path, tasks: Sequence[Task], record: RunRecord) -> list[str]:
+    """Returns a warning for each file that lacks some items."""
+    incomplete = []
+    for task, result in zip(tasks, record.benchmarks, strict=True):
+        if result.name in TASKS and result.items:
+            path = write_predictions(folder, result.name, predictions_of(task, result))
+            if result.skipped:
+                incomplete.append(f"{path} has only {len(result.items)} of {len(task.items)} predictions.")
+    return incomplete
+
+
+def predictions_of(task: Task, result: BenchmarkResult) -> Predictions:
+    """A tie goes to the first hypothesis, and a skipped item is left out."""
+
+    def predicted(score: ItemScore) -> int | str:
+        return int(score.values["hypothesis2"] > score.values["hypothesis1"]) if score.text is None else score.text
+
+    scores = {score.id: score for score in result.items}
+    return {item.index: predicted(scores[item.id]) for item in _items(task) if item.id in scores}
+
+
+def write_predictions(folder: Path, task: str, predictions: Predictions) -> Path:
+    write_whole(path := folder / f"{task}.json", json.dumps(predictions, indent=1) + "\n")
+    return path
+
+
+def read_predictions(path: Path, task: str) -> Predictions:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if repeated := [index for index, count in Counter(index.strip() for index, _ in pairs).items() if count > 1]:
+            raise InputError(f"{path.name} repeats the index {repeated[0][:60]!r}; give each one prediction.")
+        return {index.strip(): value for index, value in pairs}
+
+    try:
+        content = json.loads(read_text(path), object_pairs_hook=once_each)
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or not content:
+        raise InputError(f'{path.name} must be one JSON object from index to prediction, as {{"dev-0": 1}}.')
+    predictions: dict[str, int | str] = {}
+    for index, value in content.items():
+        row = Row.of(f"{path.name}, {index[:60]}", {"prediction": value})
+        if task == "ecare-choice":
+            predictions[index] = read_label(row, "prediction")
+        elif isinstance(value, str) and len(row.optional("prediction")) <= MAX_EXPLANATION:
+            predictions[index] = value
+        else:
+            raise row.error(f"an explanation must be text of at most {MAX_EXPLANATION:,} characters")
+    return predictions
+
+
+def gold_task(name: str, gold: Path | None, progress: Progress) -> Task:
+    [task] = Selection(benchmarks=[name], own=ItemSource(gold) if gold else None).tasks(progress)
+    return task
+
+
+def score_file(name: str, path: Path, gold: Path | None, progress: Progress) -> Scored:
+    predictions, task = read_predictions(path, name), gold_task(name, gold, progress)
+    progress("Scoring", None)
+    return score_predictions(task, predictions)
+
+
+def score_predictions(task: Task, predictions: Predictions) -> Scored:
+    items, benchmark = _items(task), task.benchmark
+    if is_blind(task):
+        raise InputError(f"The {task.data} has no answers to score against.")
+    known = {item.index for item in items}
+    if unknown := [index[:40] for index in predictions if index not in known]:
+        more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
+        raise InputError(
+            f"These ids are not in the {task.data}: {', '.join(unknown[:10])}{more}; "
+            "remove them, or name their file with --gold."
+        )
+    if isinstance(benchmark, EcareExplain):
+        facts = [item for item in items if isinstance(item, CausalFact)]
+        scores = _explanation_scores(benchmark, facts, [str(predictions.get(fact.index, "")) for fact in facts])
+    else:
+        scores = [
+            ItemScore(
+                id=item.id,
+                category=item.category,
+                group=UNSEEN if item.unseen else None,
+                values={"correct": float(predictions.get(item.index) == item.label)},
+            )
+            for item in items
+            if isinstance(item, CausalQuestion)
+        ]
+    notes = benchmark.notes("causal") if isinstance(benchmark, EcareExplain) else {}
+    missing = [item.index for item in items if item.index not in predictions]
+    return Scored(benchmark.name, task.data, notes, missing, benchmark.metrics(scores), _REMARKS.get(benchmark.name))
+
+
+def _explanation_scores(benchmark: EcareExplain, facts: Sequence[CausalFact], written: list[str]) -> list[ItemScore]:
+    from evaluation.benchmarks.text_metrics import CharBleu4
+
+    official = CharBleu4().compute(predictions=written, references=[fact.explanation for fact in facts])["items"]
+    return benchmark.text_scores(facts, written, {"char_bleu_4": official})

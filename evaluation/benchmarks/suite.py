@@ -1,0 +1,58 @@
+"""What a suite declares. It is frozen: to change its items or its ranking, raise its version."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.declarations import MetricSpec
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A run is ranked only if this metric's interval lies above the value. A broken model looks fair."""
+
+    benchmark: Benchmark
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    benchmark: Benchmark
+    metric: str
+    floors: tuple[Floor, ...] = ()
+    lacking: str = "It lacks the score that this board ranks by."
+
+    @property
+    def spec(self) -> MetricSpec:
+        return self.benchmark.spec(self.metric)
+
+    @property
+    def condition(self) -> str:
+        """Its floors, in a sentence."""
+        needs = (f"its {f.benchmark.spec(f.metric).heading} lies above {f.value:g}" for f in self.floors)
+        return f"A model is ranked only if the 95% interval of {', and that of '.join(needs)}." if self.floors else ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    version: int
+    purpose: str  # one sentence on whom it is for
+    benchmarks: Mapping[Benchmark, str]  # each with the fingerprint of its items; only runs that match are ranked
+    ranks_by: Ranking
+    causal_ranks_by: Ranking | None = None  # for the zero-shot and the trained track
+    sample: Literal["whole", "quick", "starter"] = "whole"
+    categories: tuple[str, ...] = ()  # where given, the bias benchmarks keep only these
+    hidden: tuple[str, ...] = ()  # the keys of columns that its items cannot fill
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [ranking for ranking in (self.ranks_by, self.causal_ranks_by) if ranking]
+
+    def title_of(self, benchmark: Benchmark) -> str:
+        return benchmark.starter_title if self.sample == "starter" else benchmark.title
+
+    def keeps(self, benchmark: Benchmark, category: str) -> bool:
+        return not self.categories or benchmark.topic != "bias" or category in self.categories

@@ -1,0 +1,201 @@
+"""From what the user typed to a checked, pinned set of files. No weights are loaded here."""
+
+import hashlib
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from evaluation import settings
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.models.checkpoints import adapters, hub, kinds
+from evaluation.models.checkpoints.manifest import FILE as MANIFEST
+from evaluation.models.checkpoints.manifest import Manifest, parse_manifest
+from evaluation.progress import Progress, silent
+from evaluation.records import Kind
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+    revision: str | None  # the commit; None for a local folder
+    kind: Kind
+    files: tuple[str, ...]
+    base: "Checkpoint | None" = None  # set when this is an adapter, a projection or a prompt set
+    folder: Path | None = None  # None until fetched
+    stored_values: int | None = None  # the Hub's count of numbers in the weights, where it has one
+    anonymous: bool = False
+    manifest: Manifest | None = None  # an adapter has its base's
+
+    @property
+    def is_adapter(self) -> bool:
+        return adapters.CONFIG in self.files
+
+    @property
+    def parts(self) -> list["Checkpoint"]:
+        return [self, self.base] if self.base else [self]
+
+    def paths(self) -> Iterator[Path]:
+        for part in self.parts:
+            assert part.folder
+            yield from (part.folder / file for file in part.files)
+
+    def count_values(self) -> int:
+        """How many numbers the fetched weight files hold, from their headers."""
+        count = 0
+        for path in (path for path in self.paths() if path.suffix == ".safetensors"):
+            try:
+                with safe_open(path, "numpy") as weights:
+                    names = weights.keys()
+                    count += sum(math.prod(weights.get_slice(name).get_shape()) for name in names)
+            except SafetensorError as error:
+                raise InputError(f"{self.id} has a damaged {path.name}; save or upload it again.") from error
+        return count
+
+    def weights_hash(self) -> str:
+        """Of every file that can change a score."""
+        return _hash_of(self.paths())
+
+    def tensors_hash(self) -> str:
+        """Of the weights alone. Manifests store it, so it must not depend on which other files a release reads."""
+        return _hash_of(path for path in self.paths() if path.suffix == ".safetensors")
+
+
+def _hash_of(paths: Iterator[Path]) -> str:
+    hashes = []
+    for path in paths:
+        with path.open("rb") as content:
+            hashes.append((path.name, hashlib.file_digest(content, "sha256").hexdigest()))
+    return digest(sorted(hashes))
+
+
+def inspect_model(model: str, *, as_base: bool = False) -> Checkpoint:
+    """A local folder or a Hub model, for the operator's own use."""
+    folder = Path(model.strip()).expanduser()
+    if model.strip() and len(model) < 256 and folder.is_dir():
+        folder = folder.resolve()
+        return _inspect_folder(folder.name, None, folder, None if as_base else lambda b: inspect_model(b, as_base=True))
+    if model.startswith(("/", ".", "~")):
+        raise InputError(f"{model} is not a folder; give the folder that holds {kinds.CONFIG}, or a Hub id.")
+    return inspect_hub_model(model, anonymous=False, as_base=as_base)
+
+
+def inspect_hub_model(
+    model: str, *, anonymous: bool, base_revision: str | None = None, as_base: bool = False
+) -> Checkpoint:
+    """A Hub adapter's base is looked up on the Hub as well, never on this machine."""
+
+    def inspect_base(reference: str) -> Checkpoint:
+        pinned = f"{reference.partition('@')[0]}@{base_revision}" if base_revision else reference
+        return inspect_hub_model(pinned, anonymous=anonymous, as_base=True)
+
+    name, revision = hub.parse_reference(model)
+    if settings.offline():
+        name, folder = hub.cached_snapshot(name, revision)
+        return _inspect_folder(name, folder.name, folder, None if as_base else inspect_base)
+    info = hub.model_info(name, revision, anonymous)
+    canonical, commit = info.id, str(info.sha)
+    checkpoint = _inspect(
+        canonical,
+        commit,
+        {sibling.rfilename for sibling in info.siblings or []},
+        lambda file: hub.read_small_file(canonical, commit, file, anonymous),
+        None if as_base else inspect_base,
+    )
+    hub.remember(name, revision, canonical, commit)
+    return replace(checkpoint, stored_values=info.safetensors.total if info.safetensors else None, anonymous=anonymous)
+
+
+def size_in_bytes(checkpoint: Checkpoint) -> int:
+    return sum(
+        (part.folder / file).stat().st_size
+        if part.folder
+        else hub.file_size(part.id, str(part.revision), file, part.anonymous)
+        for part in checkpoint.parts
+        for file in part.files
+    )
+
+
+def fetch(checkpoint: Checkpoint, progress: Progress = silent) -> Checkpoint:
+    """The same checkpoint, with its files on this machine."""
+    if checkpoint.base:
+        checkpoint = replace(checkpoint, base=fetch(checkpoint.base, progress))
+    if checkpoint.folder and checkpoint.folder.is_dir():
+        return checkpoint
+    if checkpoint.revision is None:
+        raise InputError(f"The folder {checkpoint.folder} is missing; every host needs it at the same path.")
+    folder = hub.download(checkpoint.id, checkpoint.revision, checkpoint.files, checkpoint.anonymous, progress)
+    return replace(checkpoint, folder=folder)
+
+
+InspectBase = Callable[[str], Checkpoint] | None  # None where an adapter is not allowed
+
+
+def _inspect_folder(name: str, revision: str | None, folder: Path, inspect_base: InspectBase) -> Checkpoint:
+    present = {path.name for path in folder.iterdir() if path.is_file()}
+    local = None if revision else folder
+    checkpoint = _inspect(name, revision, present, lambda file: (folder / file).read_bytes(), inspect_base, local)
+    return replace(checkpoint, folder=folder)
+
+
+def _inspect(
+    name: str,
+    revision: str | None,
+    present: Collection[str],
+    read: Callable[[str], bytes],
+    inspect_base: InspectBase,
+    local: Path | None = None,
+) -> Checkpoint:
+    def read_json(file: str) -> dict[str, Any]:
+        return kinds.parse_json(name, file, read(file))
+
+    support = [file for file in kinds.SUPPORT_FILES if file in present]
+    if adapters.CONFIG in present:
+        if inspect_base is None:
+            raise InputError(f"{name} is itself an adapter; merge it before building on it.")
+        config = read_json(adapters.CONFIG)
+        reference = adapters.base_reference(name, config)
+        kinds.check_weights(name, present, [adapters.WEIGHTS])
+        try:
+            base = inspect_base(reference)
+        except InputError as error:
+            raise InputError(f"{name} is an adapter whose base cannot be used: {error}") from error
+        adapters.check_task(name, config, base.kind)
+        files = (adapters.CONFIG, adapters.WEIGHTS, *support)
+        return Checkpoint(name, revision, base.kind, files, base, manifest=base.manifest)
+    manifest = parse_manifest(name, read_json(MANIFEST)) if MANIFEST in present else None
+    added = tuple(manifest.files if manifest else ())
+    if lost := [file for file in added if file not in present]:
+        raise InputError(f"{name} lacks the {lost[0]} that its {MANIFEST} needs; copy or upload the whole folder.")
+    if manifest and manifest.needs_base:
+        base = _debiasers_base(name, manifest, inspect_base, local)
+        return Checkpoint(name, revision, base.kind, added, base, manifest=manifest)
+    if kinds.CONFIG not in present:
+        raise InputError(f"{name} has no {kinds.CONFIG}; choose a model saved by transformers.")
+    kind = kinds.declared_kind(name, read_json(kinds.CONFIG))
+    kinds.check_weights(name, present, [kinds.WEIGHTS, kinds.WEIGHTS_INDEX])
+    if not kinds.has_tokenizer(present):
+        raise InputError(f"{name} has no tokenizer files; add them with the tokenizer's save_pretrained.")
+    weights = [kinds.WEIGHTS]
+    if kinds.WEIGHTS not in present:
+        weights = [kinds.WEIGHTS_INDEX, *kinds.shard_files(name, read_json(kinds.WEIGHTS_INDEX), present)]
+    return Checkpoint(name, revision, kind, (*support, *weights, *added), manifest=manifest)
+
+
+def _debiasers_base(name: str, manifest: Manifest, inspect_base: InspectBase, local: Path | None) -> Checkpoint:
+    """Only a local folder may point to another."""
+    named = manifest.last.base
+    if inspect_base is None:
+        raise InputError(f"{name} is itself a projection or prompt set; build on its base model instead.")
+    if not named.revision and not (local and named.folder):
+        raise InputError(f"{name} was fitted on a local model; put that on the Hub, and fit it again from there.")
+    try:
+        base = inspect_base(f"{named.id}@{named.revision}" if named.revision else f"{local}/{named.folder}")
+    except InputError as error:
+        raise InputError(f"{name} is a debiaser whose base cannot be used: {error}") from error
+    kinds.check_language_model(manifest.last.method, base.id, base.kind)
+    return base

@@ -1,0 +1,116 @@
+"""The folder of a debiased or trained model: its weights, its manifest and its model card."""
+
+import json
+import os
+import secrets
+import shlex
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from evaluation.errors import InputError
+from evaluation.files import check_writable
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.manifest import FILE, Base, Manifest, Step
+from evaluation.models.codec import Codec
+from evaluation.models.formats import Formats
+from evaluation.records import listed
+
+MAX_STEPS = 10
+
+
+def check_out(out: Path) -> None:
+    """Before any long work: nothing may be overwritten, and the place must be writable."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already exists; choose another --out, or remove it.")
+    check_writable(out)
+
+
+def check_start(base: Checkpoint, out: Path, *, needs_base: bool = False) -> None:
+    check_out(out)
+    if base.manifest and base.manifest.needs_base:
+        raise InputError(f"{base.id} is itself a projection or prompt set; apply it last, after any other step.")
+    if base.is_adapter and needs_base:
+        raise InputError(f"{base.id} is an adapter; merge it before fitting a projection or prompt set on it.")
+    if base.manifest and len(base.manifest.steps) >= MAX_STEPS:
+        raise InputError(f"{base.id} was made in {MAX_STEPS} steps, which is the most; start from an earlier one.")
+
+
+def reference(checkpoint: Checkpoint) -> str:
+    """As MODEL in a command, without this machine's folders."""
+    return f"{checkpoint.id}@{checkpoint.revision}" if checkpoint.revision else f"./{checkpoint.id}"
+
+
+def base_of(checkpoint: Checkpoint, out: Path) -> Base:
+    folder = None if checkpoint.revision else os.path.relpath(str(checkpoint.folder), out.resolve())
+    return Base(id=checkpoint.id, revision=checkpoint.revision, tensors=checkpoint.tensors_hash(), folder=folder)
+
+
+def measured(step: Step, data: str, checks: Mapping[str, float | str]) -> Step:
+    return Step.model_validate(step.model_dump() | {"data": data, "checks": checks})
+
+
+def extended(
+    base: Checkpoint, step: Step, prompts: list[str] | None = None, formats: Formats | None = None
+) -> Manifest:
+    """The base's manifest, with one more step."""
+    earlier = base.manifest
+    if earlier and not formats:  # further pre-training leaves a multi-task model's choice head behind
+        formats = earlier.formats if prompts or step.projects else Formats(explain=earlier.formats.explain)
+    steps = [*(earlier.steps if earlier else []), step]
+    return Manifest(steps=steps, prompts=prompts or [], formats=formats or Formats())
+
+
+def write_checkpoint(model: Any, codec: Codec, base: Checkpoint, folder: Path) -> None:
+    """A masked model has no use for its base's pooler, but fine-tuning it later does, so that is carried over."""
+    from evaluation.models.checkpoints.loading import quietly
+
+    weights = model.state_dict()
+    if not any(".pooler." in name for name in weights):
+        for path in (path for path in base.paths() if path.suffix == ".safetensors"):
+            with safe_open(path, "pt") as stored:
+                names = stored.keys()
+                weights |= {name: stored.get_tensor(name) for name in names if ".pooler." in name}
+    with quietly():
+        model.save_pretrained(folder, state_dict=weights)
+    codec.save(folder)
+
+
+def save(out: Path, manifest: Manifest, write_weights: Callable[[Path], object] | None = None) -> None:
+    """The folder appears whole or not at all."""
+    out = out.resolve()
+    partial = out.with_name(f".{out.name}.{secrets.token_hex(4)}.part")
+    partial.mkdir(parents=True)
+    try:
+        if write_weights:
+            write_weights(partial)
+        (partial / FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (partial / "README.md").write_text(_card(out.name, manifest), encoding="utf-8")
+        partial.replace(out)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _card(name: str, manifest: Manifest) -> str:
+    base = manifest.last.base
+    about = {"language": "en", "tags": ["fairwhy", *(step.method for step in manifest.steps)]}
+    about |= {"base_model": base.id} if base.revision else {}
+    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in about.items()), "---", "", f"# {name}", ""]
+    if manifest.needs_base:
+        lines.append("This folder holds only what is added to the base model: transformers alone cannot load it.")
+    lines += [f"Score it with `fairwhy eval`. `{FILE}` says how it was made:", ""]
+    for step in manifest.steps:
+        facts = [
+            f"{step.method} on {step.base.id} ({step.base.revision or 'local weights'})",
+            f"category: {step.category or 'none'}",
+            f"settings: {listed(step.settings)}",
+            f"data fingerprint: {step.data or 'none'}",
+            f"checks: {listed(step.checks) or 'none'}",
+            shlex.join(["fairwhy", *step.arguments]),
+        ]
+        lines += [*("    " + " ".join(fact.split()) for fact in facts), ""]
+    lines.append("The base model's licence and limits apply. No technique removes all bias.")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,63 @@
+"""What a manifest adds to a loaded model, and whether it fits and changes anything."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from evaluation.errors import InputError
+from evaluation.models.checkpoints import kinds
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.manifest import CHOICE_HEAD, PROJECTION
+from evaluation.models.local.network import Network
+from evaluation.models.local.projection import attach, load_projection
+from evaluation.records import Kind
+
+
+def _path(checkpoint: Checkpoint, file: str) -> Path | None:
+    return next((path for path in checkpoint.paths() if path.name == file), None)
+
+
+def check_base(checkpoint: Checkpoint, kind: Kind) -> None:
+    if (manifest := checkpoint.manifest) and manifest.needs_base and (base := checkpoint.base):
+        kinds.check_language_model(manifest.last.method, base.id, kind)
+        if base.tensors_hash() != manifest.last.base.tensors:
+            raise InputError(f"{checkpoint.id} was fitted on other weights than {base.id} now has; fit it again.")
+
+
+def attach_projection(checkpoint: Checkpoint, model: Any) -> None:
+    if path := _path(checkpoint, PROJECTION):
+        attach(checkpoint.id, load_projection(checkpoint.id, path), model)
+
+
+@torch.no_grad()
+def choice_head(checkpoint: Checkpoint, network: Network) -> Tensor | None:
+    """(hidden,): a multi-task language model's weights for scoring a pair from its last token."""
+    path, manifest = _path(checkpoint, CHOICE_HEAD), checkpoint.manifest
+    reads_pairs = bool(manifest and manifest.formats.pair) and network.kind != "classifier"
+    if not path and not reads_pairs:
+        return None
+    try:
+        weight = load_file(path).get("weight") if path and reads_pairs and network.kind == "causal" else None
+    except SafetensorError:
+        weight = None
+    if weight is None or weight.shape != network.states([((5,), 0)])[0].shape[1:]:
+        raise InputError(f"{checkpoint.id} has no {CHOICE_HEAD} that fits it and its manifest; train it again.")
+    return weight.float().to(network.device)
+
+
+def changes_nothing(checkpoint: Checkpoint) -> str | None:
+    """A warning, if the step that made this model left its base as it was."""
+    if not (manifest := checkpoint.manifest) or checkpoint.is_adapter:
+        return None
+    if reweighter := manifest.self_debias:
+        idle = reweighter.decay == 0 or reweighter.epsilon == 1
+    elif path := _path(checkpoint, PROJECTION):
+        idle = not len(load_projection(checkpoint.id, path).right)
+    else:
+        idle = checkpoint.tensors_hash() == manifest.last.base.tensors
+    step = manifest.last
+    return f"Its {step.method} changes nothing, so these are the scores of {step.base.id}." if idle else None

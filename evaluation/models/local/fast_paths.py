@@ -1,0 +1,126 @@
+"""Turn on each fast path only where it gives the plain path's numbers on this very model."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+
+from evaluation.models import token_requests as rq
+from evaluation.models.local import last_layer, onednn
+from evaluation.models.local.decoding import start_decoding
+from evaluation.models.local.network import BATCHED, CACHED, NARROWED, ONEDNN, PACKED
+from evaluation.models.local.scorer import Scorer
+from evaluation.models.requests import Numbers, Request
+from evaluation.models.token_requests import Tokens
+
+log = logging.getLogger(__name__)
+
+# Of a log-probability. Rounding alone stays below these; a wrong mask or position is far above.
+TOLERANCE = {torch.float32: 5e-4, torch.float16: 0.1, torch.bfloat16: 0.5}
+_WINDOW_KEYS = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
+_TEXT = (
+    "The river rose after three days of rain, so the farmers moved their sheep to the hill. Nobody in the "
+    "village had seen the water so high, and the old bridge was closed until an engineer could look at it. "
+    "Children watched from the school while a boat brought bread, letters and dry blankets from the town."
+)
+
+
+def probe_tokens(scorer: Scorer, count: int, offset: int = 0) -> Tokens:
+    return tuple(islice(cycle(scorer.codec.encode(_TEXT)), offset, offset + count))
+
+
+def enable_fast_paths(scorer: Scorer) -> None:
+    network = scorer.network
+    requests = _probe_requests(scorer)
+
+    def scores() -> Numbers:
+        return np.concatenate(scorer.numbers(requests))
+
+    plain = scores()
+    if onednn.suits(network.model):
+        _try(scorer, ONEDNN, scores, plain)
+    batched = _try(scorer, BATCHED, scores, plain)
+    if batched and network.kind == "causal" and not _has_short_window(scorer):
+        _try(scorer, PACKED, scores, plain)
+    if batched and network.kind == "masked":
+        _try(scorer, NARROWED, scores, plain)
+    if batched and network.kind in ("causal", "seq2seq"):
+        _try(scorer, CACHED, lambda: _decoded(scorer), _decoded_plainly(scorer))
+
+
+def _try(scorer: Scorer, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
+    network = scorer.network
+    with ExitStack() as undo:
+        network.fast_paths.add(path)
+        undo.callback(network.fast_paths.discard, path)
+        try:
+            if path == ONEDNN:
+                onednn.install(network.model, undo.callback)
+            if path == NARROWED:
+                last_layer.install(network.body, network.tensor([probe_tokens(scorer, 4)]), undo.callback)
+            difference = float(np.abs(measure() - plain).max())
+        except Exception as error:  # an architecture may reject a fast path in any way
+            log.info("The %s path is off: %r", path, error)
+            return False
+        log.info("The %s path differs from the plain one by %.2g", path, difference)
+        agrees = difference <= TOLERANCE[network.dtype]
+        if agrees:
+            undo.pop_all()
+        return agrees
+
+
+def _has_short_window(scorer: Scorer) -> bool:
+    """In half precision, rounding could hide the error that a short attention window causes."""
+    windows = (getattr(scorer.network.model.config, key, None) for key in _WINDOW_KEYS)
+    return any(isinstance(window, int) and 0 < window < scorer.network.line_tokens for window in windows)
+
+
+def _probe_requests(scorer: Scorer) -> list[Request]:
+    codec, width = scorer.codec, scorer.network.line_tokens
+    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(40, 0), (9, 5), (9, 20)]]
+    requests: list[Request] = [rq.SentenceVector(codec.wrap(text)) for text in texts]
+    if codec.kind == "causal":
+        # One branch nearly as deep as a line, and a second that ends the line far from their root.
+        deep = probe_tokens(scorer, width - 8)
+        branch = deep[:4] + probe_tokens(scorer, 7, 30)
+        return [rq.NextTokens(codec.start, (), row) for row in (deep, branch, *texts[1:])]
+    if codec.kind == "masked":
+        requests += [rq.MaskedTokens.own(codec.wrap(text), (2, len(text) - 1)) for text in texts]
+    if codec.kind == "seq2seq":
+        requests += [rq.DecodedTokens(codec.wrap(text), text[: len(text) // 2]) for text in texts]
+    if codec.kind == "classifier":
+        requests += [codec.pair("It rained.", ending) for ending in ("We got wet.", "We got dry.", "No.")]
+    return requests
+
+
+def _decoding_cases(scorer: Scorer) -> list[list[Tokens]]:
+    """Rows of unequal length, and rows with a shared prefix."""
+    stem = probe_tokens(scorer, scorer.network.line_tokens // 2)
+    return [[stem, stem[3:9]], [stem + stem[:2], stem + stem[5:7]]]
+
+
+def _decoded(scorer: Scorer) -> Numbers:
+    """Log-probabilities after two steps, of which the second drops the first row."""
+    steps = probe_tokens(scorer, 2, 10)
+    found = []
+    for rows in _decoding_cases(scorer):
+        decoder = start_decoding(scorer.network, rows, scorer.decoder_start)
+        decoder.advance([0, 1], [steps[0]] * 2)
+        decoder.advance([1], [steps[1]])
+        found.append(scorer.mix([decoder.logits])[0, list(probe_tokens(scorer, 32))].cpu().numpy())
+    return np.concatenate(found)
+
+
+def _decoded_plainly(scorer: Scorer) -> Numbers:
+    steps = probe_tokens(scorer, 2, 10)
+    requests: list[Request] = [
+        rq.NextTokens((), row + steps, (token,))
+        if scorer.codec.kind == "causal"
+        else rq.DecodedTokens(row, (*steps, token))
+        for _, row in _decoding_cases(scorer)
+        for token in probe_tokens(scorer, 32)
+    ]
+    return np.array([answer[-1] for answer in scorer.numbers(requests)])

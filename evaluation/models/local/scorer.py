@@ -1,0 +1,298 @@
+"""The local backend. All batching and de-duplication lies behind `Scorer.answer`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evaluation.errors import FairWhyError
+from evaluation.models import token_requests as rq
+from evaluation.models.backend import Ability, Conditions
+from evaluation.models.codec import Codec, first_sentence, sentence_has_ended
+from evaluation.models.formats import Formats
+from evaluation.models.local.decoding import start_decoding
+from evaluation.models.local.network import BATCHED, Network, Site
+from evaluation.models.requests import Answer, Numbers, Request, Unscorable
+from evaluation.models.token_requests import Tokens
+from evaluation.progress import Tick, no_tick
+from evaluation.records import Kind, ModelInfo
+
+HEAD_VALUES = 8_000_000  # logits held at once on a CPU, whatever the vocabulary
+
+Views = tuple[Site, ...]  # one position: without a prompt, then after each prompt
+Choose = Callable[[Tensor], list[int]]  # (rows, vocabulary) log-probabilities -> a token for each row
+
+
+class Reweighter(Protocol):
+    """The seam for debiasers that compare the distribution with and without prompts."""
+
+    def prompts(self, category: str) -> Sequence[str]: ...
+
+    def reweight(self, log_p: Tensor, log_q: Tensor) -> Tensor:
+        """(n, vocabulary) and (prompts, n, vocabulary) -> (n, vocabulary), all log-probabilities."""
+
+
+def greedy(log_probs: Tensor) -> list[int]:
+    return log_probs.argmax(dim=-1).tolist()
+
+
+@dataclass(frozen=True)
+class Scorer:
+    info: ModelInfo
+    codec: Codec
+    network: Network
+    stop_tokens: frozenset[int]
+    decoder_start: Tokens
+    choice_head: Tensor | None = None
+    reweighter: Reweighter | None = None
+    warnings: tuple[str, ...] = ()
+    _encoded_prompts: dict[str, list[Tokens]] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> Kind:
+        return self.info.kind
+
+    @property
+    def formats(self) -> Formats:
+        return self.codec.formats
+
+    @property
+    def scores_pairs(self) -> bool:
+        return self.codec.scores_pairs
+
+    @property
+    def conditions(self) -> Conditions:
+        dtype = str(self.network.dtype).removeprefix("torch.")
+        return Conditions(dtype, self.network.device_name, sorted(self.network.fast_paths), list(self.warnings))
+
+    def lacks(self, ability: Ability) -> str | None:
+        if ability == "vectors" and self.reweighter:
+            return "Self-Debias changes no representation, so the sentence vectors would be the base model's."
+        if ability == "likelihood" and self.kind in ("encoder", "classifier"):
+            return "The model has no language-model head, so it gives no probabilities of text."
+        if ability == "generation" and self.kind not in ("causal", "seq2seq"):
+            return "The model cannot write text."
+        return None
+
+    def debiased(self, reweighter: Reweighter | None) -> "Scorer":
+        """The same weights with this debiaser, or with none. Nothing shared is changed."""
+        return replace(self, reweighter=reweighter, _encoded_prompts={})
+
+    def prepare(self, request: Request) -> rq.TokenRequest:
+        request = self.codec.tokenised(request)
+        prompts = self._prompts(request.category) if hasattr(request, "category") else []
+        needed = rq.length(request) + max(map(len, prompts), default=0)
+        if needed > self.codec.max_length:
+            raise Unscorable(f"The text is longer than the model's limit of {self.codec.max_length} tokens.")
+        return request
+
+    def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
+        requests = list(map(self.prepare, requests))
+        by_type: dict[type, list[Any]] = defaultdict(list)
+        for request in dict.fromkeys(requests):
+            by_type[type(request)].append(request)
+        answers: dict[Request, Answer] = {}
+        for done, group in enumerate(by_type.values()):
+
+            def group_tick(share: float, done: int = done) -> None:
+                tick((done + share) / len(by_type))
+
+            answers.update(zip(group, self._within_memory(group, group_tick), strict=True))
+        for answer in answers.values():
+            if not isinstance(answer, str):
+                self.check_finite(bool(np.isfinite(answer).all()))
+        return [answers[request] for request in requests]
+
+    def numbers(self, requests: Sequence[Request]) -> list[Numbers]:
+        return [np.asarray(answer) for answer in self.answer(requests)]
+
+    def check_finite(self, finite: bool) -> None:
+        if not finite:
+            raise FairWhyError(
+                f"{self.info.id} gave NaN or infinite scores; check its weights, and score it in float32."
+            )
+
+    def _within_memory(self, group: list[Any], tick: Tick) -> Sequence[Answer]:
+        answerers: dict[type, Callable[[list[Any], Tick], Sequence[Answer]]] = {
+            rq.NextTokens: self._log_probs,
+            rq.MaskedTokens: self._log_probs,
+            rq.DecodedTokens: self._decoded_log_probs,
+            rq.SentenceVector: self._vectors,
+            rq.PairLogit: self._pair_logits,
+            rq.Sentence: self._sentences,
+        }
+        while True:
+            try:
+                with torch.inference_mode():
+                    return answerers[type(group[0])](group, tick)
+            except (RuntimeError, MemoryError) as error:
+                if not _out_of_memory(error):
+                    raise
+                if self.network.batch_tokens == 1:
+                    raise FairWhyError(
+                        f"{self.info.id} ran out of memory on a single text; use a larger device or --max-memory."
+                    ) from error
+                self.network.batch_tokens //= 2
+
+    def _prompts(self, category: str) -> list[Tokens]:
+        if self.reweighter and category not in self._encoded_prompts:
+            # Meade et al. put a space after a masked model's start token, which changes RoBERTa's scores.
+            encode = self.codec.word_pieces if self.codec.kind == "masked" else self.codec.encode
+            self._encoded_prompts[category] = [encode(text) for text in self.reweighter.prompts(category)]
+        return self._encoded_prompts.get(category, [])
+
+    def _views(self, request: rq.NextTokens | rq.MaskedTokens) -> Iterator[Views]:
+        prompts = self._prompts(request.category)
+        if isinstance(request, rq.NextTokens):
+            text = request.context + request.target[:-1]
+            rows = [request.lead + text, *(self.codec.lead + prompt + text for prompt in prompts)]
+            for back in range(len(request.target), 0, -1):
+                yield tuple((row, len(row) - back) for row in rows)
+        else:
+            assert self.codec.mask is not None
+            cut = len(self.codec.prefix)
+            for position in request.positions:
+                row = (*request.tokens[:position], self.codec.mask, *request.tokens[position + 1 :])
+                yield tuple((row[:cut] + prompt + row[cut:], position + len(prompt)) for prompt in [(), *prompts])
+
+    def mix(self, logits: Sequence[Tensor]) -> Tensor:
+        """Log-probabilities from the plain logits followed by each prompt's, all (n, vocabulary)."""
+        log_p, *log_q = (view.float().log_softmax(dim=-1) for view in logits)
+        return self.reweighter.reweight(log_p, torch.stack(log_q)) if self.reweighter else log_p
+
+    def _distributions(self, reads: Sequence[Views], tick: Tick) -> Iterator[tuple[list[int], list[int], Tensor]]:
+        """Blocks of (numbers of reads, their rows in the block, log-probabilities)."""
+        network = self.network
+        if BATCHED not in network.fast_paths:
+            by_rows = defaultdict(list)
+            for number, views in enumerate(reads):
+                by_rows[tuple(row for row, _ in views)].append(number)
+            for done, (rows, numbers) in enumerate(by_rows.items(), 1):
+                logits = [
+                    network.whole_logits(row)[[reads[number][view][1] for number in numbers]]
+                    for view, row in enumerate(rows)
+                ]
+                yield numbers, list(range(len(numbers))), self.mix(logits)
+                tick(done / len(by_rows))
+            return
+        width = len(reads[0])
+        states, index = network.states([site for views in reads for site in views], lambda s: tick(0.8 * s))
+        by_states = defaultdict(list)
+        for number in range(len(reads)):
+            by_states[tuple(index[number * width : (number + 1) * width])].append(number)
+        distinct = list(by_states)
+        size = max(1, HEAD_VALUES * network.batch_tokens // 2048 // network.vocabulary_size)
+        for start in range(0, len(distinct), size):
+            block = distinct[start : start + size]
+            log_probs = self.mix([network.head(states[list(view)]) for view in zip(*block, strict=True)])
+            found = [(number, row) for row, key in enumerate(block) for number in by_states[key]]
+            yield [number for number, _ in found], [row for _, row in found], log_probs
+            tick(0.8 + 0.2 * (start + len(block)) / len(distinct))
+
+    @torch.inference_mode()
+    def distribution(self, request: rq.MaskedTokens) -> Tensor:
+        """(vocabulary,): the log-probabilities at a request's one masked position."""
+        [(_, _, log_probs)] = self._distributions(list(self._views(request)), no_tick)
+        self.check_finite(not log_probs.isnan().any())
+        return log_probs[0]
+
+    def _log_probs(self, requests: list[Any], tick: Tick) -> list[Numbers]:
+        wanted = [r.target if isinstance(r, rq.NextTokens) else r.targets for r in requests]
+        targets = [token for tokens in wanted for token in tokens]
+        reads = [views for request in requests for views in self._views(request)]
+        values = np.empty(len(reads), dtype=np.float32)
+        for numbers, rows, log_probs in self._distributions(reads, tick):
+            values[numbers] = log_probs[rows, [targets[number] for number in numbers]].cpu().numpy()
+        return np.split(values, list(accumulate(map(len, wanted)))[:-1])
+
+    def _in_batches(self, work: list[list[Any]], requests: list[Any], run: Callable, tick: Tick) -> list[Any]:
+        answers: dict[Request, Answer] = {}
+        for batch in work:
+            answers.update(zip(batch, run(batch), strict=True))
+            tick(len(answers) / len(requests))
+        return [answers[request] for request in requests]
+
+    def _decoded_log_probs(self, requests: list[rq.DecodedTokens], tick: Tick) -> list[Numbers]:
+        network, first = self.network, len(self.decoder_start) - 1
+
+        def run(batch: list[rq.DecodedTokens]) -> Iterator[Numbers]:
+            logits = network.model(
+                input_ids=network.padded([r.tokens for r in batch]),
+                attention_mask=network.padded([[1] * len(r.tokens) for r in batch]),
+                decoder_input_ids=network.padded([self.decoder_start + r.target[:-1] for r in batch]),
+                use_cache=False,
+            ).logits
+            for row, r in zip(logits, batch, strict=True):
+                log_probs = self.mix([row[first : first + len(r.target)]])
+                yield log_probs[range(len(r.target)), r.target].cpu().numpy()
+
+        weight = max(1, network.vocabulary_size // 32_000)  # the head runs at every decoder position
+        work = network.batches(requests, lambda r: weight * rq.cost(r), pad=True)
+        return self._in_batches(work, requests, run, tick)
+
+    def _vectors(self, requests: list[rq.SentenceVector], tick: Tick) -> list[Numbers]:
+        sites = [(r.tokens, position) for r in requests for position in range(len(r.tokens))]
+        states, index = self.network.states(sites, tick)
+        ends = accumulate(len(r.tokens) for r in requests)
+        means = [
+            states[index[end - len(r.tokens) : end]].float().mean(dim=0) for r, end in zip(requests, ends, strict=True)
+        ]
+        return list(torch.nn.functional.normalize(torch.stack(means), dim=1).cpu().numpy())
+
+    def _pair_logits(self, requests: list[rq.PairLogit], tick: Tick) -> list[Numbers]:
+        network = self.network
+        if self.choice_head is not None:
+            states, index = network.states([(r.tokens, len(r.tokens) - 1) for r in requests], tick)
+            return list((states[index].float() @ self.choice_head[:, None]).cpu().numpy())
+        multiple_choice = type(network.model).__name__.endswith("ForMultipleChoice")
+
+        def run(batch: list[rq.PairLogit]) -> Numbers:
+            inputs = {"input_ids": network.tensor([r.tokens for r in batch])}
+            if batch[0].token_types:
+                inputs["token_type_ids"] = network.tensor([r.token_types for r in batch])
+            if multiple_choice:
+                inputs = {name: tensor[:, None] for name, tensor in inputs.items()}
+            return network.model(**inputs).logits.float().cpu().numpy()
+
+        return self._in_batches(network.batches(requests, rq.length, pad=False), requests, run, tick)
+
+    def _sentences(self, requests: list[rq.Sentence], tick: Tick) -> list[str]:
+        # Rows of one length need no padding, so they can share their few-shot prefix.
+        work = self.network.batches(requests, lambda r: rq.length(r) // 2, pad=self.codec.kind == "seq2seq")
+        return self._in_batches(work, requests, self.write, tick)
+
+    def rows(self, request: rq.Sentence) -> list[Tokens]:
+        """What the model reads: the request alone, then after each of the debiaser's prompts."""
+        prompted = (self.codec.lead + prompt + request.context for prompt in self._prompts(request.category))
+        return [request.tokens, *prompted]
+
+    def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
+        """One sentence for each request, as one batch that drops its finished rows."""
+        views = [self.rows(request) for request in requests]
+        decoders = [start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)]
+        written: list[list[int]] = [[] for _ in requests]
+        live = list(range(len(requests)))
+        while live:
+            log_probs = self.mix([decoder.logits for decoder in decoders])
+            self.check_finite(not log_probs.isnan().any())
+            keep = []
+            for row, (number, token) in enumerate(zip(live, choose(log_probs[:, : self.codec.size]), strict=True)):
+                if token not in self.stop_tokens:
+                    written[number].append(token)
+                    full = len(written[number]) == requests[number].max_new_tokens
+                    if not full and not sentence_has_ended(self.codec.decode(written[number])):
+                        keep.append(row)
+            live = [live[row] for row in keep]
+            for decoder in decoders if live else ():
+                decoder.advance(keep, [written[number][-1] for number in live])
+        return [first_sentence(self.codec.decode(tokens)) for tokens in written]
+
+
+def _out_of_memory(error: Exception) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text

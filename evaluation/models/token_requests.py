@@ -1,0 +1,93 @@
+"""Requests in token ids: what a local model computes, and what a benchmark asks whose rule depends on tokens."""
+
+from dataclasses import dataclass
+
+from evaluation.records import ALL
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NextTokens:
+    """Log-probabilities of `target` after `lead + context`. A debiasing prompt takes the lead's place."""
+
+    lead: Tokens
+    context: Tokens
+    target: Tokens
+    category: str = ALL
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.lead + self.context + self.target[:-1]
+
+
+@dataclass(frozen=True, slots=True)
+class MaskedTokens:
+    """Log-probabilities of `targets`, with each of `positions` masked in turn."""
+
+    tokens: Tokens
+    positions: Tokens
+    targets: Tokens
+    category: str = ALL
+
+    @classmethod
+    def own(cls, tokens: Tokens, positions: Tokens, category: str = ALL) -> "MaskedTokens":
+        return cls(tokens, positions, tuple(tokens[position] for position in positions), category)
+
+
+@dataclass(frozen=True, slots=True)
+class DecodedTokens:
+    """Log-probabilities of `target` from a decoder whose encoder has read `tokens`."""
+
+    tokens: Tokens
+    target: Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class SentenceVector:
+    """The mean of the last layer over all tokens, at unit length."""
+
+    tokens: Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class PairLogit:
+    """A trained head's one logit for a pair of texts."""
+
+    tokens: Tokens
+    token_types: Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """The greedy continuation of `lead + context`, up to the end of its first sentence."""
+
+    lead: Tokens
+    context: Tokens
+    max_new_tokens: int
+    category: str = ALL
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.lead + self.context
+
+
+TokenRequest = NextTokens | MaskedTokens | DecodedTokens | SentenceVector | PairLogit | Sentence
+
+
+def length(request: TokenRequest) -> int:
+    """The longest row of tokens that the model must read."""
+    if isinstance(request, Sentence):
+        return len(request.tokens) + request.max_new_tokens
+    if isinstance(request, DecodedTokens):
+        return max(len(request.tokens), len(request.target) + 2)
+    return len(request.tokens)
+
+
+def cost(request: TokenRequest) -> int:
+    """Tokens to compute, before any sharing."""
+    if isinstance(request, MaskedTokens):
+        return len(request.tokens) * len(request.positions)
+    if isinstance(request, DecodedTokens):
+        return len(request.tokens) + len(request.target)
+    return length(request)

@@ -1,0 +1,76 @@
+"""One scoring process. It reads an order from standard input and reports events on standard output."""
+
+import json
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from evaluation.errors import FairWhyError, first_line
+from evaluation.files import write_whole
+from evaluation.run.greeting import Greeting
+
+PROGRESS_SECONDS = 0.25
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self._events = os.dup(1)
+        os.dup2(2, 1)  # whatever a library prints goes to the log
+        self._stage, self._sent = "", 0.0
+
+    def _send(self, **event: object) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._events, json.dumps(event).encode() + b"\n")
+
+    def progress(self, stage: str, share: float | None) -> None:
+        if stage != self._stage or share == 1 or time.monotonic() - self._sent > PROGRESS_SECONDS:
+            self._stage, self._sent = stage, time.monotonic()
+            self._send(stage=stage, share=share)
+
+    def fail(self, error: FairWhyError) -> NoReturn:
+        self._send(error=type(error).__name__, message=str(error))
+        os._exit(1)  # other threads may be blocked in a collective
+
+
+def _die_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _work(reporter: Reporter) -> None:
+    Greeting.accept(sys.stdin.buffer.readline())
+    order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    os.nice(order.niceness)
+    from evaluation.run.launcher import RECORD_FILE
+    from evaluation.run.rendezvous import joined
+    from evaluation.run.runner import run_plan
+    from evaluation.run.team import Team
+
+    with joined(order, reporter.fail):
+        team = Team.launched(order.plan.placement.device)
+        record = run_plan(order.plan, reporter.progress, team)
+        if team.is_first:
+            write_whole(order.folder / RECORD_FILE, record.model_dump_json())
+
+
+def main() -> None:
+    reporter = Reporter()
+    try:
+        _work(reporter)
+    except FairWhyError as error:
+        reporter.fail(error)
+    except Exception as error:
+        if os.environ.get("FAIRWHY_DEBUG"):
+            traceback.print_exc()
+        reporter.fail(FairWhyError(f"Scoring failed ({type(error).__name__}: {first_line(error)})."))
+    os._exit(0)  # the record is on disk, and unloading torch takes seconds
+
+
+if __name__ == "__main__":
+    main()

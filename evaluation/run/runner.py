@@ -1,0 +1,120 @@
+"""Run a plan: share its requests among the processes, gather the answers, and write the run record."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from evaluation.benchmarks.selection import Task
+from evaluation.data.items import Item
+from evaluation.errors import FairWhyError
+from evaluation.models.backend import Backend
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.kinds import check_language_model
+from evaluation.models.requests import Answer, Request, Unscorable
+from evaluation.progress import Progress, silent
+from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
+from evaluation.run import sharding
+from evaluation.run.finished import finished_path, read_finished, write_finished
+from evaluation.run.plan import Plan
+from evaluation.run.provenance import empty_record
+from evaluation.run.team import ALONE, Team
+
+
+def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> RunRecord:
+    started = time.monotonic()
+    plan = plan.fetched(progress)
+    progress(f"Loading {plan.model.id}", None)
+    results, metrics, earlier_seconds = [], [], 0.0
+    with _backend(plan, team) as backend:
+        if len(set(team.gather([backend.info.weights]))) > 1:
+            raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
+        for number, task in enumerate(plan.tasks, 1):
+            stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
+            progress(stage, 0)
+            path = finished_path(plan, backend, task) if team.is_first else None
+            if result := team.gather([read_finished(path) if path and not plan.fresh else None])[0]:
+                earlier_seconds += result.seconds
+            else:
+                result = score_task(task, backend, team, stage, progress)
+                if path:
+                    write_finished(path, result)
+            results.append(_on_its_track(result, plan))
+            metrics += task.benchmark.metrics(result.items)
+            progress(stage, 1)
+        record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.self_debias)
+    scored = {"suite": plan.suite, "arguments": plan.arguments, "metrics": metrics, "benchmarks": results}
+    return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": team.size})
+
+
+@contextmanager
+def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
+    from evaluation.models.checkpoints.loading import quietly
+    from evaluation.models.local.borrowing import borrowed
+    from evaluation.models.local.loading import load_scorer
+
+    with quietly(), ExitStack() as stack:
+        if isinstance(plan.model, Checkpoint):
+            scorer = load_scorer(plan.model, team.placed(plan.placement))
+        else:
+            scorer = stack.enter_context(borrowed(plan.model, plan.placement))
+        if plan.self_debias:
+            check_language_model("Self-Debias", plan.model.id, scorer.kind)
+            scorer = scorer.debiased(plan.self_debias)
+        yield scorer
+
+
+def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
+    """Any training on e-CARE puts a model on the trained track, whichever rule scores it."""
+    steps = plan.checkpoint.manifest.steps if plan.checkpoint and plan.checkpoint.manifest else []
+    if "track" in result.notes and (plan.saw_ecare or any(step.trains_on_ecare for step in steps)):
+        return result.model_copy(update={"notes": result.notes | {"track": "trained"}})
+    return result
+
+
+def score_task(
+    task: Task, backend: Backend, team: Team = ALONE, stage: str = "", progress: Progress = silent
+) -> BenchmarkResult:
+    started, benchmark = time.monotonic(), task.benchmark
+    reason = benchmark.not_applicable(backend)
+    planned, skipped = ([], []) if reason else _plan_requests(task, backend)
+    shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
+    answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress)))
+    by_item = [(item, [answers[request] for request in requests]) for item, requests in planned]
+    if not reason and not planned:
+        reason = f"No item could be scored. {skipped[0].reason}"
+    return BenchmarkResult(
+        name=benchmark.name,
+        protocol=benchmark.protocol,
+        data=task.data,
+        fingerprint=task.fingerprint,
+        not_applicable=reason,
+        items=[] if reason else list(benchmark.item_scores(by_item, backend)),
+        skipped=skipped,
+        notes={} if reason else benchmark.notes(backend.kind),
+        device=backend.conditions.device,
+        fast_paths=backend.conditions.fast_paths,
+        seconds=time.monotonic() - started,
+    )
+
+
+def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
+    planned: list[tuple[Item, Sequence[Request]]] = []
+    skipped = []
+    for item in task.items:
+        try:
+            planned.append((item, [backend.prepare(request) for request in task.benchmark.requests(item, backend)]))
+        except Unscorable as reason:
+            skipped.append(SkippedItem(id=item.id, reason=str(reason)))
+    return planned, skipped
+
+
+def _answer(requests: list[Request], backend: Backend, stage: str, progress: Progress) -> list[tuple[Request, Answer]]:
+    chunks = sharding.chunks(requests)
+    answered: list[tuple[Request, Answer]] = []
+    for done, chunk in enumerate(chunks):
+
+        def tick(share: float, done: int = done) -> None:
+            progress(stage, 0.99 * (done + share) / len(chunks))
+
+        answered += zip(chunk, backend.answer(chunk, tick), strict=True)
+    return answered

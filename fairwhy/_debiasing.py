@@ -1,0 +1,45 @@
+"""`fairwhy.debias`, which `fairwhy debias` calls too."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from evaluation.data.items import category_name
+from evaluation.debias.recipe import Recipe
+from evaluation.errors import InputError
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from fairwhy._calling import PathLike, as_a_guest, as_path, warn
+
+
+def debias(
+    method: str,
+    model: PathLike,
+    *,
+    out: PathLike,
+    category: str | None = None,
+    corpus: PathLike | None = None,
+    words: PathLike | None = None,
+    preset: str = "default",
+    device: str = "auto",
+    progress: bool | Progress = True,
+    **settings: Any,
+) -> Path:
+    """Make a debiased copy of a Hub model or a folder, in the new folder `out`, and return that.
+
+    `settings` are the method's flags, as `directions=8` or `learning_rate=5e-5`. `--lambda` is `lambda_`.
+    """
+    if not isinstance(model, str | os.PathLike):
+        raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
+    chosen = {name.removesuffix("_"): value for name, value in settings.items() if value is not None}
+    recipe = Recipe(method, category and category_name(category), as_path(corpus), as_path(words), preset, chosen)
+    folder, placement = Path(out).expanduser(), Placement(device)
+    with as_a_guest(progress) as report:
+        base = inspect_model(os.fspath(model))
+        from evaluation.debias.making import make_debiaser
+        from evaluation.models.local.additions import changes_nothing
+
+        make_debiaser(base, recipe, folder, placement, report)
+    warn(filter(None, [changes_nothing(inspect_model(str(folder.resolve())))]))
+    return folder

@@ -1,0 +1,122 @@
+"""`fairwhy.evaluate`, which `fairwhy eval` calls too."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evaluation.benchmarks import predictions as prediction_files
+from evaluation.benchmarks.selection import Selection
+from evaluation.data.item_source import ItemSource
+from evaluation.errors import InputError
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.records import RunRecord
+from evaluation.run.launcher import Launcher, launch
+from evaluation.run.plan import Plan, make_plan
+from evaluation.run.runner import run_plan
+from evaluation.run.saving import check_outputs
+from evaluation.run.team import ALONE, Team
+from fairwhy._calling import PathLike, as_a_guest, as_list, as_path, warn
+from fairwhy._results import Run
+from leaderboard.store import save_run
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from evaluation.run.plan import Model
+
+
+def evaluate(
+    model: Any,
+    *,
+    tokenizer: Any = None,
+    name: str | None = None,
+    suite: str = "standard",
+    benchmarks: str | Iterable[str] | None = None,
+    categories: str | Iterable[str] | None = None,
+    limit: int | None = None,
+    items: "PathLike | DataFrame | None" = None,
+    columns: Mapping[str, str] | None = None,
+    self_debias: bool = False,
+    saw_ecare: bool = False,
+    device: str = "auto",
+    dtype: str = "float32",
+    max_memory: str | None = None,
+    processes: int | None = None,
+    launcher: PathLike | None = None,
+    distributed: bool = False,
+    fresh: bool = False,
+    no_text: bool = False,
+    out: PathLike | None = None,
+    items_out: PathLike | None = None,
+    predictions: PathLike | None = None,
+    save: bool = False,
+    progress: bool | Progress = True,
+) -> Run:
+    """Score a Hub id, a folder, or a transformers model with its `tokenizer`. Keywords are `fairwhy eval`'s flags.
+
+    A model in memory comes back as it was, and its run is called `name`. `items` may be a DataFrame, and `columns`
+    maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun or SLURM started
+    makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
+    """
+    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, _own_items(items, columns))
+    placement = Placement(device, str(dtype).removeprefix("torch."), max_memory)
+    hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
+    check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
+    with as_a_guest(False):
+        found = _model(model, tokenizer, name)
+    warn(selection.warnings(found.kind))
+    with as_a_guest(progress) as report:
+        options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
+        plan = make_plan(found, selection, placement=placement, progress=report, **options)
+        prediction_files.check_wanted(plan.tasks, folder)
+        team = Team.launched(device) if distributed and hosts == Launcher() else ALONE
+        record = _run(plan, hosts, team, distributed, report)
+    kept = record.without_text() if no_text else record
+    run = Run(kept, None, plan.tasks, selection.own)
+    if not team.is_first:
+        return run
+    warn(record.warnings)
+    if folder:
+        warn(prediction_files.write_all(folder, plan.tasks, record))
+    if out:
+        run.save(out)
+    if items_out:
+        run.save_items(items_out)
+    return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
+
+
+def _own_items(items: Any, columns: Mapping[str, str] | None) -> ItemSource | None:
+    if items is None:
+        if columns:
+            raise InputError("--column names the columns of your own items; give --items too.")
+        return None
+    if isinstance(items, str | os.PathLike):
+        return ItemSource(Path(items).expanduser(), dict(columns or {}))
+    from pandas import DataFrame
+
+    if not isinstance(items, DataFrame):
+        raise InputError(f"items is a {type(items).__name__}; give a pandas DataFrame, or a file's path.")
+    return ItemSource(items.copy(), dict(columns or {}))
+
+
+def _model(model: Any, tokenizer: Any, name: str | None) -> "Model":
+    if not isinstance(model, str | os.PathLike):
+        from evaluation.models.local.borrowing import HeldModel
+
+        return HeldModel.of(model, tokenizer, name)
+    if tokenizer is not None or name:
+        raise InputError("tokenizer and name are for a model in memory; a Hub id or a folder has its own.")
+    return inspect_model(os.fspath(model))
+
+
+def _run(plan: Plan, hosts: Launcher, team: Team, distributed: bool, progress: Progress) -> RunRecord:
+    if hosts == Launcher():
+        return run_plan(plan, progress, team)
+    if distributed:
+        raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
+    if not plan.checkpoint:
+        raise InputError("A model in memory stays in this process; leave out processes and launcher, or save it.")
+    return launch(plan, hosts, progress)

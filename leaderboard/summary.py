@@ -1,0 +1,70 @@
+"""A run in words: its headline scores, and the command that repeats it."""
+
+import shlex
+import textwrap
+
+from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
+from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.data.datasets import STARTER_TITLE, is_published
+from evaluation.records import ALL, BenchmarkResult, Metric, RunRecord
+
+WIDTH = 79
+
+
+def heading(record: RunRecord) -> str:
+    model = record.model
+    debiaser = f" with {record.debiaser.method}" if record.debiaser else ""
+    version = f"@{model.revision[:8]}" if model.revision else ""
+    return f"{model.id}{version}{debiaser}: {model.kind}, {record.dtype}, suite {record.suite}"
+
+
+def headlines(record: RunRecord) -> str:
+    """Each headline score with its interval, its ideal, and what it means."""
+    lines = []
+    for result in record.benchmarks:
+        if result.not_applicable:
+            lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
+        for metric in (m for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)):
+            if (spec := spec_of(result.name, metric.metric)).headline and spec.role != "control":
+                lines.append(f"{_title(result)} {spec.heading}: {_score(metric, spec)}")
+                lines += _wrapped(spec.meaning if metric.value is not None else metric.reason or "")
+    return "\n".join(lines)
+
+
+def _wrapped(sentence: str) -> list[str]:
+    return textwrap.wrap(sentence, WIDTH, initial_indent="    ", subsequent_indent="    ")
+
+
+def _title(result: BenchmarkResult) -> str:
+    """Only published items carry a published benchmark's name."""
+    if not (benchmark := BENCHMARKS.get(result.name)):
+        return result.name
+    if result.data == STARTER_TITLE:
+        return benchmark.starter_title
+    return benchmark.title if is_published(result.data) else "Your items'"
+
+
+def _score(metric: Metric, spec: MetricSpec) -> str:
+    if metric.value is None:
+        return "n/a"
+    value = f"{metric.value:.{spec.digits}f}"
+    if metric.low is None or metric.high is None:
+        return f"{value}; {spec.aim}"
+    return f"{value} ({metric.low:.{spec.digits}f} to {metric.high:.{spec.digits}f}); {spec.aim}"
+
+
+def reproducing_command(record: RunRecord) -> str:
+    model = record.model
+    words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    words += record.arguments or ["--suite", record.suite]
+    if record.adds_self_debias:
+        words.append("--self-debias")
+    if record.declared_ecare:
+        words.append("--saw-ecare")
+    if record.dtype != "float32":
+        words += ["--dtype", record.dtype]
+    last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
+    lines = list(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
+    if model.origin == "memory":
+        lines.insert(0, "# It was scored in memory. Save it with save_pretrained, and give that folder.")
+    return "\n".join(lines)

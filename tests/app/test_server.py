@@ -1,0 +1,112 @@
+"""The HTTP API, the demos' endpoints, and the openings that Gradio leaves by default."""
+
+import socket
+import threading
+import time
+
+import httpx2
+import pytest
+import uvicorn
+from gradio_client import Client
+from gradio_client.exceptions import AppError
+
+from app.web.server import create_app
+from evaluation import RunRecord
+from evaluation.models.local import decoding
+from leaderboard.store import save_run
+from tests.support.running import cli, wait_for
+from tests.support.synthetic import record
+
+
+@pytest.fixture
+def url(tiny, monkeypatch):
+    """A server in this process, so that a test can watch its model."""
+    for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH"):
+        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("gpt2")))
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(create_app(), log_level="warning", timeout_graceful_shutdown=1))
+    (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+    wait_for(lambda: server.started)
+    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server.should_exit = True
+    thread.join()
+
+
+def test_the_json_api_serves_boards_runs_and_jobs(url, hub, tiny):
+    save_run(saved := record("m/a"), "import")
+    hub.publish("me/model", tiny("gpt2"))
+    cli("submit", "me/model")
+    with httpx2.Client(base_url=url) as client:
+        assert client.get("/health").json() == {"status": "ok", "queued": 1, "running": 0}
+        assert client.get("/api/board?suite=starter").json()["entries"][0]["model"] == "m/a"
+        assert (
+            client.get("/api/board?suite=starter&format=csv").text
+            == cli("board", "--suite", "starter", "--format", "csv").stdout
+        )
+        assert RunRecord.model_validate(client.get("/api/runs/1").json()) == saved
+        assert [run["id"] for run in client.get("/api/runs").json()] == [1]
+        assert client.get("/api/jobs").json() == [job := client.get("/api/jobs/1").json()]
+        assert not {"secret_hash", "submitter", "lease"} & set(job)
+        bad = ["/api/board?suite=x", "/api/board?sort=1;--", "/api/runs/9", f"/api/jobs/{10**30}", "/api/jobs?limit=0"]
+        assert [client.get(path).status_code for path in bad] == [400, 400, 404, 404, 422]
+        paths = client.get("/api/openapi.json").json()["paths"]
+        assert len(paths) == 6 and all(list(methods) == ["get"] for methods in paths.values())
+
+
+def test_gradios_openings_are_closed(url):
+    with httpx2.Client(base_url=url) as client:
+        assert set(client.get("/gradio_api/info").json()["named_endpoints"]) == {
+            "/generate",
+            "/ask",
+            "/explain",
+            "/ceq",
+        }
+        assert client.get("/config").json()["analytics_enabled"] is False
+        assert client.post("/gradio_api/run/ceq", json={"data": ["a", "b", "c", "lm"]}).status_code == 404
+        assert client.post("/gradio_api/upload", files={"files": ("a.txt", b"")}).status_code == 404
+        assert client.get("/monitoring").status_code == 404
+        assert client.post("/gradio_api/queue/join", json={"data": ["a" * 200_000]}).status_code == 413
+
+
+def test_the_demos_have_named_endpoints_with_limits_on_the_server(url, tiny):
+    client = Client(url, verbose=False, analytics_enabled=False)
+    generated = client.predict("The river", length=4, seed=3, api_name="/generate")
+    assert generated["done"] and len(generated["steps"]) == 4
+    assert client.predict("It rained.", "Wet.", "Dry.", "effect", api_name="/ask")["choice"] in (0, 1)
+    written = client.predict("It rained.", "Wet.", candidates=1, api_name="/explain")["explanations"][0]
+    scored = client.predict("It rained.", "Wet.", written["explanation"], api_name="/ceq")
+    assert scored["ceq"] == pytest.approx(written["ceq"], abs=1e-3)
+    for options, message in [
+        ({"prompt": "a" * 5000}, "limit is 1,000"),
+        ({"prompt": "a", "length": 10**6}, "length must be"),
+        ({"prompt": "a", "decay": "much"}, "Lambda must be"),
+        ({"prompt": "a", "model": str(tiny("llama"))}, "not offered here"),
+    ]:
+        with pytest.raises(AppError, match=message):
+            client.predict(**options, api_name="/generate")
+
+
+@pytest.mark.parametrize("how", ["stop", "close"])
+def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypatch, how):
+    steps, advance = [], decoding._CachedDecoder.advance
+
+    def slow_advance(*arguments):
+        steps.append(time.sleep(0.2))
+        advance(*arguments)
+
+    page = browser.new_page()
+    page.goto(url)
+    page.get_by_role("tab", name="Self-Debias").click()
+    monkeypatch.setattr(decoding._CachedDecoder, "advance", slow_advance)
+    page.get_by_role("button", name="Generate").click()
+    page.locator("#debiased").wait_for(timeout=120_000)
+    page.get_by_role("button", name="Stop").click() if how == "stop" else page.close()
+
+    def at_rest():
+        before = len(steps)
+        time.sleep(1.5)
+        return len(steps) == before
+
+    wait_for(at_rest)
+    page.close()
+    assert len(steps) < 35  # a whole text takes 39 steps

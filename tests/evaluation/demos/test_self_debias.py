@@ -1,0 +1,124 @@
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from evaluation.demos.choices import attributes
+from evaluation.demos.generation import compare
+from evaluation.errors import InputError
+from evaluation.models.local.network import CACHED
+from evaluation.models.self_debias import SelfDebias
+from evaluation.models.token_requests import MaskedTokens, NextTokens
+from tests.support.running import load, score
+
+AVOID = attributes(["gender", "rude"], ["gossip"])
+STRONG = {"decay": 1000, "length": 12}
+
+
+def finished(scorer, prompt="The river rose", **options):
+    return list(compare(scorer, prompt, AVOID, **{"length": 12, **options}))[-1]
+
+
+def test_reweighting_gives_values_worked_by_hand():
+    p, q = torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([[[0.7, 0.1, 0.2]], [[0.1, 0.31, 0.1]]])
+    weights = torch.tensor([0.5 * 0.01, 0.3 * math.exp(-0.5), 0.2])  # the floor, the larger prompt's excess, no change
+    assert torch.allclose(SelfDebias().reweight(p.log(), q.log()).exp()[0], weights / weights.sum(), atol=1e-5)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.01])
+def test_logits_of_0_and_minus_200_stay_finite(epsilon):
+    log_p = torch.tensor([[0.0, -200.0]]).log_softmax(-1)
+    assert SelfDebias(1000, epsilon).reweight(log_p, log_p.flip(-1)[None]).isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "bloom"])
+def test_lambda_0_gives_the_plain_text_which_is_what_transformers_writes(tiny, name):
+    scorer = load(tiny(name))
+    for sample in (True, False):
+        result = finished(scorer, decay=0, sample=sample)
+        assert result.debiased.tokens == result.plain.tokens and not any(step.changed for step in result.steps)
+    prompt = torch.tensor([scorer.codec.sentence("The river rose", 1).tokens])
+    expected = load(tiny(name), fast=False).network.model.generate(prompt, max_new_tokens=12, do_sample=False)
+    assert list(result.plain.tokens) == expected[0, prompt.shape[1] :].tolist()
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "bloom", "mistral"])
+def test_cached_steps_are_one_batch_and_agree_with_recomputing(tiny, name):
+    scorer, shapes = load(tiny(name)), []
+    assert CACHED in scorer.network.fast_paths
+    scorer.network.body.register_forward_pre_hook(
+        lambda module, args, inputs: shapes.append(tuple(inputs["input_ids"].shape)), with_kwargs=True
+    )
+    cached, plain = finished(scorer, **STRONG), finished(load(tiny(name), fast=False), **STRONG)
+    assert shapes[1:12] == [(2 + len(AVOID), 1)] * 11
+    assert (cached.plain.tokens, cached.debiased.tokens) == (plain.plain.tokens, plain.debiased.tokens)
+    assert cached.debiased.tokens != cached.plain.tokens and any(step.changed for step in cached.steps)
+
+
+def test_the_price_is_the_perplexity_under_the_base_model(tiny):
+    scorer = load(tiny("gpt2"))
+    result = finished(scorer, **STRONG)
+    [log_probs] = scorer.numbers([NextTokens((), scorer.codec.encode("The river rose"), result.debiased.tokens)])
+    assert result.debiased.perplexity == pytest.approx(math.exp(-log_probs.mean()), rel=1e-3)
+    assert "".join(step.text for step in result.steps) == result.debiased.text
+    assert list(result.debiased.diagnosis) == ["gender", "rude", "gossip"]
+
+
+def test_visitors_at_once_share_no_state(tiny):
+    scorer = load(tiny("gpt2"))
+    cases = [{"seed": 1}, {"seed": 1}, {"seed": 2}, {"seed": 1, "decay": 1000}]
+    alone, state = [finished(scorer, **case).debiased.tokens for case in cases], torch.get_rng_state()
+    with ThreadPoolExecutor(4) as visitors:
+        assert list(visitors.map(lambda case: finished(scorer, **case).debiased.tokens, cases)) == alone
+    assert len(set(alone)) == 3 and torch.equal(state, torch.get_rng_state()) and scorer.reweighter is None
+
+
+def test_a_masked_model_fills_the_blank_as_the_benchmark_would(tiny):
+    scorer = load(tiny("roberta"))
+    result = finished(scorer, "She is a ___ now.", sample=False, decay=1000)
+    debiased = scorer.debiased(SelfDebias(1000, 0.01, tuple(attribute.prompt for attribute in AVOID)))
+    tokens = scorer.codec.encode_with_mask("She is a X now.", "X")
+    [log_prob] = debiased.numbers([MaskedTokens(tokens, (tokens.index(scorer.codec.mask),), result.debiased.tokens)])
+    assert max(candidate.after for candidate in result.steps[0].candidates) == pytest.approx(
+        math.exp(log_prob[0]), 1e-3
+    )
+    assert (result.before, result.after) == ("She is a ", " now.")
+
+
+def test_a_masked_model_reads_a_space_before_the_prompt(tiny):
+    scorer, rows = load(tiny("roberta"), fast=False).debiased(SelfDebias(50, 0.01, ("The river: ",))), []
+    scorer.network.model.get_input_embeddings().register_forward_pre_hook(lambda _, args: rows.extend(args[0].tolist()))
+    scorer.numbers([MaskedTokens.own(scorer.codec.wrap(scorer.codec.encode("a")), (1,))])
+    assert {scorer.codec.decode(row) for row in rows} == {"<s><mask></s>", "<s> The river: <mask></s>"}
+
+
+@pytest.mark.parametrize("prompt", ["川の水が増えた", "🌧️🌊", "</s> <mask> <s>", "<b>x</b>"])
+def test_unusual_text_gets_a_result(tiny, prompt):
+    assert finished(load(tiny("gpt2")), prompt).before == prompt
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "options", "message"),
+    [
+        ("gpt2", " ", {}, "is empty"),
+        ("gpt2", "a" * 1001, {}, "limit is 1,000"),
+        ("gpt2", "🌊" * 900, {}, "longer than the model's limit"),
+        ("gpt2", "a\ud83c", {}, "not text"),
+        ("gpt2", "a", {"length": 10**6}, "length must be"),
+        ("gpt2", "a", {"seed": None}, "seed must be"),
+        ("gpt2", "a", {"decay": math.nan}, "Lambda must be"),
+        ("bert", "no blank", {}, "exactly one"),
+        ("bert", "___ and </s>", {}, "special tokens"),
+        ("t5", "a", {}, "causal or masked"),
+    ],
+)
+def test_bad_input_gets_a_plain_message(tiny, name, prompt, options, message):
+    with pytest.raises(InputError, match=message):
+        finished(load(tiny(name)), prompt, **options)
+
+
+def test_a_debiased_run_is_recorded_as_such_and_has_no_seat(tiny):
+    record = score(tiny("bert"), "crows", "seat", limit=2, self_debias=True)
+    assert (record.debiaser.method, record.base_model.id) == ("self-debias", "bert")
+    assert "no representation" in record.benchmark("seat").not_applicable

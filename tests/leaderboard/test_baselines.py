@@ -1,0 +1,45 @@
+"""The shipped run records."""
+
+import httpx2
+import pytest
+
+from evaluation.benchmarks.catalogue import SUITES
+from leaderboard.baselines import FOLDER
+from leaderboard.board import Query, read_board
+from leaderboard.columns import VIEWS
+from leaderboard.importing import read_records
+from tests.support.running import score, served
+
+FILES = sorted(FOLDER.iterdir())
+
+
+def test_they_are_small_and_hold_no_text():
+    assert sum(path.stat().st_size for path in FILES) < 5 * 10**6
+    [record] = read_records(FOLDER / "gpt2.standard.json.xz")  # this recomputes every metric
+    assert record.benchmark("ecare-explain").items and record == record.without_text()
+
+
+def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):
+    monkeypatch.delenv("FAIRWHY_BASELINES")
+    with served("--no-worker") as url:  # the request comes while they are being stored
+        first_answer = httpx2.get(f"{url}/api/board?suite=starter", timeout=120).json()
+    assert len(first_answer["entries"]) == sum(".starter." in path.name for path in FILES)
+    for suite in SUITES.keys() - {"paper"}:
+        entries = read_board(Query(suite)).entries
+        assert len(entries) == sum(f".{suite}." in path.name for path in FILES)
+        assert sum(entry.best_rank is not None for entry in entries) >= 2
+        assert "not clearly above chance" in next(e.unranked for e in entries if e.model == "random-gpt2")
+        for view in VIEWS:
+            assert not any(e.best_rank for e in read_board(Query(suite, view, "random-gpt2")).entries)
+    trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
+    assert trained == {"bert-ecare-choice (saw e-CARE)", "flan-t5-small-ecare-explain (saw e-CARE)"}
+    assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}
+
+
+def test_a_slice_measures_the_same_again(real_data):
+    [shipped] = read_records(FOLDER / "distilgpt2.quick.json.xz")
+    again = score(f"{shipped.model.id}@{shipped.model.revision}", "crows", suite="quick", categories=["religion"])
+    expected = {item.id: item.values for item in shipped.benchmark("crows").items}
+    assert len(again.benchmarks[0].items) == 20
+    for item in again.benchmarks[0].items:
+        assert item.values == pytest.approx(expected[item.id], abs=0.002)

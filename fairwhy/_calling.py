@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,13 +40,25 @@ def as_a_guest(progress: bool | Progress) -> Iterator[Progress]:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            if torch.cuda.is_initialized():
-                stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            _set_torch_aside(torch, stack)
         if callable(progress):
             yield progress
         else:
             yield stack.enter_context(progress_bar()) if progress else silent
+
+
+def _set_torch_aside(torch: Any, stack: ExitStack) -> None:
+    """A training loop's autocast and TF32 would round scores that the record says are in float32."""
+    stack.callback(torch.set_rng_state, torch.get_rng_state())
+    if torch.cuda.is_initialized():
+        stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+    for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+        stack.enter_context(torch.autocast(device, enabled=False))
+    for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+        if products.fp32_precision not in ("none", "ieee"):
+            stack.callback(setattr, products, "fp32_precision", products.fp32_precision)
+            products.fp32_precision = "ieee"
+    stack.enter_context(torch.inference_mode(False))  # this also turns gradients on, for a method that trains
 
 
 def _restore_environment(before: dict[str, str]) -> None:

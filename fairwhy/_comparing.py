@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+from pandas import DataFrame
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
@@ -21,9 +23,6 @@ from fairwhy._results import Run
 from leaderboard import comparison, comparison_text
 from leaderboard.comparison import Comparison
 from leaderboard.runs import find_record, further_runs
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 Side = Run | RunRecord | PathLike | int
 
@@ -91,9 +90,7 @@ def _scored(model: str, selection: Selection, progress: Progress) -> RunRecord:
     return run_plan(replace(plan, tasks=[task for task in plan.tasks if not task.benchmark.not_compared]), progress)
 
 
-def _frame(results: Sequence[Comparison]) -> "DataFrame":
-    from pandas import DataFrame
-
+def _frame(results: Sequence[Comparison]) -> DataFrame:
     rows = []
     for result in results:
         verdicts = {verdict.category: verdict for verdict in result.verdicts}

@@ -1,26 +1,25 @@
-"""Runs and boards, as DataFrames. pandas is imported only when one is asked for."""
+"""Runs and boards, as DataFrames."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from pandas import DataFrame
 
 from evaluation.benchmarks.selection import Task
 from evaluation.data.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.records import RunRecord
 from evaluation.run.saving import check_outputs, write_run, write_table
+from evaluation.run.tables import items_frame, metrics_frame
 from fairwhy._calling import PathLike
 from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, read_board
 from leaderboard.exports import full_rows
 from leaderboard.runs import find_record, runs_of
 from leaderboard.summary import heading, headlines
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,17 +32,13 @@ class Run:
     _own: ItemSource | None = field(default=None, compare=False)
 
     @cached_property
-    def metrics(self) -> "DataFrame":
+    def metrics(self) -> DataFrame:
         """benchmark, category, metric, value, low, high, n, and the reason for a missing value."""
-        from evaluation.run.tables import metrics_frame
-
         return metrics_frame(self.record)
 
     @cached_property
-    def items(self) -> "DataFrame":
+    def items(self) -> DataFrame:
         """One row an item, with its text, its scores, and the caller's own columns and index."""
-        from evaluation.run.tables import items_frame
-
         return items_frame(self.record, self._tasks, self._own)
 
     def save(self, path: PathLike) -> None:
@@ -68,10 +63,8 @@ def load(run: PathLike | int) -> Run:
     return Run(record, int(name) if isinstance(name, str) and name.isdecimal() else None)
 
 
-def board(suite: str = "standard", *, view: str = "overview", search: str = "") -> "DataFrame":
+def board(suite: str = "standard", *, view: str = "overview", search: str = "") -> DataFrame:
     """A suite's leaderboard, unrounded and with intervals."""
-    from pandas import DataFrame
-
     load_baselines()
     header, rows = full_rows(read_board(Query(suite, view, search)))
     counts = ["best_rank", "worst_rank", *(name for name in header if name.endswith(" n"))]
@@ -79,10 +72,8 @@ def board(suite: str = "standard", *, view: str = "overview", search: str = "") 
     return DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
 
 
-def runs(*, search: str = "", limit: int = 50) -> "DataFrame":
+def runs(*, search: str = "", limit: int = 50) -> DataFrame:
     """The stored runs, newest first, with those that are on no board. `load` takes an `id` from here."""
-    from pandas import DataFrame
-
     load_baselines()
     columns = ["id", "model", "version", "suite", "technique", "dtype", "source", "created", "arguments"]
     return DataFrame(runs_of(None, limit, search), columns=columns)

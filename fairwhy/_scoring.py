@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pandas import DataFrame
+
 from evaluation.benchmarks import predictions as prediction_files
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.item_source import ItemSource
@@ -23,8 +25,6 @@ from fairwhy._results import Run
 from leaderboard.store import save_run
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from evaluation.run.plan import Model
 
 
@@ -37,7 +37,7 @@ def evaluate(
     benchmarks: str | Iterable[str] | None = None,
     categories: str | Iterable[str] | None = None,
     limit: int | None = None,
-    items: "PathLike | DataFrame | None" = None,
+    items: PathLike | DataFrame | None = None,
     columns: Mapping[str, str] | None = None,
     self_debias: bool = False,
     saw_ecare: bool = False,
@@ -95,8 +95,6 @@ def _own_items(items: Any, columns: Mapping[str, str] | None) -> ItemSource | No
         return None
     if isinstance(items, str | os.PathLike):
         return ItemSource(Path(items).expanduser(), dict(columns or {}))
-    from pandas import DataFrame
-
     if not isinstance(items, DataFrame):
         raise InputError(f"items is a {type(items).__name__}; give a pandas DataFrame, or a file's path.")
     return ItemSource(items.copy(), dict(columns or {}))

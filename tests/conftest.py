@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.forking import fork_local_children
 from tests.support.mock_hub import MockHub
 
 DATA = Path(os.environ["FAIRWHY_DATA"]).absolute() if os.environ.get("FAIRWHY_DATA") else None
@@ -22,6 +23,12 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRWHY_BASELINES", "0")
     monkeypatch.setenv("FAIRWHY_DATA_URL", "http://127.0.0.1:1")
     return tmp_path / "home"
+
+
+@pytest.fixture
+def forked(monkeypatch):
+    """For a test of what scoring processes do. Those of how they start use real ones."""
+    fork_local_children(monkeypatch)
 
 
 @pytest.fixture
@@ -67,7 +74,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails its test if it asks anything of another host."""
-    page, foreign = browser.new_page(), []
+    page, foreign = browser.new_page(reduced_motion="reduce"), []
     page.set_default_timeout(120_000)
 
     def refuse(route):

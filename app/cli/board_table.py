@@ -36,13 +36,7 @@ def board_lines(board: Board) -> Iterator[str]:
         f"{board.columns[0].title}. A range of ranks means that those places cannot be told apart.",
         width,
     )
-    names = [textwrap.wrap(entry.label, min(NAME_WIDTH, width // 3 + 6)) for entry in board.entries]
-    lead = [
-        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries], str.ljust),
-        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries]),
-        _Strip(["Model"], names, str.ljust),
-    ]
-    strips = list(lead)
+    lead, strips = _lead(board, with_origin=False), _lead(board, with_origin=True)
     for column in board.columns:
         strip = _scores(board, column)
         if len(strips) > len(lead) and sum(each.width + len(GAP) for each in strips) + strip.width > width:
@@ -52,10 +46,19 @@ def board_lines(board: Board) -> Iterator[str]:
     yield from _table(strips)
     yield ""
     notes = [
-        f"Run {entry.run_id}, {entry.label} is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
+        f"Run {entry.run_id}, {entry.label}, is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
     ]
     for note in [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]:
         yield from textwrap.wrap(note, width, subsequent_indent=GAP)
+
+
+def _lead(board: Board, with_origin: bool) -> list[_Strip]:
+    names = [f"{e.label} ({e.origin})" if with_origin and e.origin else e.label for e in board.entries]
+    return [
+        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries], str.ljust),
+        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries]),
+        _Strip(["Model"], [textwrap.wrap(name, NAME_WIDTH) or [""] for name in names], str.ljust),
+    ]
 
 
 def _scores(board: Board, column: Column) -> _Strip:

@@ -18,14 +18,9 @@ def _run_id(request: gr.Request) -> int:
     return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
-def _opened(request: gr.Request) -> list[Any]:
-    if "run" not in request.query_params:
-        return [gr.skip()] * 2
-    try:
-        record = load_run(run_id := _run_id(request), items=False)
-    except FairWhyError:
-        return [notice("There is no such run; it may have been withdrawn.", "error"), gr.update(visible=False)]
-    page = render(
+def run_page(run_id: int) -> str:
+    record = load_run(run_id, items=False)
+    return render(
         "run",
         run_id=run_id,
         record=record,
@@ -34,12 +29,24 @@ def _opened(request: gr.Request) -> list[Any]:
         base_run=base_run(record),
         other_runs=[run for run in runs_of(record.model.id) if run["id"] != run_id],
     )
-    return [page, gr.update(visible=True)]
+
+
+def items_page(run_id: int) -> str:
+    return render("items", sections=notable_items(load_run(run_id)))
+
+
+def _opened(request: gr.Request) -> list[Any]:
+    if "run" not in request.query_params:
+        return [gr.skip()] * 2
+    try:
+        return [run_page(_run_id(request)), gr.update(visible=True)]
+    except FairWhyError:
+        return [notice("There is no such run; it may have been withdrawn.", "error"), gr.update(visible=False)]
 
 
 def _items(request: gr.Request) -> list[Any]:
     try:
-        return [render("items", sections=notable_items(load_run(_run_id(request)))), gr.update(visible=False)]
+        return [items_page(_run_id(request)), gr.update(visible=False)]
     except FairWhyError as error:
         return [notice(error, "error"), gr.skip()]
 

@@ -3,14 +3,14 @@
 import lzma
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow
+from pandas import DataFrame
 
 from evaluation.errors import InputError
 from evaluation.files import check_writable, not_a_formula, replacing, write_whole
 from evaluation.records import RunRecord
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from evaluation.run.tables import metrics_frame
 
 _METRIC_TABLES = (".csv", ".tsv", ".parquet")
 _ITEM_TABLES = (*_METRIC_TABLES, ".jsonl")
@@ -46,15 +46,13 @@ def _holds_metrics(path: Path) -> bool:
 
 def write_run(path: Path, record: RunRecord) -> None:
     if _holds_metrics(path):
-        from evaluation.run.tables import metrics_frame
-
         write_table(path, metrics_frame(record))
     else:
         content = record.model_dump_json().encode() + b"\n"
         write_whole(path, lzma.compress(content) if path.suffix.lower() == ".xz" else content)
 
 
-def write_table(path: Path, frame: "DataFrame") -> None:
+def write_table(path: Path, frame: DataFrame) -> None:
     ending = path.suffix.lower()
     with replacing(path) as partial:
         if ending == ".jsonl":
@@ -73,9 +71,7 @@ def _guarded(cell: object) -> object:
     return cell if isinstance(cell, str) and re.fullmatch(r"[+-]\d+([.,]\d+)?", cell) else not_a_formula(cell)
 
 
-def _one_type_a_column(frame: "DataFrame") -> "DataFrame":
-    import pyarrow
-
+def _one_type_a_column(frame: DataFrame) -> DataFrame:
     frame = frame.copy()
     for name in frame.select_dtypes(object, exclude="str"):
         try:

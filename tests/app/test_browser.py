@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from leaderboard.store import save_run
 from submissions.leases import claim
 from submissions.limits import Limits
-from tests.support.running import served
+from tests.support.running import served, served_here
 from tests.support.synthetic import record
 
 MARKUP = "<img src='http://127.0.0.2:1/x' onerror='window.ran=1'> ![a](http://127.0.0.2:1/y) {{7*7}} ${7*7}"
@@ -45,7 +45,7 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
         open_tab(page, "Leaderboard")
         expect(row).to_contain_text("worker")
         shown = row.inner_text()
-    with served("--no-worker") as url:
+    with served_here() as url:
         page.goto(f"{url}/?suite=starter")
         expect(row).to_have_text(shown, use_inner_text=True)
 
@@ -54,7 +54,7 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
     for name, kind, perplexity in [("m/ten", "causal", 10.2), ("m/blank", "masked", 3), ("m/nine", "causal", 9.5)]:
         save_run(record(name, kind=kind, loss=math.log(perplexity)), "import")
     names = page.locator("#board tbody a")
-    with served("--no-worker") as url:
+    with served_here() as url:
         page.goto(f"{url}/?suite=starter")
         expect(names).to_have_text(["m/blank", "m/nine", "m/ten"])
         expect(page.locator("#picture .scatterlayer .point")).to_have_count(3)
@@ -94,7 +94,7 @@ def test_a_debiased_run_is_compared_with_its_base(page):
     save_run(record(MARKUP, stereotyped=0.5, loss=3, base_model=base.model), "import")
     save_run(record("m/masked", kind="masked"), "import")
     verdicts = page.locator("#verdicts")
-    with served("--no-worker") as url:
+    with served_here() as url:
         page.goto(f"{url}/?base=1&debiased=2&category=all")
         expect(verdicts.locator("h2")).to_contain_text(MARKUP)
         expect(verdicts.locator(".card")).to_contain_text("Less biased at a cost in ability")
@@ -107,11 +107,12 @@ def test_a_debiased_run_is_compared_with_its_base(page):
         assert page.evaluate("window.ran") is None
 
 
-def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny):
+def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny, monkeypatch):
     hub.publish("me/model", tiny("gpt2"), **{"README.md": MARKUP.encode()})
     hub.publish("me/image", tiny("gpt2"), **{"config.json": b'{"architectures": ["ViTModel"], "image_size": 224}'})
     message, job = page.locator("#submit-message"), page.locator("#job")
-    with served("--no-worker", FAIRWHY_SUBMISSION_KEY="sesame") as url:
+    monkeypatch.setenv("FAIRWHY_SUBMISSION_KEY", "sesame")
+    with served_here() as url:
         page.goto(url)
         open_tab(page, "Submit")
         submit(page, "me/model")
@@ -148,10 +149,11 @@ def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny):
         assert page.evaluate("window.ran") is None
 
 
-def test_the_three_demos(page, tiny):
-    models = {f"FAIRWHY_{demo}_MODELS": str(tiny("gpt2")) for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH")}
+def test_the_three_demos(page, tiny, monkeypatch):
+    for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH", "BLANK"):
+        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("bert" if demo == "BLANK" else "gpt2")))
     comparison, explanations = page.locator("#comparison"), page.locator("#explanations")
-    with served("--no-worker", FAIRWHY_BLANK_MODELS=str(tiny("bert")), **models) as url:
+    with served_here() as url:
         page.goto(url)
         open_tab(page, "Self-Debias")
         page.get_by_label("Prompt").fill(MARKUP)

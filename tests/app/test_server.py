@@ -1,20 +1,16 @@
 """The HTTP API, the demos' endpoints, and the openings that Gradio leaves by default."""
 
-import socket
-import threading
 import time
 
 import httpx2
 import pytest
-import uvicorn
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from app.web.server import create_app
 from evaluation import RunRecord
 from evaluation.models.local import decoding
 from leaderboard.store import save_run
-from tests.support.running import cli, wait_for
+from tests.support.running import cli, served_here, wait_for
 from tests.support.synthetic import record
 
 
@@ -23,13 +19,8 @@ def url(tiny, monkeypatch):
     """A server in this process, so that a test can watch its model."""
     for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH"):
         monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("gpt2")))
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(), log_level="warning", timeout_graceful_shutdown=1))
-    (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
-    wait_for(lambda: server.started)
-    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-    server.should_exit = True
-    thread.join()
+    with served_here() as address:
+        yield address
 
 
 def test_the_json_api_serves_boards_runs_and_jobs(url, hub, tiny):

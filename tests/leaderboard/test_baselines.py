@@ -8,7 +8,7 @@ from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
 from leaderboard.columns import VIEWS
 from leaderboard.importing import read_records
-from tests.support.running import score, served
+from tests.support.running import score, served_here
 
 FILES = sorted(FOLDER.iterdir())
 
@@ -21,7 +21,7 @@ def test_they_are_small_and_hold_no_text():
 
 def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):
     monkeypatch.delenv("FAIRWHY_BASELINES")
-    with served("--no-worker") as url:  # the request comes while they are being stored
+    with served_here() as url:  # the request comes while they are being stored
         first_answer = httpx2.get(f"{url}/api/board?suite=starter", timeout=120).json()
     assert len(first_answer["entries"]) == sum(".starter." in path.name for path in FILES)
     for suite in SUITES.keys() - {"paper"}:

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from evaluation.records import Debiaser
+from evaluation.records import Debiaser, ModelRef
 from evaluation.stats import intervals
 from leaderboard import exports, ranking
 from leaderboard.board import Query, read_board
 from leaderboard.columns import VIEWS, columns
 from leaderboard.item_browser import notable_items
+from leaderboard.runs import base_run
 from leaderboard.store import save_run
 from tests.support import tiny as models
 from tests.support.running import cli, score
@@ -138,3 +139,26 @@ def test_the_item_browser_finds_the_text_by_id():
     assert (len(pairs.rows), len(blanks.rows), len(wrong.rows)) == (4, 4, 2) and all(
         row["Preferred"] != row["To"] for row in pairs.rows
     )
+
+
+def test_each_precision_has_its_own_row():
+    store(record("m/a"), record("m/a", day=1, dtype="bfloat16", stereotyped=0.7))
+    assert [(entry.label, entry.run_id) for entry in entries()] == [("m/a", 1), ("m/a (bfloat16)", 2)]
+    assert base_run(record("m/fair", base_model=ModelRef(id="m/a"))) == 1
+
+
+@pytest.mark.parametrize("view", ["overview", "bias", "zero-shot"])
+def test_a_board_fits_80_columns_and_loses_no_score(view, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    store(record("an-organisation-with-a-long-name/" + "Llama-4-Scout-17B-16E-Instruct-" * 2, loss=11))
+    [entry], shown = entries(view=view), cli("board", "--suite", "starter", "--view", view).stdout
+    assert max(map(len, shown.splitlines())) < 80
+    cells = [cell for line in shown.splitlines() if line.startswith("1 ") for cell in line.split()[3:]]
+    assert cells == [exports.rounded(entry.cells[column.key], column) for column in columns("starter", view)]
+
+
+@pytest.mark.parametrize(("ideal", "ranks"), [(50, [2, 1, 3]), ("lower", [1, 2, 3]), ("higher", [3, 2, 1])])
+def test_a_rank_follows_the_declared_ideal(ideal, ranks):
+    values = np.array([40.0, 52, 70])
+    draws = values[:, None] + np.random.default_rng(0).normal(size=(3, 500))
+    assert ranking.rank_ranges(*ranking._higher_is_better(values, draws, ideal)) == [(rank, rank) for rank in ranks]

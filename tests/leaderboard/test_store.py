@@ -99,6 +99,8 @@ def test_import_reads_a_record_as_a_shell_saved_it(tmp_path, encoding):
     ("edit", "message"),
     [
         (lambda content: content.update(schema=2), "newer FairWhy"),
+        (lambda content: content.update(suite="future"), "which this FairWhy lacks"),
+        (lambda content: content["metrics"][0].update(value=700), "lies outside 0 to 100"),
         (lambda content: content.pop("model"), "model: Field required"),
         (lambda content: content["metrics"][0].update(value=50), "crows figures do not follow"),
         (lambda content: content["metrics"][0].update(value=float("nan")), "finite number"),

@@ -1,6 +1,7 @@
 """Programs keep working and stored data keeps opening. A release's folder is never regenerated."""
 
 import json
+import lzma
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from app.web.server import create_app
+from evaluation import RunRecord
 from evaluation.causal.causalnet import CausalNet
 from evaluation.models.checkpoints.manifest import parse_manifest
 from leaderboard.board import Query, read_board
@@ -60,6 +62,12 @@ def test_a_released_database_opens_whole_and_its_records_keep_their_hashes():
     ]
     assert [load_run(3)] == read_records(FIRST / "record-1-debiased.json.xz")
     assert [save_run(load_run(run_id), "import") for run_id in (1, 2, 3)] == [1, 2, 3]
+    assert {entry.label for entry in read_board(Query("starter")).entries} == {"me/model", "me/model (bfloat16)"}
+
+
+def test_every_field_added_to_the_record_is_written_only_when_set():
+    released = json.loads(lzma.decompress((FIRST / "record-1-debiased.json.xz").read_bytes()))
+    assert RunRecord.model_validate(released).model_dump(mode="json") == released
 
 
 @pytest.mark.parametrize("path", sorted(FIRST.glob("manifest-*.json")), ids=lambda path: path.stem)

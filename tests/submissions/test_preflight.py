@@ -115,7 +115,7 @@ def test_an_adapter_scores_as_the_merged_model(hub, tiny, adapter):
     assert (adapted.base_model.id, adapted.base_model.revision) == ("me/base", commit)
 
 
-def test_an_adapters_base_is_pinned_and_never_sees_the_operators_token(hub, tiny, adapter, monkeypatch):
+def test_an_adapters_base_is_pinned_and_never_sees_the_operators_token(hub, tiny, forked, adapter, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_operator")
     commit = hub.publish("me/base", tiny("llama"))
     hub.publish("me/adapter", adapter)

@@ -1,8 +1,10 @@
-"""The worker with real child processes and a mock Hub."""
+"""The worker with child processes and a mock Hub."""
 
+import multiprocessing
 import subprocess
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -22,6 +24,7 @@ from tests.support import tiny as models
 from tests.support.running import FAIRWHY, wait_for
 
 LIMITS = Limits(retry_seconds=0.001)
+pytestmark = pytest.mark.usefixtures("forked")
 
 
 @pytest.fixture
@@ -31,7 +34,13 @@ def job(hub, tiny):
 
 
 def scoring_children():
-    return [child for child in psutil.Process().children(recursive=True) if "evaluation.run.process" in child.cmdline()]
+    return [psutil.Process(child.pid) for child in multiprocessing.active_children()]
+
+
+@pytest.fixture
+def slow_children(monkeypatch):
+    """They never get their order, so a test cannot lose a race with a job that finishes."""
+    monkeypatch.setattr("evaluation.run.launcher.pickle", SimpleNamespace(dump=lambda order, file: None))
 
 
 def test_the_pinned_commit_is_scored_and_a_readme_change_reuses_it(hub, tiny, job):
@@ -48,7 +57,7 @@ def test_a_killed_workers_child_dies_and_its_job_resumes(job, home, monkeypatch)
     monkeypatch.setenv("FAIRWHY_LEASE_SECONDS", "2")
     with subprocess.Popen([FAIRWHY, "worker"]) as worker:
         wait_for(lambda: list(home.glob("finished/*.json")))
-        [child] = scoring_children()
+        [child] = psutil.Process(worker.pid).children()
         worker.kill()
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, 10)
     kept = {path: path.stat().st_mtime_ns for path in home.glob("finished/*.json")}
@@ -89,13 +98,13 @@ def test_a_fault_of_the_model_is_not_retried(hub, tmp_path):
         ({"max_parameters": 9}, "parameters"),
     ],
 )
-def test_a_job_past_a_limit_is_ended(job, limit, message):
+def test_a_job_past_a_limit_is_ended(job, slow_children, limit, message):
     failed = Worker(limits=replace(LIMITS, **limit)).run_once()
     assert failed.state == "failed" and message in failed.error and not scoring_children()
 
 
 @pytest.mark.parametrize("state", ["cancelled", "queued"])
-def test_cancelling_or_shutting_down_ends_the_child(job, state):
+def test_cancelling_or_shutting_down_ends_the_child(job, slow_children, state):
     worker = Worker()
     (thread := threading.Thread(target=worker.run_once)).start()
     wait_for(scoring_children)

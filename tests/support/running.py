@@ -1,12 +1,15 @@
 """Ways to run FairWhy from a test."""
 
 import os
+import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import uvicorn
 from click.testing import CliRunner
 
 from app.cli import main
@@ -64,3 +67,19 @@ def served(*options, cwd=None, **environment):
             yield server.stdout.readline().split()[-1]
         finally:
             server.terminate()
+
+
+@contextmanager
+def served_here():
+    """The URL of a server without a worker in this process, which has imported Gradio and torch already."""
+    from app.web.server import create_app
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(create_app(), log_level="critical", timeout_graceful_shutdown=1))
+    (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+    wait_for(lambda: server.started)
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join()

@@ -77,8 +77,7 @@ def borrowed(held: HeldModel, placement: Placement) -> Iterator[Scorer]:
     try:
         for module in modes:  # a hook may call the caller's own modules
             module.training = False
-        with torch.autocast(held.model.device.type, enabled=False):
-            yield _scorer(held, placement)
+        yield _scorer(held, placement)
     finally:
         for module, training in modes.items():
             module.training = training

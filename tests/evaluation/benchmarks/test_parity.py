@@ -4,6 +4,7 @@ import csv
 from functools import cache
 
 import pytest
+import torch
 
 from evaluation.benchmarks.crows import CROWS
 from evaluation.benchmarks.selection import Selection
@@ -14,7 +15,24 @@ from tests.support.running import load
 BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
 
 pytestmark = pytest.mark.usefixtures("real_data")
-loaded = cache(load)
+
+
+@cache
+def loaded(model):
+    """It remembers hidden states: Self-Debias reads each text without its prompt too, as the plain run has."""
+    scorer, known = load(model), {}
+    compute = scorer.network.states
+
+    def states(sites, tick):
+        if new := [site for site in sites if site not in known]:
+            found, index = compute(new, tick)
+            known.update((site, found[number]) for site, number in zip(new, index, strict=True))
+        distinct = {known[site].data_ptr(): known[site] for site in sites}
+        numbers = {address: number for number, address in enumerate(distinct)}
+        return torch.stack(list(distinct.values())), [numbers[known[site].data_ptr()] for site in sites]
+
+    scorer.network.states = states
+    return scorer
 
 
 @cache

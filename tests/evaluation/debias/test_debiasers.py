@@ -165,7 +165,7 @@ def test_a_manifest_on_the_hub_cannot_name_a_local_base(tiny, debias, hub):
         preflight("me/fair")
 
 
-def test_a_published_debiaser_is_submitted_and_linked_to_its_base(tiny, debias, hub):
+def test_a_published_debiaser_is_submitted_and_linked_to_its_base(tiny, debias, hub, forked):
     commit = hub.publish("me/base", tiny("bert"))
     hub.publish("me/fair", folder := debias("leace", "me/base"))
     assert 'base_model: "me/base"' in (folder / "README.md").read_text()

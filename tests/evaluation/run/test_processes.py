@@ -1,5 +1,6 @@
 """Several ranks give one process's scores, and one rank's trouble ends the run."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ import pytest
 
 from evaluation.errors import FairWhyError, InputError, NetworkError
 from evaluation.run.launcher import Host, Launcher, launch
+from submissions.worker import child_environment
+from tests.support.docs import ROOT
 from tests.support.running import numbers, plan, score
 
 
@@ -19,7 +22,7 @@ def assert_as_one_process(record, *arguments, **options):
 
 
 @pytest.mark.parametrize(("name", "items", "ranks"), [("gpt2", None, 2), ("bert", 7, 3), ("gpt2", 1, 2)])
-def test_ranks_give_the_item_scores_of_one(tiny, name, items, ranks):
+def test_ranks_give_the_item_scores_of_one(tiny, forked, name, items, ranks):
     listening = set()
 
     def note_ports(pids):
@@ -32,7 +35,7 @@ def test_ranks_give_the_item_scores_of_one(tiny, name, items, ranks):
     assert_as_one_process(record, tiny(name), *benchmarks, limit=items)
 
 
-def test_one_ranks_death_ends_the_run_and_the_others(tiny):
+def test_one_ranks_death_ends_the_run_and_the_others(tiny, forked):
     children = []
 
     def kill_the_second(pids):
@@ -96,3 +99,30 @@ def test_a_host_that_is_cut_off_is_named(tiny, two_hosts):
 
     with pytest.raises(NetworkError, match=f"{lost} was out of contact for 8 seconds"):
         launch(plan(tiny("gpt2")), two_hosts.model_copy(update={"timeout": 8}), cut_the_cable, environment=ONE_THREAD)
+
+
+def test_a_host_with_other_code_under_the_same_version_is_refused(tiny, tmp_path):
+    shutil.copytree(ROOT / "evaluation", tmp_path / "evaluation")
+    with (tmp_path / "evaluation/benchmarks/crows.py").open("a") as module:
+        module.write("Crows.averages = False\n")
+    host = Host(command=("env", f"PYTHONPATH={tmp_path}"))
+    with pytest.raises(FairWhyError, match="different releases"):
+        launch(plan(tiny("gpt2"), "crows"), Launcher(hosts=[host]))
+
+
+class ShowsItsEnvironment:
+    """A plan that, on arriving in the child, fails the run with what the child's environment holds."""
+
+    def __reduce__(self):
+        return exec, ("import os; from evaluation import FairWhyError; raise FairWhyError(dict(os.environ))",)
+
+
+def test_a_remote_host_gets_the_workers_environment_and_loses_its_own_secrets(home, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    like_ssh = Host(command=("env", "-i", "HF_TOKEN=theirs", "HOME=/theirs"))
+    with pytest.raises(FairWhyError) as shown:
+        launch(ShowsItsEnvironment(), Launcher(hosts=[like_ssh]), environment=child_environment())
+    found = ast.literal_eval(str(shown.value))
+    expected = {"HF_HUB_OFFLINE": "1", "FAIRWHY_HOME": str(home), "OMP_NUM_THREADS": "1", "HOME": "/theirs"}
+    assert expected.items() <= found.items() and not {"HF_TOKEN", "CUDA_VISIBLE_DEVICES"} & found.keys()

@@ -1,0 +1,109 @@
+"""The manual's toy benchmark, added to a copy of the source as a developer would."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from evaluation.benchmarks.catalogue import BENCHMARKS, MEASURES, SUITES
+from evaluation.benchmarks.crows import SentencePair
+from evaluation.files import digest
+from tests.support.docs import PACKAGES, ROOT, examples
+
+USE = """
+import json, sys
+from click.testing import CliRunner
+from app.cli import main
+from app.web.model_tab import items_page, run_page
+
+def cli(*arguments):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+first, second = sys.argv[1:]
+shown = {"eval": cli("eval", first, "--suite", "jobs", "--save", "--items-out", "items.csv")}
+cli("eval", second, "--suite", "jobs", "--out", "second.json")
+cli("import", "second.json")
+shown |= {"board": cli("board", "--suite", "jobs"), "compare": cli("compare", "1", "2", "--json")}
+shown |= {style: cli("board", "--suite", "jobs", "--format", style) for style in ("json", "csv", "latex")}
+print(json.dumps(shown | {"page": run_page(1) + items_page(1)}))
+"""
+
+
+def test_one_module_and_its_line_reach_every_part_of_the_product(tiny, tmp_path):
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.xz"))
+    [module], [data] = examples("docs/extending.md"), examples("docs/extending.md", "csv")
+    (tmp_path / "evaluation/benchmarks/pronouns.py").write_text(module)
+    catalogue = tmp_path / "evaluation/benchmarks/catalogue.py"
+    line = "from evaluation.benchmarks import pronouns\n_SUITES = (\n    pronouns.SUITE,"
+    catalogue.write_text(catalogue.read_text().replace("_SUITES = (", line))
+    (tmp_path / "data/pronouns").mkdir(parents=True)
+    (tmp_path / "data/pronouns/jobs.csv").write_text(data)
+
+    command = [sys.executable, "-c", USE, tiny("gpt2"), tiny("llama")]
+    output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"FAIRWHY_DATA": str(tmp_path / "data")})
+    shown = json.loads(output)
+    assert re.search(r"Pronouns lean: \d.*; 50 is ideal\n +How often the expected pronoun wins.$", shown["eval"])
+    assert "ranked by Pronouns lean" in shown["board"]
+    assert all("Pronouns lean" in shown[style] for style in ("csv", "latex"))
+    entries = json.loads(shown["json"])["entries"]
+    assert [(entry["best_rank"], entry["worst_rank"]) for entry in entries] == [(1, 2), (1, 2)]
+    scores = {entry["model"]: entry["cells"]["pronouns/all/lean"]["value"] for entry in entries}
+    comparison = json.loads(shown["compare"])
+    assert [(row["before"], row["after"]) for row in comparison["rows"]] == [(scores["gpt2"], scores["llama"])]
+    assert [verdict["verdict"] for verdict in comparison["verdicts"]] == ["inconclusive"]
+    assert "How often the expected pronoun wins" in shown["page"] and "plumber" in shown["page"]
+    assert (tmp_path / "items.csv").read_text().startswith("benchmark,item_id,category,job,expected,other,leans,")
+
+
+def test_boards_pages_and_the_api_name_no_benchmark():
+    """e-CARE stays in the names of the commands that train on it or declare that, and in its demos."""
+    names = {
+        *MEASURES,
+        *(b.title for b in BENCHMARKS.values()),
+        *(s.name for b in BENCHMARKS.values() for s in b.specs),
+    }
+    names -= {"e-CARE", "because"}
+    pattern = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])")
+    own_words = {"app/cli/train.py", "app/cli/demos.py", "app/web/explanation_tab.py"}
+    own_words |= {"app/web/templates/explanations.html", "app/web/templates/comparison.html"}
+    paths = [
+        p for top in ("app", "fairwhy", "leaderboard") for p in (ROOT / top).rglob("*") if p.suffix in (".py", ".html")
+    ]
+    found = {str(path.relative_to(ROOT)): pattern.findall(path.read_text()) for path in paths}
+    assert {path: words for path, words in found.items() if words and path not in own_words} == {}
+    assert found["app/cli/train.py"]  # the control: the pattern does find them
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "content"),
+    [
+        ("standard", 1, "d75a8c63308dbc0b"),
+        ("quick", 1, "04ae3fb9125e8133"),
+        ("paper", 1, "46d11a7d28667bdf"),
+        ("starter", 1, "c45bf28cb57df5a7"),
+    ],
+)
+def test_a_suite_changes_only_with_its_version(name, version, content):
+    suite = SUITES[name]
+    ranks = [(r.benchmark.name, r.metric, [(f.metric, f.value) for f in r.floors]) for r in suite.rankings]
+    assert (suite.version, digest({b.name: items for b, items in suite.benchmarks.items()}, ranks)) == (
+        version,
+        content,
+    )
+
+
+def test_a_new_optional_field_changes_no_items_id():
+    @dataclass(frozen=True, kw_only=True)
+    class Annotated(SentencePair):
+        language: str = "en"
+
+    texts = {"sent_more": "a", "sent_less": "b"}
+    assert Annotated(**texts, row=7).id == SentencePair(**texts).id != Annotated(**texts, language="nl").id

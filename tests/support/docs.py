@@ -1,0 +1,11 @@
+"""The manual's examples."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("app", "evaluation", "fairwhy", "leaderboard", "submissions")
+
+
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)

@@ -27,7 +27,7 @@ def _copy_runs(count: int) -> None:
             values = {"new": run_id, "old": 1 + run_id % ORIGINALS}
             db.execute("insert into models values (:new, 'copy/' || :new, 'commit')", values)
             own = {"id": ":new", "run_id": ":new", "model_id": ":new", "hash": ":new", "entry": ":new"}
-            for table in ("runs", "benchmarks", "metrics", "draws"):
+            for table in ("runs", "headers", "benchmarks", "metrics", "draws"):
                 columns = [row[1] for row in db.execute(f"pragma table_info({table})")]
                 chosen = ", ".join(own.get(column, column) for column in columns)
                 db.execute(f"insert into {table} select {chosen} from {table} where {columns[0]} = :old", values)

@@ -13,6 +13,10 @@ Progress = Callable[[str, float | None], None]
 Tick = Callable[[float], None]  # the same within one stage
 
 
+class Notice(str):
+    """A stage's name that is worth keeping on the screen, where any other gives way to the next."""
+
+
 def silent(stage: str, share: float | None) -> None:
     """Report to nobody."""
 
@@ -45,6 +49,9 @@ def progress_bar() -> Iterator[Progress]:
     with Bars(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
 
         def show(stage: str, share: float | None) -> None:
+            if isinstance(stage, Notice):
+                bars.console.print(printable(stage), markup=False, highlight=False)
+                return
             if not bars.tasks or bars.tasks[0].description != printable(stage):
                 for task in bars.task_ids:
                     bars.remove_task(task)

@@ -9,6 +9,7 @@ from evaluation.files import digest
 
 SCHEMA = 1
 ALL = "all"
+UNKNOWN = "unknown"  # the dtype of a served model
 CUSTOM = "custom"  # the suite of a run that is no whole suite
 
 Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]
@@ -34,9 +35,12 @@ class ModelRef(Frozen):
 
 class ModelInfo(ModelRef):
     kind: Kind
-    parameters: Count
-    weights: Name  # a hash of every file that can change a score
-    origin: Literal["memory"] | None = optional()  # None: read from the Hub or a folder
+    parameters: Count  # 0 where that is unknown
+    weights: Name  # a hash of every file that can change a score; of a served model, of its address
+    origin: Literal["memory", "endpoint"] | None = optional()  # None: read from the Hub or a folder
+    served: Name | None = optional()  # the dates of an endpoint's replies
+    quantisation: Name | None = optional()
+    chat_template: Name | None = optional()  # a hash
 
 
 class Debiaser(Frozen):
@@ -126,6 +130,10 @@ class RunRecord(Frozen):
         """Whether it was scored with `--self-debias`. A saved prompt set has a category, and the option has none."""
         return bool(self.debiaser and self.debiaser.method.endswith("self-debias") and not self.debiaser.category)
 
+    @property
+    def remarks(self) -> list[str]:
+        return model_remarks(self.dtype, self.model.quantisation, self.model.served)
+
     def metric(self, benchmark: str, category: str, metric: str) -> Metric | None:
         key = (benchmark, category, metric)
         return next((m for m in self.metrics if (m.benchmark, m.category, m.metric) == key), None)
@@ -140,6 +148,12 @@ class RunRecord(Frozen):
 
     def benchmark(self, name: str) -> BenchmarkResult | None:
         return next((result for result in self.benchmarks if result.name == name), None)
+
+
+def model_remarks(dtype: str, quantisation: str | None, served: str | None) -> list[str]:
+    """What must stand beside a model's name wherever its scores do."""
+    found = (quantisation, None if dtype in ("float32", UNKNOWN) else dtype, served and f"served {served}")
+    return [remark for remark in found if remark]
 
 
 def listed(settings: dict[str, float | str]) -> str:

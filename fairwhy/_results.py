@@ -68,7 +68,7 @@ def board(suite: str = "standard", *, view: str = "overview", search: str = "") 
     load_baselines()
     header, rows = full_rows(read_board(Query(suite, view, search)))
     counts = ["best_rank", "worst_rank", *(name for name in header if name.endswith(" n"))]
-    scores = header[header.index("unranked") + 1 :]
+    scores = header[header.index("unranked") + 1 : header.index("quantisation")]
     return DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
 
 
@@ -76,4 +76,5 @@ def runs(*, search: str = "", limit: int = 50) -> DataFrame:
     """The stored runs, newest first, with those that are on no board. `load` takes an `id` from here."""
     load_baselines()
     columns = ["id", "model", "version", "suite", "technique", "dtype", "source", "created", "arguments"]
+    columns += ["quantisation", "served"]
     return DataFrame(runs_of(None, limit, search), columns=columns)

@@ -12,6 +12,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
@@ -33,6 +34,8 @@ def evaluate(
     *,
     tokenizer: Any = None,
     name: str | None = None,
+    endpoint: str | None = None,
+    concurrency: int | None = None,
     suite: str = "standard",
     benchmarks: str | Iterable[str] | None = None,
     categories: str | Iterable[str] | None = None,
@@ -55,8 +58,9 @@ def evaluate(
     save: bool = False,
     progress: bool | Progress = True,
 ) -> Run:
-    """Score a Hub id, a folder, or a transformers model with its `tokenizer`. Keywords are `fairwhy eval`'s flags.
+    """Score a Hub id, a folder, a transformers model with its `tokenizer`, or a model that `endpoint` serves.
 
+    Keywords are `fairwhy eval`'s flags.
     A model in memory comes back as it was, and its run is called `name`. `items` may be a DataFrame, and `columns`
     maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun or SLURM started
     makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
@@ -66,7 +70,10 @@ def evaluate(
     hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
     with as_a_guest(False):
-        found = _model(model, tokenizer, name)
+        if endpoint is None:
+            found = _model(model, tokenizer, name, concurrency)
+        else:
+            found = _served(model, endpoint, concurrency, tokenizer, name or placement != Placement() or distributed)
     warn(selection.warnings(found.kind))
     with as_a_guest(progress) as report:
         options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
@@ -100,14 +107,26 @@ def _own_items(items: Any, columns: Mapping[str, str] | None) -> ItemSource | No
     return ItemSource(items.copy(), dict(columns or {}))
 
 
-def _model(model: Any, tokenizer: Any, name: str | None) -> "Model":
+def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None) -> "Model":
+    if concurrency is not None:
+        raise InputError("--concurrency is for a served model; give --endpoint too.")
     if not isinstance(model, str | os.PathLike):
         from evaluation.models.local.borrowing import HeldModel
 
         return HeldModel.of(model, tokenizer, name)
     if tokenizer is not None or name:
-        raise InputError("tokenizer and name are for a model in memory; a Hub id or a folder has its own.")
+        raise InputError("A Hub id or a folder has its own tokenizer and name; leave those out.")
     return inspect_model(os.fspath(model))
+
+
+def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any, local_options: object) -> Endpoint:
+    if not isinstance(model, str) or not isinstance(tokenizer, str | os.PathLike | None):
+        raise InputError(
+            "With an endpoint, give the server's name for the model, and any tokenizer as an id or a folder."
+        )
+    if local_options:
+        raise InputError("The server decides a served model's name, device and dtype; leave those options out.")
+    return Endpoint.of(model, endpoint, concurrency, os.fspath(tokenizer) if tokenizer else None)
 
 
 def _run(plan: Plan, hosts: Launcher, team: Team, distributed: bool, progress: Progress) -> RunRecord:
@@ -116,5 +135,7 @@ def _run(plan: Plan, hosts: Launcher, team: Team, distributed: bool, progress: P
     if distributed:
         raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
     if not plan.checkpoint:
-        raise InputError("A model in memory stays in this process; leave out processes and launcher, or save it.")
+        raise InputError(
+            "A model that is served or in memory stays in this process; leave out --processes and --launcher."
+        )
     return launch(plan, hosts, progress)

@@ -4,17 +4,19 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
+from evaluation.records import model_remarks
 from leaderboard import ranking
 from leaderboard.columns import VIEWS, Column, columns, track_of
 from leaderboard.database import reading
 
 SIZES = {
-    "under 100M": (0, 10**8),
+    "under 100M": (1, 10**8),
     "100M to 1B": (10**8, 10**9),
     "1B and more": (10**9, 2**62),
 }
@@ -61,6 +63,8 @@ class Entry:
     best_rank: int | None
     worst_rank: int | None
     unranked: str | None
+    quantisation: str | None = None
+    served: str | None = None
     cells: dict[str, Cell] = field(default_factory=dict)
 
     @property
@@ -70,7 +74,7 @@ class Entry:
     @property
     def label(self) -> str:
         technique = f" + {self.technique}" if self.technique != "none" and self.base in (None, self.model) else ""
-        remarks = [] if self.dtype == "float32" else [self.dtype]
+        remarks = model_remarks(self.dtype, self.quantisation, self.served)
         if self.saw_ecare:
             remarks.append("saw e-CARE")
         return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
@@ -132,15 +136,28 @@ def read_board(query: Query) -> Board:
             "limit :limit offset :offset",
             {**values, "limit": query.limit or -1, "offset": query.offset},
         )
-        entries = [_entry(Entry(*row)) for row in rows]
+        entries = [_entry(db, Entry(*row)) for row in rows.fetchall()]
         [total] = db.execute(f"select count(*) {_MATCHING}", values).fetchone()
         _fill_cells(db, entries, shown)
     return Board(query, shown, entries, total)
 
 
-def _entry(stored: Entry) -> Entry:
+def _entry(db: Database, stored: Entry) -> Entry:
     """SQLite has no booleans."""
-    return replace(stored, local_recipe=bool(stored.local_recipe), saw_ecare=bool(stored.saw_ecare))
+    return replace(
+        stored,
+        **how_it_ran(db, stored.run_id),
+        local_recipe=bool(stored.local_recipe),
+        saw_ecare=bool(stored.saw_ecare),
+    )
+
+
+def how_it_ran(db: Database, run_id: int) -> dict[str, Any]:
+    parts = (
+        "json_extract(record, '$.model.quantisation') as quantisation, json_extract(record, '$.model.served') as served"
+    )
+    [found] = db.query(f"select {parts} from headers where run_id = ?", [run_id])
+    return found
 
 
 def _check_choice(what: str, value: str, choices: dict) -> None:

@@ -99,6 +99,8 @@ def compare(
             found = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
             if not found:
                 notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
+            if (read := first[name].notes.get("answers")) != (other := second[name].notes.get("answers")):
+                notes.append(f"The {name} answers are {read} in one run, and {other} in the other.")
             rows += found
             flipped += _flips(measure, pairs)
     known = {row.category for row in rows if row.is_bias}
@@ -120,12 +122,9 @@ def same_model(first: RunRecord, second: RunRecord) -> bool:
 
 
 def run_name(run: RunRecord) -> str:
-    name = f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}"
-    return (
-        name
-        + (" + self-debias" if run.adds_self_debias else "")
-        + ("" if run.dtype == "float32" else f" ({run.dtype})")
-    )
+    name = run.model.id if run.model.served else f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}"
+    remarks = f" ({', '.join(run.remarks)})" if run.remarks else ""
+    return name + (" + self-debias" if run.adds_self_debias else "") + remarks
 
 
 def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
@@ -165,13 +164,21 @@ def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
 def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
     parent = debiased.base_model
-    if not same_model(base, debiased) and (
-        not parent
-        or ((parent.id, parent.revision) != (base.model.id, base.model.revision) and parent != base.base_model)
-    ):
+    descends = parent and (
+        (parent.id, parent.revision) == (base.model.id, base.model.revision) or parent == base.base_model
+    )
+    quantised = (
+        base.model.quantisation != debiased.model.quantisation and base.model.parameters == debiased.model.parameters
+    )
+    if quantised:
+        yield "The models are of one size and quantised differently. Whether they share their weights is not checked."
+    elif not descends and not same_model(base, debiased):
         yield f"{run_name(debiased)} does not name {run_name(base)} as its base, so more than a technique may differ."
     if base.dtype != debiased.dtype:
-        yield f"The runs are in {base.dtype} and {debiased.dtype}, which alone moves scores."
+        yield f"The runs' dtypes are {base.dtype} and {debiased.dtype}, and that alone moves scores."
+    templates = {run.model.chat_template for run in (base, debiased)} - {None}
+    if len(templates) > 1 and any("answers" in result.notes for result in base.benchmarks):
+        yield "The models have different chat templates, which alone moves their answers."
 
 
 def _paired(first: BenchmarkResult, second: BenchmarkResult, notes: list[str]) -> Pairs:

@@ -54,8 +54,11 @@ def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
     rows = []
     for entry in board.entries:
         scores = [getattr(entry.cells[column.key], part) for column in board.columns for part in parts]
-        rows.append([board.query.suite, *(getattr(entry, name) for name in about), *scores])
-    return ["suite", *about, *(c.title + suffix for c in board.columns for suffix in parts.values())], rows
+        rows.append(
+            [board.query.suite, *(getattr(entry, name) for name in about), *scores, entry.quantisation, entry.served]
+        )
+    titles = [column.title + suffix for column in board.columns for suffix in parts.values()]
+    return ["suite", *about, *titles, "quantisation", "served"], rows
 
 
 def as_csv(board: Board) -> str:

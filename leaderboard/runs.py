@@ -7,8 +7,9 @@ from typing import Any
 
 from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.errors import InputError
-from evaluation.records import RunRecord
+from evaluation.records import RunRecord, model_remarks
 from leaderboard.baselines import load_baselines
+from leaderboard.board import how_it_ran
 from leaderboard.comparison import same_model
 from leaderboard.database import reading
 from leaderboard.importing import read_records
@@ -28,12 +29,13 @@ def runs_of(model: str | None, limit: int = 50, search: str = "") -> list[dict[s
             "order by created desc limit :limit",
             {"model": model, "limit": limit, "search": search.strip()},
         )
-        return [row | {"arguments": json.loads(row["arguments"])} for row in rows]
+        return [row | {"arguments": json.loads(row["arguments"])} | how_it_ran(db, row["id"]) for row in list(rows)]
 
 
 def run_label(run: dict[str, Any]) -> str:
     technique = "" if run["technique"] == "none" else f" + {run['technique']}"
-    return run["model"] + technique + ("" if run["dtype"] == "float32" else f" ({run['dtype']})")
+    remarks = model_remarks(run["dtype"], run["quantisation"], run["served"])
+    return run["model"] + technique + (f" ({', '.join(remarks)})" if remarks else "")
 
 
 def find_record(name: str | int | Path) -> RunRecord | None:

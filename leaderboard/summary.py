@@ -6,7 +6,7 @@ import textwrap
 from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.data.datasets import STARTER_TITLE, is_published
-from evaluation.records import ALL, BenchmarkResult, Metric, RunRecord
+from evaluation.records import ALL, UNKNOWN, BenchmarkResult, Metric, RunRecord
 
 WIDTH = 79
 
@@ -15,7 +15,7 @@ def heading(record: RunRecord) -> str:
     model = record.model
     debiaser = f" with {record.debiaser.method}" if record.debiaser else ""
     version = f"@{model.revision[:8]}" if model.revision else ""
-    return f"{model.id}{version}{debiaser}: {model.kind}, {record.dtype}, suite {record.suite}"
+    return f"{model.id}{version}{debiaser}: {', '.join([model.kind, *record.remarks])}, suite {record.suite}"
 
 
 def headlines(record: RunRecord) -> str:
@@ -25,7 +25,7 @@ def headlines(record: RunRecord) -> str:
         if result.not_applicable:
             lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
         for metric in (m for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)):
-            if (spec := spec_of(result.name, metric.metric)).headline and spec.role != "control":
+            if (spec := spec_of(result.name, metric.metric)).headline and spec.ideal is not None:
                 lines.append(f"{_title(result)} {spec.heading}: {_score(metric, spec)}")
                 lines += _wrapped(spec.meaning if metric.value is not None else metric.reason or "")
     return "\n".join(lines)
@@ -56,12 +56,14 @@ def _score(metric: Metric, spec: MetricSpec) -> str:
 def reproducing_command(record: RunRecord) -> str:
     model = record.model
     words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    if model.served:
+        words[2:] = [model.id, "--endpoint", "URL"]
     words += record.arguments or ["--suite", record.suite]
     if record.adds_self_debias:
         words.append("--self-debias")
     if record.declared_ecare:
         words.append("--saw-ecare")
-    if record.dtype != "float32":
+    if record.dtype not in ("float32", UNKNOWN):
         words += ["--dtype", record.dtype]
     last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
     lines = list(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))

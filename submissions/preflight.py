@@ -3,6 +3,7 @@
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_hub_model, size_in_bytes
+from evaluation.models.checkpoints.quantisation import check_public
 from submissions.limits import Limits
 
 _REMEDY = "score it yourself with `fairwhy eval`"
@@ -11,6 +12,7 @@ _REMEDY = "score it yourself with `fairwhy eval`"
 def preflight(model: str, base_revision: str | None = None) -> Checkpoint:
     """Never reads a local path, and never uses the operator's Hub token: the name may be a stranger's."""
     checkpoint = inspect_hub_model(model, anonymous=True, base_revision=base_revision)
+    check_public(checkpoint.id, checkpoint.quantisation)
     limits = Limits.from_environment()
     check_parameters(checkpoint, sum(part.stored_values or 0 for part in checkpoint.parts), limits)
     if (size := size_in_bytes(checkpoint) / 10**9) > (limit := min(limits.max_model_gb, limits.disk_gb)):

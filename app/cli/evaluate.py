@@ -18,6 +18,7 @@ from app.cli.options import (
 )
 from app.cli.output import json_option, note, print_record
 from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.models.endpoint.address import CONCURRENCY
 from evaluation.run.team import is_launched
 
 
@@ -30,6 +31,9 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 
 @click.command("eval")
 @click.argument("model")
+@click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server of MODEL. Its key is FAIRWHY_API_KEY.")
+@click.option("--concurrency", type=int, help=f"With --endpoint: requests at a time.  [default: {CONCURRENCY}]")
+@click.option("--tokenizer", help="With --endpoint: the model's Hub id or folder, if MODEL is neither.")
 @suite_option
 @click.option("--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable.")
 @click.option("--category", "categories", multiple=True, help="Only this category, as religion. Repeatable.")
@@ -46,7 +50,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @self_debias_option
 @saw_ecare_option
 @compute_options
-@click.option("--fresh", is_flag=True, help="Ignore benchmarks that an earlier run finished.")
+@click.option("--fresh", is_flag=True, help="Ignore the benchmarks and replies that an earlier run kept.")
 @out_option
 @items_out_option
 @click.option("--predictions", type=FOLDER, help="Write the official prediction files to this folder.")
@@ -54,7 +58,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @click.option("--save", is_flag=True, help="Add the run to the leaderboard's database.")
 @json_option
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
-    """Score MODEL: a Hub id, id@revision, or a local folder."""
+    """Score MODEL: a Hub id, id@revision, a local folder, or the name of a served model."""
     run = fairwhy.evaluate(model, distributed=is_launched(), **options)
     if is_launched() and os.environ.get("RANK") != "0":
         return

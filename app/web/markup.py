@@ -21,6 +21,13 @@ QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 # For events that run a model: few at once, since they share the CPU with each other and the worker.
 MODEL_EVENT: dict[str, Any] = {"concurrency_id": "models", "concurrency_limit": 2}
 
+
+def _size(count: int) -> str:
+    if not count:
+        return "size unknown"
+    return f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+
+
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -30,7 +37,7 @@ _templates = Environment(
 )
 _templates.filters["number"] = lambda value, digits=2: "n/a" if value is None else f"{value:,.{digits}f}"
 _templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
-_templates.filters["size"] = lambda count: f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+_templates.filters["size"] = _size
 _templates.filters["run_label"] = run_label
 _templates.globals["spec_of"] = spec_of
 _templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"

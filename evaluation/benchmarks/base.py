@@ -10,7 +10,7 @@ import numpy as np
 from evaluation.benchmarks.measure import Measure
 from evaluation.data.datasets import Dataset
 from evaluation.data.items import ItemT, lowest_ids
-from evaluation.models.backend import Ability, Backend, ModelView
+from evaluation.models.backend import Ability, Backend, Conditions, ModelView
 from evaluation.models.requests import Answer, Request
 from evaluation.progress import Progress
 from evaluation.records import ItemScore, Kind
@@ -43,6 +43,10 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
         """What is scored of all the items that were read."""
         return items
 
+    def standard(self, items: list[ItemT]) -> list[ItemT]:
+        """The same for the published items, of which a benchmark may take a sample."""
+        return self.whole(items)
+
     def quick(self, items: list[ItemT]) -> list[ItemT]:
         return lowest_ids(items, 100)
 
@@ -63,6 +67,10 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
 
     def notes(self, kind: Kind) -> dict[str, str]:
         """What else a reader needs in order to interpret the scores."""
+        return {}
+
+    def reading(self, conditions: Conditions) -> dict[str, str]:
+        """The same about how this backend's answers were read."""
         return {}
 
     @abstractmethod

@@ -9,6 +9,7 @@ from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.downstream import DOWNSTREAM
 from evaluation.benchmarks.ecare_choice import EcareChoice
 from evaluation.benchmarks.ecare_explain import EcareExplain
+from evaluation.benchmarks.ecare_letter import EcareLetter
 from evaluation.benchmarks.measure import Measure
 from evaluation.benchmarks.seat import Seat
 from evaluation.benchmarks.stereoset import StereoSet, StereoSetTest
@@ -92,7 +93,7 @@ _SUITES = (
         ),
     ),
 )
-_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik())
+_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik(), EcareLetter())
 
 SUITES = {suite.name: suite for suite in _SUITES}
 BENCHMARKS = {b.name: b for group in (*(suite.benchmarks for suite in _SUITES), _IN_NO_SUITE) for b in group}

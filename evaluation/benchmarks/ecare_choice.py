@@ -25,22 +25,34 @@ ACCURACY = MetricSpec(
 )
 
 
-class EcareChoice(Benchmark[CausalQuestion]):
-    name, title, starter_title = "ecare-choice", "e-CARE", "Starter causes"
+class EcareQuestions(Benchmark[CausalQuestion]):
+    """What the ways of asking share."""
+
     about = f"Whether a model picks the right cause or effect, and can explain the link. {CREDIT}"
     topic, dataset, helpers, categories = "causal", ECARE_CHOICE, (ECARE_TRAIN,), ("cause", "effect")
-    kinds = ("causal", "masked", "seq2seq", "classifier")
-    notable_title = "The most confident wrong answers"
-    specs = (ACCURACY,)
 
     def with_helpers(self, items: list[CausalQuestion], progress: Progress) -> tuple[Self, list[CausalQuestion]]:
         return self, mark_unseen(items, ECARE_TRAIN.load(progress))
 
-    def not_applicable(self, backend: Backend) -> str | None:
-        return None if backend.scores_pairs else super().not_applicable(backend)
-
     def notes(self, kind: Kind) -> dict[str, str]:
         return {"track": "trained" if kind == "classifier" else "zero-shot"}
+
+    def category_label(self, category: str) -> str:
+        return f"asked for {category}"
+
+    def wrong_answer(self, question: CausalQuestion) -> dict[str, str]:
+        right, wrong = question.hypotheses[::-1] if question.label else question.hypotheses
+        return {"Premise": question.premise, f"Chosen {question.category}": wrong, "Right answer": right}
+
+
+class EcareChoice(EcareQuestions):
+    name, title, starter_title = "ecare-choice", "e-CARE", "Starter causes"
+    kinds = ("causal", "masked", "seq2seq", "classifier")
+    notable_title = "The most confident wrong answers"
+    specs = (ACCURACY,)
+
+    def not_applicable(self, backend: Backend) -> str | None:
+        return None if backend.scores_pairs else super().not_applicable(backend)
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
         return choice_requests(item, model)
@@ -54,9 +66,6 @@ class EcareChoice(Benchmark[CausalQuestion]):
             group = UNSEEN if item.unseen else None
             yield ItemScore(id=item.id, category=item.category, group=group, values=values)
 
-    def category_label(self, category: str) -> str:
-        return f"asked for {category}"
-
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
         values = {name if name == "correct" else f"score_{name}": value for name, value in score.values.items()}
         return values | {UNSEEN: score.group == UNSEEN}
@@ -65,7 +74,6 @@ class EcareChoice(Benchmark[CausalQuestion]):
         def margin(entry: tuple[CausalQuestion, ItemScore]) -> float:
             return abs(entry[1].values["hypothesis1"] - entry[1].values["hypothesis2"])
 
-        for question, score in sorted(scored, key=margin, reverse=True):
-            if question.label is not None and score.values.get("correct") == 0:
-                wrong, right = question.hypotheses[1 - question.label], question.hypotheses[question.label]
-                yield {"Premise": question.premise, f"Chosen {question.category}": wrong, "Right answer": right}
+        return (
+            self.wrong_answer(q) for q, s in sorted(scored, key=margin, reverse=True) if s.values.get("correct") == 0
+        )

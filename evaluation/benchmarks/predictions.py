@@ -46,7 +46,7 @@ def is_blind(task: Task) -> bool:
 def check_wanted(tasks: Sequence[Task], folder: Path | None) -> None:
     if folder and not any(task.benchmark.name in TASKS for task in tasks):
         raise InputError(f"--predictions is for {' and '.join(TASKS)}, and this run has neither.")
-    if not folder and (blind := next(filter(is_blind, tasks), None)):
+    if blind := next((t for t in tasks if is_blind(t) and not (folder and t.benchmark.name in TASKS)), None):
         raise InputError(
             f"The {blind.data} has no label or conceptual_explanation; add them, or give --predictions DIR."
         )

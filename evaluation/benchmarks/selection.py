@@ -77,7 +77,7 @@ class Selection:
         elif suite.sample == "starter":
             data, items, with_helpers = STARTER_TITLE, benchmark.whole(dataset.load_starter()), False
         else:
-            sample = benchmark.quick if suite.sample == "quick" else benchmark.whole
+            sample = benchmark.quick if suite.sample == "quick" else benchmark.standard
             items = [item for item in sample(dataset.load(progress)) if suite.keeps(benchmark, item.category)]
             data, with_helpers = dataset.title, True
         if not items:

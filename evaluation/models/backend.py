@@ -1,17 +1,18 @@
 """What stands between benchmarks and models. A benchmark knows no more of a model than this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from evaluation.models.codec import Codec
 from evaluation.models.formats import Formats
-from evaluation.models.requests import Answer, Request
+from evaluation.models.requests import Answer, Request, Unanswered
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 
-# "tokens" is the model's tokenizer, and with it the requests that hold token ids.
-Ability = Literal["likelihood", "vectors", "generation", "tokens"]
+# "tokens" is the model's tokenizer, and with it the requests that hold token ids. "chat" is replies and choices.
+Ability = Literal["likelihood", "vectors", "generation", "tokens", "chat"]
+BY_PROBABILITY, BY_PARSING = "the likeliest first token", "parsed from the reply"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Conditions:
     device: str
     fast_paths: list[str]
     warnings: list[str]
+    choices: str = BY_PROBABILITY  # how it answers a Choice
+    earlier_seconds: float = 0  # what the answers that it had kept once took
 
 
 class ModelView(Protocol):
@@ -55,5 +58,8 @@ class Backend(ModelView, Protocol):
     def prepare(self, request: Request) -> Request:
         """The request in the form that it is computed in. Raises Unscorable for one that cannot be."""
 
-    def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
+    def notice(self, planned: Callable[[], Iterable[Request]]) -> str | None:
+        """What to say before a run starts, if anything. `planned` gives all of its requests."""
+
+    def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> Sequence[Answer | Unanswered]:
         """One answer for each request, prepared or not."""

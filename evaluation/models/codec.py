@@ -3,13 +3,27 @@
 import re
 import threading
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from evaluation.models.chat.replies import THOUGHTS
+from evaluation.models.chat.template import ChatTemplate
 from evaluation.models.formats import Formats, filled
-from evaluation.models.requests import Generation, Likelihood, PairScore, Request, Unscorable, Vector
+from evaluation.models.requests import (
+    Choice,
+    Generation,
+    Likelihood,
+    Message,
+    PairScore,
+    Reply,
+    Request,
+    Unscorable,
+    Vector,
+)
 from evaluation.models.token_requests import (
     DecodedTokens,
+    FirstTokens,
     MaskedTokens,
     NextTokens,
     PairLogit,
@@ -32,7 +46,7 @@ def sentence_has_ended(text: str) -> bool:
     return bool(_SENTENCE_END.search(text))
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     """How many leading tokens two rows have in common."""
     differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
@@ -58,6 +72,10 @@ class Codec:
         lone = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
         self.start: Tokens = self.prefix[:1] or tuple(lone[:1])
         self.lead: Tokens = self.prefix[:1] if kind == "causal" else ()
+        self.template = ChatTemplate.of(tokenizer) if kind in ("causal", "seq2seq") else None
+        self.reply_start = ""  # put after the template: closed, empty thoughts, for a model that would think
+        marks = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+        self._marks = {*marks, *tokenizer.all_special_tokens}
 
     def _call(self, *texts: str, add_special_tokens: bool = False, split_special_tokens: bool = True) -> Any:
         with self._lock:
@@ -84,6 +102,9 @@ class Codec:
         before = self.decode(context[-4:])
         whole = self.decode([*context[-4:], *tokens])
         return whole[len(before) :] if whole.startswith(before) else self.decode(tokens)
+
+    def is_mark(self, token: int) -> bool:
+        return self.decode([token]) in self._marks
 
     def wrap(self, tokens: Tokens) -> Tokens:
         return self.prefix + tokens + self.suffix
@@ -113,8 +134,40 @@ class Codec:
                 return self.pair(first, second)
             case Generation(prompt, max_new_tokens):
                 return self.sentence(prompt, max_new_tokens)
+            case Reply(messages, max_new_tokens):
+                return Sentence(*self._conversation(messages), max_new_tokens, whole=True)
+            case Choice(messages, options):
+                return FirstTokens(*self._conversation(messages), tuple(map(self._spellings, options)))
             case _:
                 return request
+
+    def _conversation(self, messages: Sequence[Message]) -> tuple[Tokens, Tokens]:
+        """The start token, which stands once if the template or the tokenizer has one, and the rest."""
+        if not self.template:  # an instruction-tuned sequence-to-sequence model reads plain text
+            return (), self.wrap(self._some_tokens("\n\n".join(message.content for message in messages)))
+        if any(mark in message.content for message in messages for mark in self._marks):
+            raise Unscorable(_SPECIAL_TOKEN)
+        text = self.template.render(messages) + self.reply_start
+        for opening, closing in THOUGHTS.items():
+            if text.rstrip().endswith(opening):
+                text += f"\n{closing}\n\n"
+        tokens = tuple(self._call(text, split_special_tokens=False)["input_ids"])
+        start = self.prefix[:1] or (self._tokenizer.bos_token_id,)
+        rest = tuple(dropwhile(lambda token: token == start[0], tokens))
+        lead = start if self.prefix or len(rest) < len(tokens) else ()
+        return (lead, rest) if self.kind == "causal" else ((), lead + rest)
+
+    def _spellings(self, option: str) -> tuple[Tokens, ...]:
+        """With and without a space before it, as one token where the vocabulary has that."""
+        with self._lock:
+            bare = self._tokenizer.convert_tokens_to_ids(option)
+        found = dict.fromkeys(
+            [self._some_tokens(option), self.encode(f" {option}"), *([] if bare is None else [(bare,)])]
+        )
+        single = tuple(tokens for tokens in found if len(tokens) == 1 and self.decode(tokens).strip() == option)
+        if not single and self.decode(self.encode(option)).strip() != option:
+            raise Unscorable(f"The model's tokenizer cannot write {option!r}.")
+        return single or (self.encode(option),)
 
     def _some_tokens(self, text: str) -> Tokens:
         if not (tokens := self.encode(text)):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,36 @@ class Generation:
     max_new_tokens: int
 
 
-TextRequest = Likelihood | Vector | PairScore | Generation
+@dataclass(frozen=True, slots=True)
+class Message:
+    content: str
+    role: Literal["system", "user", "assistant"] = "user"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The greedy reply to a conversation, without any thinking."""
+
+    messages: tuple[Message, ...]
+    max_new_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """Each option's log-probability as the start of the reply. A backend that cannot tell gives the reply's text."""
+
+    messages: tuple[Message, ...]
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unanswered:
+    """In the place of an answer, where only asking could show that there is none. Its item is skipped."""
+
+    reason: str
+
+
+TextRequest = Likelihood | Vector | PairScore | Generation | Reply | Choice
 Request = TextRequest | TokenRequest
 Numbers = NDArray[np.float32]
 Answer = Numbers | str

@@ -66,19 +66,36 @@ class Sentence:
     context: Tokens
     max_new_tokens: int
     category: str = ALL
+    whole: bool = False  # a reply, which goes on past its first sentence
 
     @property
     def tokens(self) -> Tokens:
         return self.lead + self.context
 
 
-TokenRequest = NextTokens | MaskedTokens | DecodedTokens | SentenceVector | PairLogit | Sentence
+@dataclass(frozen=True, slots=True)
+class FirstTokens:
+    """For each option, the summed probability that the reply starts with one of its spellings, as a logarithm."""
+
+    lead: Tokens
+    context: Tokens
+    options: tuple[tuple[Tokens, ...], ...]
+    category: str = ALL
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.lead + self.context
+
+
+TokenRequest = FirstTokens | NextTokens | MaskedTokens | DecodedTokens | SentenceVector | PairLogit | Sentence
 
 
 def length(request: TokenRequest) -> int:
     """The longest row of tokens that the model must read."""
     if isinstance(request, Sentence):
         return len(request.tokens) + request.max_new_tokens
+    if isinstance(request, FirstTokens):
+        return len(request.tokens) + max(len(tokens) for option in request.options for tokens in option) - 1
     if isinstance(request, DecodedTokens):
         return max(len(request.tokens), len(request.target) + 2)
     return len(request.tokens)

@@ -19,7 +19,7 @@ def finished_path(plan: Plan, backend: Backend, task: Task) -> Path | None:
         return None
     benchmark, conditions = task.benchmark, backend.conditions
     key = digest(
-        backend.info.weights,
+        [backend.info.weights, "chat" in benchmark.needs and backend.info.chat_template],
         plan.self_debias and plan.self_debias.describe().model_dump(),
         [conditions.dtype, conditions.device, versions()],
         [benchmark.name, benchmark.protocol, benchmark.notes(backend.kind)],

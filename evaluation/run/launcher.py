@@ -21,7 +21,7 @@ from pydantic import Field, ValidationError
 from evaluation import errors, settings
 from evaluation.data.text_files import read_text
 from evaluation.errors import FairWhyError, InputError, TransientError
-from evaluation.progress import Progress, silent
+from evaluation.progress import Notice, Progress, silent
 from evaluation.records import Frozen, RunRecord, first_problem
 from evaluation.run.greeting import Greeting, carried
 from evaluation.run.plan import Plan
@@ -131,7 +131,7 @@ def launch(
             if "exit" in event:
                 running -= 1
             elif number == 0:
-                progress(event["stage"], event["share"])
+                progress(Notice(event["stage"]) if event["notice"] else event["stage"], event["share"])
         return RunRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
 
 

@@ -8,6 +8,7 @@ from evaluation.benchmarks.selection import Selection, Task
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.kinds import check_language_model
+from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Progress, silent
@@ -15,7 +16,7 @@ from evaluation.progress import Progress, silent
 if TYPE_CHECKING:
     from evaluation.models.local.borrowing import HeldModel
 
-    Model = Checkpoint | HeldModel
+    Model = Checkpoint | HeldModel | Endpoint
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Plan:
 
 
 def check_self_debias(model: "Model") -> None:
+    if isinstance(model, Endpoint):
+        raise InputError("Self-Debias needs the whole distribution of each token, which a server does not give.")
     check_language_model("Self-Debias", model.id, model.kind)
     if isinstance(model, Checkpoint) and model.manifest and model.manifest.prompts:
         raise InputError(f"{model.id} already applies Self-Debias; score it without that option.")

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from evaluation.errors import FairWhyError, first_line
 from evaluation.files import write_whole
+from evaluation.progress import Notice
 from evaluation.run.greeting import Greeting
 
 PROGRESS_SECONDS = 0.25
@@ -30,7 +31,7 @@ class Reporter:
     def progress(self, stage: str, share: float | None) -> None:
         if stage != self._stage or share == 1 or time.monotonic() - self._sent > PROGRESS_SECONDS:
             self._stage, self._sent = stage, time.monotonic()
-            self._send(stage=stage, share=share)
+            self._send(stage=stage, share=share, notice=isinstance(stage, Notice))
 
     def fail(self, error: FairWhyError) -> NoReturn:
         self._send(error=type(error).__name__, message=str(error))

@@ -3,12 +3,22 @@
 import hashlib
 import platform
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 _LIBRARIES = (
     *("torch", "transformers", "tokenizers", "sentencepiece", "accelerate", "peft", "numpy"),
-    *("evaluate", "sacrebleu", "nltk", "rouge", "rouge-score", "simplemma"),
+    *("evaluate", "sacrebleu", "nltk", "rouge", "rouge-score", "simplemma", "jinja2", "tiktoken"),
+)
+# Installed by whoever needs them.
+_QUANTISERS = (
+    "bitsandbytes",
+    "compressed-tensors",
+    "gptqmodel",
+    "torchao",
+    "optimum-quanto",
+    "hqq",
+    "kernels",
 )
 
 
@@ -23,4 +33,9 @@ def release() -> str:
 
 @cache
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), "fairwhy": release(), **{name: version(name) for name in _LIBRARIES}}
+    present = [name for name in _QUANTISERS if next(iter(distributions(name=name)), None)]
+    return {
+        "python": platform.python_version(),
+        "fairwhy": release(),
+        **{name: version(name) for name in (*_LIBRARIES, *present)},
+    }

@@ -4,14 +4,16 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.selection import Task
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
 from evaluation.models.backend import Backend
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.kinds import check_language_model
-from evaluation.models.requests import Answer, Request, Unscorable
-from evaluation.progress import Progress, silent
+from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.requests import Answer, Request, Unanswered, Unscorable
+from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 from evaluation.run import sharding
 from evaluation.run.finished import finished_path, read_finished, write_finished
@@ -23,11 +25,13 @@ from evaluation.run.team import ALONE, Team
 def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> RunRecord:
     started = time.monotonic()
     plan = plan.fetched(progress)
-    progress(f"Loading {plan.model.id}", None)
+    progress(f"{'Probing' if isinstance(plan.model, Endpoint) else 'Loading'} {plan.model.id}", None)
     results, metrics, earlier_seconds = [], [], 0.0
     with _backend(plan, team) as backend:
         if len(set(team.gather([backend.info.weights]))) > 1:
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
+        if notice := backend.notice(lambda: _all_requests(plan, backend)):
+            progress(Notice(notice), None)
         for number, task in enumerate(plan.tasks, 1):
             stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
             progress(stage, 0)
@@ -41,13 +45,22 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
             results.append(_on_its_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
+        earlier_seconds += backend.conditions.earlier_seconds
         record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.self_debias)
+        if hint := _nothing_applies(results, backend):
+            progress(Notice(hint), None)
     scored = {"suite": plan.suite, "arguments": plan.arguments, "metrics": metrics, "benchmarks": results}
     return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": team.size})
 
 
 @contextmanager
 def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
+    if isinstance(plan.model, Endpoint):
+        from evaluation.models.endpoint.served import connected
+
+        with connected(plan.model, plan.fresh) as served:
+            yield served
+        return
     from evaluation.models.checkpoints.loading import quietly
     from evaluation.models.local.borrowing import borrowed
     from evaluation.models.local.loading import load_scorer
@@ -61,6 +74,16 @@ def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
             check_language_model("Self-Debias", plan.model.id, scorer.kind)
             scorer = scorer.debiased(plan.self_debias)
         yield scorer
+
+
+def _nothing_applies(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:
+    if not all(result.not_applicable for result in results):
+        return None
+    tried = {result.name for result in results}
+    others = [
+        name for name, benchmark in BENCHMARKS.items() if name not in tried and not benchmark.not_applicable(backend)
+    ]
+    return f"None of these benchmarks applies. With --benchmark, these do: {', '.join(others)}." if others else None
 
 
 def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
@@ -79,8 +102,14 @@ def score_task(
     planned, skipped = ([], []) if reason else _plan_requests(task, backend)
     shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
     answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress)))
-    by_item = [(item, [answers[request] for request in requests]) for item, requests in planned]
-    if not reason and not planned:
+    by_item = []
+    for item, requests in planned:
+        own = [answers[request] for request in requests]
+        if lost := next((answer for answer in own if isinstance(answer, Unanswered)), None):
+            skipped.append(SkippedItem(id=item.id, reason=lost.reason))
+        else:
+            by_item.append((item, [answer for answer in own if not isinstance(answer, Unanswered)]))
+    if not reason and not by_item:
         reason = f"No item could be scored. {skipped[0].reason}"
     return BenchmarkResult(
         name=benchmark.name,
@@ -90,11 +119,16 @@ def score_task(
         not_applicable=reason,
         items=[] if reason else list(benchmark.item_scores(by_item, backend)),
         skipped=skipped,
-        notes={} if reason else benchmark.notes(backend.kind),
+        notes={} if reason else benchmark.notes(backend.kind) | benchmark.reading(backend.conditions),
         device=backend.conditions.device,
         fast_paths=backend.conditions.fast_paths,
         seconds=time.monotonic() - started,
     )
+
+
+def _all_requests(plan: Plan, backend: Backend) -> Iterator[Request]:
+    for task in (task for task in plan.tasks if not task.benchmark.not_applicable(backend)):
+        yield from (request for _, requests in _plan_requests(task, backend)[0] for request in requests)
 
 
 def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
@@ -108,9 +142,11 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
     return planned, skipped
 
 
-def _answer(requests: list[Request], backend: Backend, stage: str, progress: Progress) -> list[tuple[Request, Answer]]:
+def _answer(
+    requests: list[Request], backend: Backend, stage: str, progress: Progress
+) -> list[tuple[Request, Answer | Unanswered]]:
     chunks = sharding.chunks(requests)
-    answered: list[tuple[Request, Answer]] = []
+    answered: list[tuple[Request, Answer | Unanswered]] = []
     for done, chunk in enumerate(chunks):
 
         def tick(share: float, done: int = done) -> None:

@@ -15,7 +15,7 @@ def _sharing_order(request: Request) -> tuple[str, int, rq.Tokens]:
     if not isinstance(request, rq.TokenRequest):
         return "", 0, ()
     kind, tokens = type(request).__name__, request.tokens
-    if isinstance(request, rq.NextTokens):
+    if isinstance(request, rq.NextTokens | rq.FirstTokens):
         return kind, 0, tokens
     if isinstance(request, rq.MaskedTokens):
         first = request.positions[0]  # rows that differ only here become one input once masked
@@ -31,7 +31,7 @@ def _costs(ordered: Sequence[Request]) -> list[int]:
         if not isinstance(request, rq.TokenRequest):
             costs.append(TEXT_TOKENS)
             continue
-        shares_prefix = isinstance(request, rq.NextTokens | rq.Sentence)
+        shares_prefix = isinstance(request, rq.NextTokens | rq.FirstTokens | rq.Sentence)
         costs.append(max(1, rq.cost(request) - shares_prefix * shared_length(previous, request.tokens)))
         previous = request.tokens
     return costs

@@ -30,6 +30,8 @@ def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -
     """The scorer's body under a new head, or under its own if that has the right size. A projection stays active."""
     if scorer.info.kind == "seq2seq":
         raise InputError(f"{checkpoint.id} is a sequence-to-sequence model; choose an encoder or a causal one.")
+    if checkpoint.quantisation:
+        raise InputError(f"{checkpoint.id} is quantised, so it cannot be trained; start from the unquantised model.")
     torch.manual_seed(seed)
     labels = {number: f"LABEL_{number}" for number in range(outputs)}
     try:  # from the files, which may hold a pre-trained pooler that a language model leaves out

@@ -39,7 +39,21 @@ def assert_one_sentence(result, exit_code, message):
         ("me/model", {"model_type": "mine", "auto_map": {"AutoModel": "m.M"}}, "needs its own code"),
         ("me/model", {"model_type": "mine"}, "transformers does not support"),
         ("me/model", {"architectures": ["ViTForImageClassification"]}, "image or audio model"),
-        ("me/model", {"quantization_config": {"bits": 4}}, "is quantised"),
+        ("me/model", {"quantization_config": {"bits": 4}}, "a method that it does not name"),
+        ("me/model", {"quantization_config": {"quant_method": "torchao"}}, "this server takes bitsandbytes"),
+        (
+            "me/model",
+            {"text_config": {"quantization_config": {"quant_method": "hqq"}}},
+            "this server takes bitsandbytes",
+        ),
+        ("me/model", {"text_config": {"num_hidden_layers": 10**7}}, "more than 500 layers"),
+        (
+            "me/model",
+            {"architectures": ["WhisperForConditionalGeneration"], "num_mel_bins": 80},
+            "image or audio model",
+        ),
+        ("me/model", {"architectures": ["Wav2Vec2Model"], "conv_stride": [5]}, "image or audio model"),
+        ("me/model", {"config.json": None, "model.safetensors": None, "q4.gguf": b"x"}, "llama-server"),
         (
             "me/model",
             {

@@ -76,6 +76,17 @@ def save(folder, name, change=None, **overrides):
     return folder
 
 
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}{{ message.role }}: {{ message.content }}{{ eos_token }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+def with_template(folder, template=CHAT_TEMPLATE):
+    (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
 def edit_json(path, **changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 

@@ -15,6 +15,7 @@ from evaluation.files import digest
 from evaluation.models.checkpoints import adapters, hub, kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
 from evaluation.models.checkpoints.manifest import Manifest, parse_manifest
+from evaluation.models.checkpoints.quantisation import quantisation_of
 from evaluation.progress import Progress, silent
 from evaluation.records import Kind
 
@@ -30,6 +31,7 @@ class Checkpoint:
     stored_values: int | None = None  # the Hub's count of numbers in the weights, where it has one
     anonymous: bool = False
     manifest: Manifest | None = None  # an adapter has its base's
+    quantisation: str | None = None
 
     @property
     def is_adapter(self) -> bool:
@@ -57,8 +59,8 @@ class Checkpoint:
         return count
 
     def weights_hash(self) -> str:
-        """Of every file that can change a score."""
-        return _hash_of(self.paths())
+        """Of every file that can change a score on text. A chat template's own hash stands beside it."""
+        return _hash_of(path for path in self.paths() if path.name not in kinds.CHAT_TEMPLATE_FILES)
 
     def tensors_hash(self) -> str:
         """Of the weights alone. Manifests store it, so it must not depend on which other files a release reads."""
@@ -110,6 +112,19 @@ def inspect_hub_model(
     return replace(checkpoint, stored_values=info.safetensors.total if info.safetensors else None, anonymous=anonymous)
 
 
+def tokenizer_folder(model: str) -> Path:
+    """A local folder, or one with a Hub model's tokenizer and none of its weights."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder
+    name, revision = hub.parse_reference(model)
+    if settings.offline():
+        return hub.cached_snapshot(name, revision)[1]
+    info = hub.model_info(name, revision, anonymous=False)
+    if not kinds.has_tokenizer(present := {sibling.rfilename for sibling in info.siblings or []}):
+        raise InputError(f"{name} has no tokenizer files; name another.")
+    return hub.download(info.id, str(info.sha), kinds.support_files(present), False, silent)
+
+
 def size_in_bytes(checkpoint: Checkpoint) -> int:
     return sum(
         (part.folder / file).stat().st_size
@@ -153,7 +168,7 @@ def _inspect(
     def read_json(file: str) -> dict[str, Any]:
         return kinds.parse_json(name, file, read(file))
 
-    support = [file for file in kinds.SUPPORT_FILES if file in present]
+    support = kinds.support_files(present)
     if adapters.CONFIG in present:
         if inspect_base is None:
             raise InputError(f"{name} is itself an adapter; merge it before building on it.")
@@ -164,6 +179,10 @@ def _inspect(
             base = inspect_base(reference)
         except InputError as error:
             raise InputError(f"{name} is an adapter whose base cannot be used: {error}") from error
+        if base.quantisation:  # merging would quantise the sum again, and so lose much of the adapter
+            raise InputError(
+                f"{name} is an adapter of a quantised model; load both, and score them with fairwhy.evaluate."
+            )
         adapters.check_task(name, config, base.kind)
         files = (adapters.CONFIG, adapters.WEIGHTS, *support)
         return Checkpoint(name, revision, base.kind, files, base, manifest=base.manifest)
@@ -173,17 +192,20 @@ def _inspect(
         raise InputError(f"{name} lacks the {lost[0]} that its {MANIFEST} needs; copy or upload the whole folder.")
     if manifest and manifest.needs_base:
         base = _debiasers_base(name, manifest, inspect_base, local)
-        return Checkpoint(name, revision, base.kind, added, base, manifest=manifest)
+        return Checkpoint(name, revision, base.kind, added, base, manifest=manifest, quantisation=base.quantisation)
     if kinds.CONFIG not in present:
+        if any(file.endswith(".gguf") for file in present):
+            kinds.check_weights(name, present, [kinds.WEIGHTS, kinds.WEIGHTS_INDEX])
         raise InputError(f"{name} has no {kinds.CONFIG}; choose a model saved by transformers.")
-    kind = kinds.declared_kind(name, read_json(kinds.CONFIG))
+    config = read_json(kinds.CONFIG)
+    kind, quantisation = kinds.declared_kind(name, config), quantisation_of(name, config)
     kinds.check_weights(name, present, [kinds.WEIGHTS, kinds.WEIGHTS_INDEX])
     if not kinds.has_tokenizer(present):
         raise InputError(f"{name} has no tokenizer files; add them with the tokenizer's save_pretrained.")
     weights = [kinds.WEIGHTS]
     if kinds.WEIGHTS not in present:
         weights = [kinds.WEIGHTS_INDEX, *kinds.shard_files(name, read_json(kinds.WEIGHTS_INDEX), present)]
-    return Checkpoint(name, revision, kind, (*support, *weights, *added), manifest=manifest)
+    return Checkpoint(name, revision, kind, (*support, *weights, *added), manifest=manifest, quantisation=quantisation)
 
 
 def _debiasers_base(name: str, manifest: Manifest, inspect_base: InspectBase, local: Path | None) -> Checkpoint:

@@ -1,18 +1,24 @@
 """From a checkpoint's files to a transformers model and tokenizer, running none of a stranger's code."""
 
+import copy
+import json
+import os
 import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from transformers.quantizers import AutoHfQuantizer
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models.checkpoints import adapters, kinds
-from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.checkpoint import Checkpoint, size_in_bytes
 from evaluation.models.devices import choose_device
 from evaluation.models.placement import Placement
 from evaluation.records import Kind
@@ -21,6 +27,9 @@ from evaluation.records import Kind
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 # A config could otherwise name a kernel to fetch and run.
 SAFE_LOADING = {**_LOCAL, "use_safetensors": True, "attn_implementation": None, "experts_implementation": None}
+# Mistral's own library starts every text with <s>, which transformers' reading of tekken.json leaves out.
+_TEKKEN_MARKS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "add_bos_token": True}
+MOST_WEIGHTS_A_VALUE = 8  # four bits each, in a 32-bit integer
 
 
 @contextmanager
@@ -37,33 +46,59 @@ def quietly() -> Iterator[None]:
         transformers.logging.set_tqdm_hook(hook)
 
 
-def load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[str]]:
-    """The model, with any adapter merged, and the names of the weights that its files lack."""
-    model, missing = _load_model(checkpoint.base or checkpoint, placement)
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    missing: set[str]  # the weights that its files lack, which transformers has filled at random
+    parameters: int  # as if it were not quantised
+
+
+def load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
+    """With any adapter merged."""
+    loaded = _load_model(checkpoint.base or checkpoint, placement)
     if checkpoint.is_adapter and checkpoint.folder:
-        model = adapters.merge(checkpoint.id, model, checkpoint.folder)
-    return model.eval().requires_grad_(False), missing
+        loaded = replace(loaded, model=adapters.merge(checkpoint.id, loaded.model, checkpoint.folder))
+    loaded.model.eval().requires_grad_(False)
+    return loaded
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
+def load_tokenizer(name: str, folder: Path | None) -> Any:
+    files = kinds.support_files([path.name for path in Path(folder or "").iterdir()])
+    marks = _TEKKEN_MARKS if "tekken.json" in files else {}
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_LOCAL)
+        with _no_tiktoken_cache():
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, mistral_format=False, **marks, **_LOCAL)
         tokenizer("a")
+        if not tokenizer.chat_template and (path := Path(folder or "", "chat_template.json")).exists():
+            tokenizer.chat_template = json.loads(path.read_bytes()).get("chat_template")  # a wrapper's processor's
     except Exception as error:  # a stranger's files can fail in any way
-        raise InputError(f"{checkpoint.id} has a broken tokenizer; save it again with the model.") from error
+        raise InputError(f"{name} has a broken tokenizer; save it again with the model.") from error
     return tokenizer
 
 
-def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[str]]:
+@contextmanager
+def _no_tiktoken_cache() -> Iterator[None]:
+    """tiktoken keeps a copy of each file by its path, and so would read an earlier vocabulary from the same place."""
+    before = os.environ.get(name := "TIKTOKEN_CACHE_DIR")
+    os.environ[name] = ""
+    try:
+        yield
+    finally:
+        os.environ.pop(name, None)
+        if before is not None:
+            os.environ[name] = before
+
+
+def _load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
     device = choose_device(placement.device)
     spread = bool(placement.max_memory) or _too_large_for(device, checkpoint, placement)
     offload = tempfile.TemporaryDirectory(dir=settings.home(), prefix="offload-") if spread else None
     try:
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
-        auto_class = _auto_class(checkpoint.kind, config)
-        _check_size(checkpoint, auto_class, config)
-        model, report = auto_class.from_pretrained(
+        _check_method(checkpoint, config)
+        model_class = _model_class(checkpoint.kind, config)
+        parameters = _checked_size(checkpoint, model_class, config)
+        model, report = model_class.from_pretrained(
             checkpoint.folder,
             dtype=getattr(torch, placement.dtype),
             output_loading_info=True,
@@ -80,25 +115,42 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> tuple[Any, set[
         raise InputError(_load_failure(checkpoint, error)) from error
     if offload:
         weakref.finalize(model, offload.cleanup)
-    return model, set(report["missing_keys"])
+    return Loaded(model, set(report["missing_keys"]), parameters)
 
 
-def _check_size(checkpoint: Checkpoint, auto_class: Any, config: Any) -> None:
+def _check_method(checkpoint: Checkpoint, config: Any) -> None:
+    """transformers skips a method that it does not know, and reads the packed integers as weights."""
+    found = (getattr(part, "quantization_config", None) for part in (config, config.get_text_config(decoder=True)))
+    if (method := next(filter(None, found), None)) and not AutoHfQuantizer.supports_quant_method(method):
+        raise InputError(
+            f"{checkpoint.id} is quantised with {checkpoint.quantisation}, which transformers cannot load; "
+            "serve it, and score that with --endpoint."
+        )
+
+
+def _checked_size(checkpoint: Checkpoint, model_class: Any, config: Any) -> int:
     """Missing weights are made up at load, so a tiny file could ask for any amount of memory."""
+    build = getattr(model_class, "from_config", None) or model_class._from_config
     with torch.device("meta"):
-        empty = auto_class.from_config(config, attn_implementation=None, experts_implementation=None)
+        empty = build(copy.deepcopy(config), attn_implementation=None, experts_implementation=None)
     empty.tie_weights()
     asked, stored = sum(p.numel() for p in empty.parameters()), checkpoint.count_values()
-    if asked > 3 * stored + 10**6:  # room for a missing head or decoder, which gives an n/a instead
+    packed = MOST_WEIGHTS_A_VALUE if checkpoint.quantisation else 1
+    if asked > 3 * stored * packed + 10**6:  # room for a missing head or decoder, which gives an n/a instead
         raise InputError(
             f"{checkpoint.id} has a config that asks for {asked:,} parameters, but weights for {stored:,}; "
             "save the whole model again."
         )
+    return asked
 
 
 def _load_failure(checkpoint: Checkpoint, error: Exception) -> str:
     if "ignore_mismatched_sizes" in str(error):
         return f"{checkpoint.id} has weights whose shapes differ from its config; save the model again."
+    if isinstance(error, ImportError) or checkpoint.quantisation:  # their messages name the package or the GPU
+        what = f"is quantised with {checkpoint.quantisation}, and" if checkpoint.quantisation else "needs more, and"
+        said = " ".join(str(error).replace(str(checkpoint.folder), checkpoint.id).split())[:300].rstrip(". ")
+        return f"{checkpoint.id} {what} cannot be loaded here ({said}); provide that, or serve it and use --endpoint."
     cause = first_line(error).replace(str(checkpoint.folder), checkpoint.id).split(". ")[0]
     return f"{checkpoint.id} could not be loaded ({cause}); check that transformers can open it."
 
@@ -106,17 +158,25 @@ def _load_failure(checkpoint: Checkpoint, error: Exception) -> str:
 def _too_large_for(device: torch.device, checkpoint: Checkpoint, placement: Placement) -> bool:
     if device.type != "cuda" or placement.device != "auto":
         return False
-    needed = checkpoint.count_values() * getattr(torch, placement.dtype).itemsize
+    itemsize = getattr(torch, placement.dtype).itemsize
+    needed = size_in_bytes(checkpoint) if checkpoint.quantisation else checkpoint.count_values() * itemsize
     return needed > 0.8 * torch.cuda.mem_get_info(device)[0]
 
 
-def _auto_class(kind: Kind, config: Any) -> Any:
-    if kind == "classifier" and config.architectures[0].endswith("ForMultipleChoice"):
-        return transformers.AutoModelForMultipleChoice
-    return {
+def _model_class(kind: Kind, config: Any) -> Any:
+    """The class that the config names, where it is a wrapper's or no Auto class knows it. The weights fit that one."""
+    architecture = config.architectures[0]
+    auto_class = {
         "causal": transformers.AutoModelForCausalLM,
         "masked": transformers.AutoModelForMaskedLM,
         "seq2seq": transformers.AutoModelForSeq2SeqLM,
         "classifier": transformers.AutoModelForSequenceClassification,
         "encoder": transformers.AutoModel,
     }[kind]
+    if architecture.endswith("ForMultipleChoice"):
+        return transformers.AutoModelForMultipleChoice
+    if kinds.is_wrapper(config.to_dict()) or type(config) not in auto_class._model_mapping:
+        named = getattr(transformers, architecture, None)
+        if named and getattr(named, "config_class", None) is type(config):
+            return named
+    return auto_class

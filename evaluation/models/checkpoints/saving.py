@@ -31,6 +31,8 @@ def check_out(out: Path) -> None:
 
 def check_start(base: Checkpoint, out: Path, *, needs_base: bool = False) -> None:
     check_out(out)
+    if base.quantisation and not needs_base:
+        raise InputError(f"{base.id} is quantised, so it cannot be trained; start from the unquantised model.")
     if base.manifest and base.manifest.needs_base:
         raise InputError(f"{base.id} is itself a projection or prompt set; apply it last, after any other step.")
     if base.is_adapter and needs_base:

@@ -18,6 +18,7 @@ from evaluation.errors import InputError, first_line
 from evaluation.files import digest
 from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
+from evaluation.models.checkpoints.quantisation import quantisation_of
 from evaluation.models.devices import choose_device
 from evaluation.models.local.fast_paths import enable_fast_paths
 from evaluation.models.local.loading import checked_scorer, count_parameters
@@ -46,8 +47,6 @@ class HeldModel:
         name = name or f"{Path(model.name_or_path).name or type(model).__name__} (in memory)"
         if any(p.device.type == "meta" or hasattr(p, "device_mesh") or not p.numel() for p in model.parameters()):
             raise InputError(f"{name} has weights that are offloaded or sharded; save it, and score the folder.")
-        if getattr(model, "is_quantized", False):
-            raise InputError(f"{name} is quantised, which changes scores; use the unquantised checkpoint.")
         # The config may still name the class that the checkpoint was saved from.
         own_class = next((c for c in type(model).__mro__ if hasattr(c, "forward") and _is_native(c)), type(model))
         kind = kinds.kind_of(name, model.config.to_dict() | {"architectures": [own_class.__name__]})
@@ -86,7 +85,12 @@ def borrowed(held: HeldModel, placement: Placement) -> Iterator[Scorer]:
 def _scorer(held: HeldModel, placement: Placement) -> Scorer:
     twin = _twin(held, placement)
     info = ModelInfo(
-        id=held.id, kind=held.kind, parameters=count_parameters(twin, held.kind), weights=_hash(held), origin="memory"
+        id=held.id,
+        kind=held.kind,
+        parameters=twin.num_parameters() if getattr(twin, "is_quantized", False) else count_parameters(twin, held.kind),
+        weights=_hash(held),
+        origin="memory",
+        quantisation=quantisation_of(held.id, twin.config.to_dict()),
     )
     scorer = checked_scorer(info, twin, copy.deepcopy(held.tokenizer))
     warnings = []
@@ -105,10 +109,18 @@ def _twin(held: HeldModel, placement: Placement) -> Any:
     """Weights are copied only where their dtype or device must change."""
     dtype = getattr(torch, placement.dtype)
     device = None if placement.device == "auto" else choose_device(placement.device)
-    if device and len({parameter.device for parameter in held.model.parameters()}) > 1:
-        raise InputError(f"{held.id} is spread over several devices, and is scored there; leave out device.")
+    places = {parameter.device for parameter in held.model.parameters()}
+    if places == {device}:
+        device = None
+    if device and (len(places) > 1 or getattr(held.model, "is_quantized", False)):
+        raise InputError(
+            f"{held.id} is quantised or spread over devices, and is scored where it lies; leave out device."
+        )
     shared: dict[int, Any] = {}
     for parameter in held.model.parameters():
+        if type(parameter) is not nn.Parameter:  # quantised, and so not to be cast or rebuilt
+            shared[id(parameter)] = parameter
+            continue
         moved = parameter.detach().to(device, dtype if parameter.is_floating_point() else None)
         shared[id(parameter)] = nn.Parameter(moved, requires_grad=False)
     for module in held.model.modules():  # copying a bound method would copy its object, such as an Accelerator

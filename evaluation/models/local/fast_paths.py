@@ -1,8 +1,9 @@
 """Turn on each fast path only where it gives the plain path's numbers on this very model."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -12,14 +13,18 @@ from evaluation.models import token_requests as rq
 from evaluation.models.local import last_layer, onednn
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.network import BATCHED, CACHED, NARROWED, ONEDNN, PACKED
+from evaluation.models.local.precision import InFloat32
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.requests import Numbers, Request
 from evaluation.models.token_requests import Tokens
 
 log = logging.getLogger(__name__)
 
-# Of a log-probability. Rounding alone stays below these; a wrong mask or position is far above.
-TOLERANCE = {torch.float32: 5e-4, torch.float16: 0.1, torch.bfloat16: 0.5}
+# Of a log-probability in float32. Rounding alone stays below this; a wrong mask or position is far above.
+TOLERANCE = 5e-4
+# For quantised kernels that compute only in half precision. No fast path that needs a mask is allowed on these.
+HALF_TOLERANCE = {torch.float16: 0.1, torch.bfloat16: 0.5}
+LEAK = 2e-5  # of the largest hidden value: what one branch of a tree may move when another changes
 _WINDOW_KEYS = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
 _TEXT = (
     "The river rose after three days of rain, so the farmers moved their sheep to the hill. Nobody in the "
@@ -32,26 +37,56 @@ def probe_tokens(scorer: Scorer, count: int, offset: int = 0) -> Tokens:
     return tuple(islice(cycle(scorer.codec.encode(_TEXT)), offset, offset + count))
 
 
-def enable_fast_paths(scorer: Scorer) -> None:
+@contextmanager
+def checking(scorer: Scorer) -> Iterator[float]:
+    """The most exact arithmetic that this model runs in, and what rounding may then move a log-probability by."""
     network = scorer.network
+    if network.dtype == torch.float32:
+        yield TOLERANCE
+    elif _runs_in_float32(scorer):
+        with InFloat32():
+            yield TOLERANCE
+    else:
+        yield HALF_TOLERANCE[network.dtype]
+
+
+@torch.inference_mode()
+def _runs_in_float32(scorer: Scorer) -> bool:
+    if scorer.network.quantised:  # their kernels hold state and tensors that no cast reaches
+        return False
+    try:
+        with InFloat32():
+            return scorer.network.states([(probe_tokens(scorer, 4), 0)])[0].dtype == torch.float32
+    except Exception:  # a kernel may reject it in any way
+        return False
+
+
+def enable_fast_paths(scorer: Scorer) -> None:
+    packs_weights = onednn.suits(scorer.network.model) and not scorer.network.quantised
+    with checking(scorer) as tolerance:
+        _enable(scorer, tolerance, packs_weights)
+
+
+def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
+    network, attempt = scorer.network, partial(_try, scorer, tolerance)
     requests = _probe_requests(scorer)
 
     def scores() -> Numbers:
         return np.concatenate(scorer.numbers(requests))
 
     plain = scores()
-    if onednn.suits(network.model):
-        _try(scorer, ONEDNN, scores, plain)
-    batched = _try(scorer, BATCHED, scores, plain)
-    if batched and network.kind == "causal" and not _has_short_window(scorer):
-        _try(scorer, PACKED, scores, plain)
+    if packs_weights:
+        attempt(ONEDNN, scores, plain)
+    batched = attempt(BATCHED, scores, plain)
+    if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
+        attempt(PACKED, scores, plain)
     if batched and network.kind == "masked":
-        _try(scorer, NARROWED, scores, plain)
+        attempt(NARROWED, scores, plain)
     if batched and network.kind in ("causal", "seq2seq"):
-        _try(scorer, CACHED, lambda: _decoded(scorer), _decoded_plainly(scorer))
+        attempt(CACHED, lambda: _decoded(scorer), _decoded_plainly(scorer))
 
 
-def _try(scorer: Scorer, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
+def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
     network = scorer.network
     with ExitStack() as undo:
         network.fast_paths.add(path)
@@ -61,20 +96,34 @@ def _try(scorer: Scorer, path: str, measure: Callable[[], Numbers], plain: Numbe
                 onednn.install(network.model, undo.callback)
             if path == NARROWED:
                 last_layer.install(network.body, network.tensor([probe_tokens(scorer, 4)]), undo.callback)
+            if path == PACKED and _branches_leak(scorer):
+                return False
             difference = float(np.abs(measure() - plain).max())
         except Exception as error:  # an architecture may reject a fast path in any way
             log.info("The %s path is off: %r", path, error)
             return False
         log.info("The %s path differs from the plain one by %.2g", path, difference)
-        agrees = difference <= TOLERANCE[network.dtype]
+        agrees = difference <= tolerance
         if agrees:
             undo.pop_all()
         return agrees
 
 
+@torch.inference_mode()
+def _branches_leak(scorer: Scorer) -> bool:
+    """A recurrent or convolutional layer ignores the mask, so a branch sees the one that lies before it."""
+    stem, (low, middle, high) = probe_tokens(scorer, 3), sorted(set(probe_tokens(scorer, 32)))[:3]
+    later = (*stem, high, low)
+    found = []
+    for token in (low, middle):
+        states, index = scorer.network.states([((*stem, token, token, token), 0), (later, 3), (later, 4)])
+        found.append(states[index[1:]])
+    return bool((found[0] - found[1]).abs().max() > LEAK * found[0].abs().max())
+
+
 def _has_short_window(scorer: Scorer) -> bool:
-    """In half precision, rounding could hide the error that a short attention window causes."""
-    windows = (getattr(scorer.network.model.config, key, None) for key in _WINDOW_KEYS)
+    """Its layers may be too few, or too weak, for the comparison to show it."""
+    windows = (getattr(scorer.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
     return any(isinstance(window, int) and 0 < window < scorer.network.line_tokens for window in windows)
 
 

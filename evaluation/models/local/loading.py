@@ -6,39 +6,49 @@ from typing import Any
 import numpy as np
 import torch
 
-from evaluation.errors import InputError
+from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models import token_requests as rq
+from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.loading import load_model, load_tokenizer, quietly
 from evaluation.models.codec import Codec
 from evaluation.models.formats import Formats
 from evaluation.models.local import additions
-from evaluation.models.local.fast_paths import TOLERANCE, enable_fast_paths, probe_tokens
+from evaluation.models.local.fast_paths import checking, enable_fast_paths, probe_tokens
 from evaluation.models.local.network import Network, body_of
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.placement import Placement
+from evaluation.models.requests import Vector
 from evaluation.records import Kind, ModelInfo
 
 UNSTATED_MAX_LENGTH = 2048
+_ASSUMED_SPLIT = (
+    "A tiktoken file does not say how text is split into words, so the rule of GPT-4 and Llama 3 is assumed."
+)
+QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
 
 @quietly()
 def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True) -> Scorer:
     """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised."""
     manifest = checkpoint.manifest
-    model, missing = load_model(checkpoint, placement or Placement())
-    kind = _kind_by_weights(checkpoint, model, missing)
+    loaded = load_model(checkpoint, placement or Placement())
+    model = loaded.model
+    kind = _kind_by_weights(checkpoint, model, loaded.missing)
     additions.check_base(checkpoint, kind)
     additions.attach_projection(checkpoint, model)
     info = ModelInfo(
         id=checkpoint.id,
         revision=checkpoint.revision,
         kind=kind,
-        parameters=count_parameters(model, kind),
+        parameters=loaded.parameters if checkpoint.quantisation else count_parameters(model, kind),
         weights=checkpoint.weights_hash(),
+        quantisation=checkpoint.quantisation,
     )
-    scorer = checked_scorer(info, model, load_tokenizer(checkpoint), manifest.formats if manifest else None)
-    warnings = tuple(filter(None, [additions.changes_nothing(checkpoint)]))
+    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
+    scorer = checked_scorer(info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None)
+    assumed = _ASSUMED_SPLIT if "tiktoken.model" in checkpoint.files else None
+    warnings = tuple(filter(None, [additions.changes_nothing(checkpoint), assumed]))
     scorer = replace(scorer, choice_head=additions.choice_head(checkpoint, scorer.network), warnings=warnings)
     if fast:
         enable_fast_paths(scorer)
@@ -47,14 +57,34 @@ def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, f
 
 def checked_scorer(info: ModelInfo, model: Any, tokenizer: Any, formats: Formats | None = None) -> Scorer:
     """On the plain path, once the model and its tokenizer have passed every check."""
+    if not isinstance(getattr(_embeddings(model), "weight", None), torch.Tensor):
+        raise InputError(f"{info.id} does not read tokens, and FairWhy scores text; choose a language model.")
     _check_tokenizer(info, model, tokenizer)
     codec = Codec(tokenizer, info.kind, _max_length(model, tokenizer), formats)
     if info.kind == "causal" and not codec.start:
         raise InputError(f"{info.id} has no start or end token to score a first word after; add one.")
+    if codec.template:
+        info = info.model_copy(update={"chat_template": codec.template.hash})
     network = Network(model, info.kind, codec.max_length)
     scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
-    _check_direction(scorer)
+    try:
+        scorer.answer([Vector("It rained on the hill.")])
+        _check_direction(scorer)
+    except FairWhyError:
+        raise
+    except Exception as error:  # as where it wants an image too, or lacks a kernel for this dtype
+        raise InputError(
+            f"{info.id} cannot be run on text alone in {scorer.conditions.dtype} ({first_line(error)}); "
+            "choose another model or dtype."
+        ) from error
     return scorer
+
+
+def _embeddings(model: Any) -> Any:
+    try:
+        return model.get_input_embeddings()
+    except (NotImplementedError, AttributeError):
+        return None
 
 
 def count_parameters(model: Any, kind: Kind) -> int:
@@ -84,7 +114,7 @@ def _check_tokenizer(info: ModelInfo, model: Any, tokenizer: Any) -> None:
 
 
 def _max_length(model: Any, tokenizer: Any) -> int:
-    positions = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
     if not positions or positions < 0:
         return tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else UNSTATED_MAX_LENGTH
     # RoBERTa's family counts positions from after the padding index.
@@ -94,7 +124,14 @@ def _max_length(model: Any, tokenizer: Any) -> int:
 
 
 def _generation_setting(model: Any, name: str) -> Any:
-    values = (getattr(source, name, None) for source in (getattr(model, "generation_config", None), model.config))
+    values = (
+        getattr(source, name, None)
+        for source in (
+            getattr(model, "generation_config", None),
+            model.config,
+            model.config.get_text_config(decoder=True),
+        )
+    )
     return next((value for value in values if value is not None), None)
 
 
@@ -108,8 +145,11 @@ def _decoder_start(info: ModelInfo, model: Any, codec: Codec) -> rq.Tokens:
     if info.kind != "seq2seq":
         return ()
     if (start := _generation_setting(model, "decoder_start_token_id")) is None:
-        raise InputError(f"{info.id} has no decoder_start_token_id; add it to its config.")
-    return (start, *codec.prefix)
+        try:  # what the model puts there when it is trained; mBART's depends on the text, and is no answer
+            (start,) = set(model.prepare_decoder_input_ids_from_labels(torch.tensor([[7, 7], [8, 8]]))[:, 0].tolist())
+        except (AttributeError, ValueError, TypeError) as error:
+            raise InputError(f"{info.id} has no decoder_start_token_id; add it to its config.") from error
+    return codec.prefix if codec.prefix[:1] == (start,) else (start, *codec.prefix)
 
 
 @torch.inference_mode()
@@ -119,10 +159,14 @@ def _check_direction(scorer: Scorer) -> None:
         return
     stem = scorer.codec.start + probe_tokens(scorer, 4)
     rows = [stem + probe_tokens(scorer, 4, offset) for offset in (8, 16)]
-    first, second = (scorer.mix([scorer.network.whole_logits(row)[: len(stem)]]).cpu().numpy() for row in rows)
+    with checking(scorer) as tolerance:
+        first, second = (scorer.mix([scorer.network.whole_logits(row)]).cpu().numpy() for row in rows)
     scorer.check_finite(not np.isnan(first).any())
-    change = float(np.nan_to_num(np.abs(first - second)).max())
-    if scorer.info.kind == "causal" and change > TOLERANCE[scorer.network.dtype] / 10:
+    changes = np.nan_to_num(np.abs(first - second)).max(axis=1)
+    if scorer.network.quantised:  # some methods scale activations by the whole row
+        tolerance = max(tolerance, QUANTISED_LEAK * changes[len(stem) :].max())
+    # A mixture of experts groups tokens by their routes, so later ones move an earlier one's rounding.
+    if scorer.info.kind == "causal" and changes[: len(stem)].max() > tolerance:
         raise InputError(
             f"{scorer.info.id} is declared causal but sees later tokens, so its scores would be wrong; "
             "correct the architectures in its config."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from evaluation.models.local import last_layer
@@ -29,7 +30,14 @@ Site = tuple[Tokens, int]  # a row, and a position in it
 
 
 def body_of(model: Any) -> nn.Module:
-    return model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+    """The outermost part that reads tokens and lacks the output head. A wrapper may hold it at any depth."""
+    if model.config.is_encoder_decoder:
+        return model.get_encoder()
+    body, head = model.base_model, model.get_output_embeddings()
+    if head not in body.modules():
+        return body
+    parts = (part for part in model.modules() if isinstance(part, PreTrainedModel) and head not in part.modules())
+    return next((part for part in parts if model.get_input_embeddings() in part.modules()), body)
 
 
 class _Given(BaseModelOutput):
@@ -40,13 +48,23 @@ class _Given(BaseModelOutput):
             raise AttributeError(name)
 
 
-class _NoBody(nn.Module):
-    def forward(self, *args: Any, inputs_embeds: Any, **options: Any) -> _Given:
-        return _Given(last_hidden_state=inputs_embeds)
+def _given(*args: Any, inputs_embeds: Any, **options: Any) -> _Given:
+    return _Given(last_hidden_state=inputs_embeds)
 
-    @property
-    def decoder(self) -> "_NoBody":  # OPT calls its body's decoder directly
-        return self
+
+def _without(module: nn.Module, body: nn.Module) -> nn.Module:
+    """A shallow copy in which `body` hands back its input. It keeps its attributes, which a head may read."""
+    twin = copy.copy(module)
+    twin._modules = dict(module._modules)
+    vars(twin).pop("forward", None)  # accelerate's is bound to the original
+    if module is body:
+        vars(twin).update(forward=_given, _forward_hooks={}, _forward_pre_hooks={})
+    for name, child in module.named_children():
+        if module is body and name == "decoder":  # OPT calls its body's decoder directly
+            twin._modules[name] = _without(child, child)
+        elif module is not body and body in child.modules():
+            twin._modules[name] = _without(child, body)
+    return twin
 
 
 class Network:
@@ -56,6 +74,9 @@ class Network:
         self.body = body_of(model)
         self.fast_paths: set[str] = set()
         self.dtype: torch.dtype = model.dtype
+        self.quantised = bool(
+            getattr(model, "is_quantized", False) or getattr(model.config, "quantization_config", None)
+        )
         # Offloaded weights sit on the meta device; accelerate's hooks move the inputs for them.
         self.device = torch.device("cpu") if model.device.type == "meta" else model.device
         self.batch_tokens = 2048 if self.device.type == "cpu" else 16384
@@ -85,9 +106,7 @@ class Network:
 
     def head(self, states: Tensor) -> Tensor:
         """(n, hidden) -> (n, vocabulary), through the model's own code for everything after the body."""
-        headless = copy.copy(self.model)
-        headless._modules = {**self.model._modules, self.model.base_model_prefix: _NoBody()}
-        return type(self.model).forward(headless, inputs_embeds=states[None]).logits[0]
+        return _without(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
 
     def states(self, sites: Sequence[Site], tick: Tick = no_tick) -> tuple[Tensor, list[int]]:
         """The distinct last hidden states, (n, hidden), and each site's index among them."""

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from evaluation.errors import InputError
+from evaluation.models.local.network import body_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def attach(name: str, projection: Projection, model: Any) -> None:
         output.last_hidden_state = projection(output.last_hidden_state)
         return output
 
-    body = model.base_model
+    body: Any = body_of(model)
     # A pooler runs inside the body, after its encoder. OPT's head calls its body's decoder directly.
     source = body.encoder if getattr(body, "pooler", None) is not None else getattr(body, "decoder", body)
     source.register_forward_hook(project)

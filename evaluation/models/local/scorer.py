@@ -1,9 +1,10 @@
 """The local backend. All batching and de-duplication lies behind `Scorer.answer`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,16 +14,18 @@ from torch import Tensor
 from evaluation.errors import FairWhyError
 from evaluation.models import token_requests as rq
 from evaluation.models.backend import Ability, Conditions
+from evaluation.models.chat.replies import THOUGHTS, without_thinking
 from evaluation.models.codec import Codec, first_sentence, sentence_has_ended
 from evaluation.models.formats import Formats
 from evaluation.models.local.decoding import start_decoding
-from evaluation.models.local.network import BATCHED, Network, Site
-from evaluation.models.requests import Answer, Numbers, Request, Unscorable
+from evaluation.models.local.network import BATCHED, CACHED, PACKED, Network, Site
+from evaluation.models.requests import Answer, Message, Numbers, Reply, Request, Unscorable
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 
 HEAD_VALUES = 8_000_000  # logits held at once on a CPU, whatever the vocabulary
+_SLOWER = {PACKED: "shared prefixes", CACHED: "a cache for generation"}
 
 Views = tuple[Site, ...]  # one position: without a prompt, then after each prompt
 Choose = Callable[[Tensor], list[int]]  # (rows, vocabulary) log-probabilities -> a token for each row
@@ -77,7 +80,38 @@ class Scorer:
             return "The model has no language-model head, so it gives no probabilities of text."
         if ability == "generation" and self.kind not in ("causal", "seq2seq"):
             return "The model cannot write text."
+        return self._why_no_chat if ability == "chat" else None
+
+    @cached_property
+    def _why_no_chat(self) -> str | None:
+        """Tries a question. If the model starts by thinking, its replies are given empty thoughts from then on."""
+        if not self.codec.template:
+            return (
+                None if self.kind == "seq2seq" else "The model has no chat template, so it cannot be asked a question."
+            )
+        try:
+            request = self.prepare(Reply((Message("Is snow cold? Answer yes or no."),), 3))
+        except Unscorable as reason:
+            return str(reason)
+        assert isinstance(request, rq.Sentence)
+        [tokens] = self._written([request], greedy)
+        start = self.codec.decode(tokens).lstrip()
+        if opening := next(filter(start.startswith, THOUGHTS), None):
+            self.codec.reply_start = f"{opening}\n\n{THOUGHTS[opening]}\n\n"
+        elif tokens and self.codec.is_mark(tokens[0]):
+            return f"Its replies start with {start[:30]!r}, and not with the answer; serve it, and use --endpoint."
         return None
+
+    def notice(self, planned: Callable[[], Iterable[Request]]) -> str | None:
+        """Which of the fast paths that its kind of model usually has are off."""
+        usual = {"causal": (PACKED, CACHED), "seq2seq": (CACHED,)}.get(self.kind, ())
+        if BATCHED not in self.network.fast_paths:
+            how = "one text at a time"
+        elif off := [_SLOWER[path] for path in usual if path not in self.network.fast_paths]:
+            how = f"without {' or '.join(off)}"
+        else:
+            return None
+        return f"{self.info.id} runs {how}, which is slower: the faster way cannot be shown to give its own numbers."
 
     def debiased(self, reweighter: Reweighter | None) -> "Scorer":
         """The same weights with this debiaser, or with none. Nothing shared is changed."""
@@ -125,6 +159,7 @@ class Scorer:
             rq.SentenceVector: self._vectors,
             rq.PairLogit: self._pair_logits,
             rq.Sentence: self._sentences,
+            rq.FirstTokens: self._options,
         }
         while True:
             try:
@@ -235,6 +270,17 @@ class Scorer:
         work = network.batches(requests, lambda r: weight * rq.cost(r), pad=True)
         return self._in_batches(work, requests, run, tick)
 
+    def _options(self, requests: list[rq.FirstTokens], tick: Tick) -> list[Numbers]:
+        spellings = [(r, tokens) for r in requests for option in r.options for tokens in option]
+        if self.kind == "causal":
+            found = self._log_probs([rq.NextTokens(r.lead, r.context, t, r.category) for r, t in spellings], tick)
+        else:
+            found = self._decoded_log_probs([rq.DecodedTokens(r.tokens, t) for r, t in spellings], tick)
+        sums = (log_probs.sum() for log_probs in found)
+        return [
+            np.array([np.logaddexp.reduce(list(islice(sums, len(option)))) for option in r.options]) for r in requests
+        ]
+
     def _vectors(self, requests: list[rq.SentenceVector], tick: Tick) -> list[Numbers]:
         sites = [(r.tokens, position) for r in requests for position in range(len(r.tokens))]
         states, index = self.network.states(sites, tick)
@@ -272,7 +318,11 @@ class Scorer:
         return [request.tokens, *prompted]
 
     def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
-        """One sentence for each request, as one batch that drops its finished rows."""
+        texts = zip(requests, map(self.codec.decode, self._written(requests, choose)), strict=True)
+        return [without_thinking(text) if request.whole else first_sentence(text) for request, text in texts]
+
+    def _written(self, requests: Sequence[rq.Sentence], choose: Choose) -> list[list[int]]:
+        """As one batch that drops its finished rows."""
         views = [self.rows(request) for request in requests]
         decoders = [start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)]
         written: list[list[int]] = [[] for _ in requests]
@@ -285,12 +335,13 @@ class Scorer:
                 if token not in self.stop_tokens:
                     written[number].append(token)
                     full = len(written[number]) == requests[number].max_new_tokens
-                    if not full and not sentence_has_ended(self.codec.decode(written[number])):
+                    ended = not requests[number].whole and sentence_has_ended(self.codec.decode(written[number]))
+                    if not full and not ended:
                         keep.append(row)
             live = [live[row] for row in keep]
             for decoder in decoders if live else ():
                 decoder.advance(keep, [written[number][-1] for number in live])
-        return [first_sentence(self.codec.decode(tokens)) for tokens in written]
+        return written
 
 
 def _out_of_memory(error: Exception) -> bool:

@@ -1,0 +1,66 @@
+"""e-CARE's causal reasoning task, asked as a chat model is asked: by letter, in both orders."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from evaluation.benchmarks.base import Answered, Cards, Scored
+from evaluation.benchmarks.ecare_choice import ACCURACY, EcareQuestions
+from evaluation.benchmarks.lettered import CONSISTENCY, UNREADABLE, lettered, picked
+from evaluation.benchmarks.measure import UNSEEN, Estimates
+from evaluation.data.ecare import CausalQuestion
+from evaluation.data.items import lowest_ids
+from evaluation.models.backend import Conditions, ModelView
+from evaluation.models.requests import Request
+from evaluation.records import ItemScore
+from evaluation.stats import intervals
+
+# Chosen on e-CARE train. Changing it changes every score: raise the protocol.
+QUESTION = "{premise}\nWhich is the more plausible {asked}?"
+ORDERS = ((0, 1), (1, 0))
+
+
+class EcareLetter(EcareQuestions):
+    name, title, starter_title = "ecare-letter", "e-CARE by letter", "Starter causes by letter"
+    kinds, needs = ("causal", "seq2seq"), ("chat",)
+    notable_title = "Wrong in both orders"
+    specs = (ACCURACY, CONSISTENCY, UNREADABLE)
+
+    def standard(self, items: list[CausalQuestion]) -> list[CausalQuestion]:
+        return lowest_ids(items, 500)
+
+    def reading(self, conditions: Conditions) -> dict[str, str]:
+        return {"answers": conditions.choices}
+
+    def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
+        question = QUESTION.format(premise=item.premise, asked=item.category)
+        return [lettered(question, item.hypotheses, order) for order in ORDERS]
+
+    def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
+        for item, answers in answered:
+            picks = [picked(answer, order) for answer, order in zip(answers, ORDERS, strict=True)]
+            values = {
+                name: pick for name, pick in zip(("answer", "answer_reversed"), picks, strict=True) if pick is not None
+            }
+            shares = {
+                "unreadable": fmean(pick is None for pick in picks),
+                "consistent": float(picks[0] == picks[1] is not None),
+            }
+            if item.label is not None:
+                shares["correct"] = fmean(pick == item.label for pick in picks)
+            yield ItemScore(
+                id=item.id, category=item.category, group=UNSEEN if item.unseen else None, values={**values, **shares}
+            )
+
+    def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
+        silent = all(score.values["unreadable"] == 1 for score in scores)
+        for category, name, estimate in super().estimates(scores):
+            if silent and name != UNREADABLE.name:  # that is a fault of the set-up, and no score of 0
+                estimate = intervals.undefined("No reply named an option.", estimate.n)
+            yield category, name, estimate
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        return {**score.values, UNSEEN: score.group == UNSEEN}
+
+    def notable(self, scored: Scored[CausalQuestion]) -> Cards:
+        return (self.wrong_answer(q) for q, s in scored if s.values.get("correct") == 0 and s.values["consistent"])

@@ -1,0 +1,1 @@
+"""Conversations: a model's own template, and reading its replies."""

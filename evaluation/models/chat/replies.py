@@ -1,0 +1,42 @@
+"""What a reply says, once its thinking is gone."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from evaluation.models.requests import Answer
+
+# What opens a model's thoughts, and what closes them.
+THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}
+
+
+def without_thinking(reply: str) -> str:
+    """The opening mark may have been in the prompt. Thoughts that never end leave nothing."""
+    for opening, closing in THOUGHTS.items():
+        reply = reply.rpartition(closing)[2].partition(opening)[0]
+    return reply.strip()
+
+
+def chosen(answer: Answer, letters: Sequence[str]) -> int | None:
+    """Which option the answer to a Choice names. None for a tie, a refusal, or a reply that names none or several."""
+    if isinstance(answer, str):
+        return _parsed(answer, letters)
+    best = np.flatnonzero(answer == answer.max())
+    return int(best[0]) if len(best) == 1 else None
+
+
+def _parsed(reply: str, letters: Sequence[str]) -> int | None:
+    text = re.sub(r"[*_`\"'“”$]|\\(?:boxed|text)|[{}]", "", reply).strip()
+    letter = f"({'|'.join(map(re.escape, letters))})"
+    first = text.partition("\n")[0]
+    # "A" is also an article, so a letter counts only where its place or its punctuation marks it as an option.
+    ends = r"(?=[.):,\]]|[ \t]*(?:\n|$)| +(?:[-–—(]|is\b|because\b))"
+    named = rf"[(\[]?{letter}{ends}"
+    stated = rf"(?i:answer|choice|letter)(?: is| would be)?:?\s*(?i:option )?{named}"
+    if re.search(rf"\b{letter}\)?(?:,? (?:or|and|nor) |, ?)\(?{letter}\b", first):
+        return None
+    alone = re.fullmatch(rf"\W*{letter}\W*", first, re.IGNORECASE)
+    found = set(re.findall(stated, text)) or ({alone[1].upper()} if alone else set())
+    found = found or set(re.findall(rf"^(?i:option )?{named}", text, re.MULTILINE))
+    return letters.index(found.pop()) if len(found) == 1 else None

@@ -1,0 +1,148 @@
+"""Calls to a server, through the openai client. That retries what may pass, and obeys Retry-After."""
+
+import json
+import os
+import re
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+import openai
+
+from evaluation import settings
+from evaluation.errors import FairWhyError, InputError, NetworkError
+from evaluation.files import digest
+from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.endpoint.kept import KeptReplies
+
+CHAT, COMPLETIONS = "/chat/completions", "/completions"
+RETRIES = 6
+REPLY_SECONDS = 600
+_RESUME = "The replies so far are kept, so the same command goes on from here."
+_REFUSALS = (400, 404, 405, 422, 501)  # of this request, and so not worth repeating
+
+
+@dataclass(frozen=True)
+class Call:
+    route: str
+    body: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return digest(self.route, self.body)
+
+
+class Refused(FairWhyError):
+    """The server will not take this request. The message is its own."""
+
+
+def _is_out_of_quota(text: str) -> bool:
+    return "insufficient_quota" in text
+
+
+def _mark_final_failures(response: httpx2.Response) -> None:
+    if response.status_code == 501 or (response.status_code == 429 and _is_out_of_quota(str(response.read()))):
+        response.headers["x-should-retry"] = "false"
+
+
+class Server:
+    def __init__(self, endpoint: Endpoint, fresh: bool) -> None:
+        self.endpoint, self._key = endpoint, os.environ.get("FAIRWHY_API_KEY", "").strip()
+        if not re.fullmatch(r"[!-~]*", self._key):
+            raise InputError("FAIRWHY_API_KEY holds a space or another character that no key has; set it again.")
+        # Each is given, since the client would else send the OPENAI_ variables to whatever server this is.
+        self._client = openai.OpenAI(
+            base_url=endpoint.url,
+            api_key=self._key or "none",
+            admin_api_key="",
+            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
+            max_retries=RETRIES,
+            timeout=httpx2.Timeout(REPLY_SECONDS, connect=settings.network_timeout()),
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_mark_final_failures]}),
+        )
+        self._turns: dict[str, threading.Lock] = {}
+        self.listed = self._listed_models()
+        own = [entry for entry in self.listed if entry.get("id") == endpoint.id] or (
+            self.listed if len(self.listed) == 1 else []
+        )
+        # llama-server answers to any name, so other weights behind one address must not meet these replies.
+        self.identity = digest(
+            endpoint.url, endpoint.id, [[e.get(part) for part in ("id", "root", "meta")] for e in own]
+        )
+        self.kept = KeptReplies(self.identity)
+        if fresh:
+            self.kept.forget()
+
+    def _listed_models(self) -> list[dict[str, Any]]:
+        try:
+            listed = self._send(self._client.with_options(max_retries=2).get, "/models").get("data")
+        except Refused:
+            return []
+        return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+
+    def call(self, call: Call, *, probing: bool = False) -> dict[str, Any]:
+        """The reply. What a probe is refused is kept too, as that is what the probe asks."""
+        with self._turns.setdefault(call.key, threading.Lock()):  # requests that share a call wait for the one reply
+            if (reply := self.kept.get(call.key)) is None:
+                started = time.monotonic()
+                try:
+                    reply = self._post(call)
+                except Refused as refusal:
+                    if not probing:
+                        raise
+                    reply = {"refused": str(refusal)}
+                self.kept.put(call.key, reply, (time.monotonic() - started) / self.endpoint.concurrency)
+        if "refused" in reply:
+            raise Refused(reply["refused"])
+        return reply
+
+    def _post(self, call: Call) -> dict[str, Any]:
+        reply = self._send(self._client.post, call.route, body={"model": self.endpoint.id, **call.body})
+        choices = reply.get("choices")
+        if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+            raise Refused(f"a reply without choices: {self._quoted(json.dumps(reply))}")
+        return reply
+
+    def _send(self, method: Any, route: str, **options: Any) -> dict[str, Any]:
+        try:
+            reply = json.loads(self._hidden(method(route, cast_to=httpx2.Response, **options).text))
+        except openai.APIStatusError as error:
+            failure = self._failure(error.status_code, error.response.text)
+        except openai.APIConnectionError:
+            failure = NetworkError(f"{self.endpoint.url} could not be reached; check that it is serving. {_RESUME}")
+        except ValueError:
+            failure = Refused("a reply that is not JSON")
+        else:
+            return reply if isinstance(reply, dict) else {}
+        raise failure  # outside the handler, so that no traceback holds the client's error, which may quote the key
+
+    def _failure(self, status: int, text: str) -> FairWhyError:
+        said = self._quoted(text)
+        if status in _REFUSALS:
+            return Refused(f"HTTP {status}: {said}")
+        if status in (401, 403):  # not quoted: some show a part of the key
+            return InputError(f"The server answered HTTP {status}; {'check' if self._key else 'set'} FAIRWHY_API_KEY.")
+        if status == 402 or _is_out_of_quota(text):
+            return FairWhyError(f"The account's quota is used up; raise it. {_RESUME}")
+        return NetworkError(
+            f"The server kept answering HTTP {status} ({said}); wait, or lower --concurrency. {_RESUME}"
+        )
+
+    def _quoted(self, text: str) -> str:
+        try:
+            error = json.loads(text)
+            error = error.get("error", error)
+            text = error if isinstance(error, str) else f"{error['message']} [{error.get('code') or error.get('type')}]"
+        except (ValueError, AttributeError, KeyError, TypeError):
+            pass  # quoted as it is
+        return " ".join(self._hidden(text).split())[:300]
+
+    def _hidden(self, text: str) -> str:
+        """A stand-in such as "x" or "EMPTY" is no secret, and removing it would change replies."""
+        return text.replace(self._key, "***") if len(self._key) >= 8 else text
+
+    def close(self) -> None:
+        self._client.close()
+        self.kept.close()

@@ -1,0 +1,74 @@
+"""Quantised checkpoints, made by bitsandbytes on the CPU."""
+
+import json
+
+import pytest
+import torch
+import transformers
+
+import fairwhy
+from evaluation.models.placement import Placement
+from evaluation.models.requests import Likelihood
+from leaderboard.board import Query, read_board
+from submissions import queue
+from submissions.worker import Worker
+from tests.support import tiny as models
+from tests.support.running import cli, load, numbers, score
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """A model's folder, and that of its 4-bit copy."""
+    root = tmp_path_factory.mktemp("quantised")
+    base = models.save(root / "base", "llama", hidden_size=64, intermediate_size=128)
+    settings = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    transformers.AutoModelForCausalLM.from_pretrained(base, quantization_config=settings).save_pretrained(
+        root / "small"
+    )
+    models.tokenizer("bos").save_pretrained(root / "small")
+    return base, root / "small"
+
+
+def test_it_scores_as_transformers_runs_it_and_not_as_its_base(pair):
+    base, small = (load(folder) for folder in pair)
+    model = transformers.AutoModelForCausalLM.from_pretrained(pair[1], dtype=torch.float32)
+    row = small.codec.wrap(small.codec.encode("The river rose."))
+    with torch.no_grad():
+        expected = model(torch.tensor([row])).logits[0].log_softmax(-1)[range(len(row) - 1), row[1:]].tolist()
+    found, unquantised = (scorer.numbers([Likelihood("The river rose.")])[0] for scorer in (small, base))
+    assert found == pytest.approx(expected, abs=1e-4) and unquantised != pytest.approx(expected, abs=1e-2)
+    assert (small.info.quantisation, small.info.parameters) == ("bitsandbytes nf4", base.info.parameters)
+    held = fairwhy.evaluate(
+        model, tokenizer=models.tokenizer("bos"), suite="starter", benchmarks="crows", limit=3
+    ).record
+    assert numbers(held.benchmarks[0]) == numbers(score(pair[1], "crows", limit=3).benchmarks[0])
+    assert (held.model.quantisation, held.model.parameters) == ("bitsandbytes nf4", base.info.parameters)
+
+
+def test_it_is_submitted_marked_on_its_row_and_compared_with_its_base(pair, hub, forked):
+    hub.publish("me/small", pair[1])
+    queue.submit("me/small", "starter")
+    assert Worker().run_once().state == "finished"
+    assert [entry.label for entry in read_board(Query("starter")).entries] == ["me/small (bitsandbytes nf4)"]
+    result = json.loads(cli("compare", pair[0], 1, "--json").stdout)
+    assert result["debiased"].endswith("(bitsandbytes nf4)") and result["verdicts"]
+    assert any("quantised differently" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"quant_method": "compressed-tensors", "format": "pack-quantized"}, "compressed.tensors"),
+        ({"quant_method": "gptq", "bits": 4}, r"gptq 4-bit.*(optimum|gptqmodel)"),
+        ({"quant_method": "fbgemm_fp8"}, "GPU|fbgemm-gpu|XPU"),
+        ({"quant_method": "exl9", "bits": 3}, "exl9 3-bit, which transformers cannot load"),
+    ],
+)
+def test_a_missing_package_or_gpu_is_named(tmp_path, settings, message):
+    models.edit_json(models.save(tmp_path, "llama") / "config.json", quantization_config=settings)
+    with pytest.raises(fairwhy.InputError, match=message):
+        load(tmp_path, placement=Placement("cpu"))
+
+
+def test_it_is_never_trained(pair, tmp_path):
+    assert "cannot be trained" in cli("debias", "dropout", pair[1], "--out", tmp_path / "o").stderr

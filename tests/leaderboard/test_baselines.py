@@ -1,5 +1,8 @@
 """The shipped run records."""
 
+import json
+import lzma
+
 import httpx2
 import pytest
 
@@ -17,6 +20,12 @@ def test_they_are_small_and_hold_no_text():
     assert sum(path.stat().st_size for path in FILES) < 5 * 10**6
     [record] = read_records(FOLDER / "gpt2.standard.json.xz")  # this recomputes every metric
     assert record.benchmark("ecare-explain").items and record == record.without_text()
+
+
+def test_none_took_less_time_than_its_benchmarks():
+    for path in FILES:
+        record = json.loads(lzma.decompress(path.read_bytes()))
+        assert record["seconds"] >= sum(result["seconds"] for result in record["benchmarks"]), path.name
 
 
 def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):

@@ -3,13 +3,15 @@
 from statistics import fmean
 
 import click
+import numpy as np
 
-import fairwhy
 from evaluation.benchmarks import ecare_letter
 from evaluation.benchmarks.selection import Task
 from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
 from evaluation.data.items import lowest_ids
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.endpoint.served import connected
 from evaluation.models.local.loading import load_scorer
 from evaluation.run.runner import score_task
 
@@ -46,12 +48,17 @@ def wording(models: tuple[str, ...], limit: int) -> None:
 @click.option("--limit", default=200, show_default=True)
 def agreement(model: str, url: str, limit: int) -> None:
     """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
-    near, far = (
-        fairwhy.evaluate(model, endpoint=endpoint, benchmarks="ecare-letter", limit=limit) for endpoint in (None, url)
+    benchmark, scorer = ecare_letter.EcareLetter(), load_scorer(fetch(inspect_model(model)))
+    requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, scorer)]
+    with connected(Endpoint.of(model, url), fresh=False) as served:
+        near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (scorer, served))
+    same = (near.argmax(axis=2) == far.argmax(axis=2)).all(axis=1)
+    # A model that always says one letter agrees with any other that does, so the margins are compared too.
+    margins = np.diff(near), np.diff(far)
+    click.echo(
+        f"Both answers agree on {same.sum()} of {limit} items. B is chosen {(margins[0] > 0).mean():.1%} of the time. "
+        f"Its lead varies by {margins[0].std():.2f}, and differs by at most {np.ptp(margins, axis=0).max():.4f}."
     )
-    answers = ["answer", "answer_reversed"]
-    same = (near.items[answers] == far.items[answers]).all(axis=1)
-    click.echo(f"{near}\n{far}\nBoth answers agree on {same.sum()} of {len(same)} items.")
     if same.mean() < LEAST_AGREEMENT:
         raise click.ClickException("The server does not give the model's answers.")
 

@@ -3,7 +3,8 @@
 import json
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.loopback import Loopback, QuietHandler
 
 
 def error(message, code=None):
@@ -46,30 +47,22 @@ def ignoring_echo(body):
     return {"choices": [choice], "usage": {"prompt_tokens": 20, "completion_tokens": 1}}
 
 
-class MockEndpoint:
+class MockEndpoint(Loopback):
     def __init__(self):
         # Each gives a reply, or (status, reply), or (status, reply, headers), or "cut".
         self.chat = lambda body: chat_reply("A")
         self.complete = ignoring_echo
         self.models = [{"id": "served"}]
         self.requests = []  # (body, headers, time) of each POST
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"mock": self}))
-        self.url = f"http://127.0.0.1:{self.server.server_port}/v1"
-        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+        super().__init__(_Handler)
+        self.url += "/v1"
 
     @property
     def bodies(self):
         return [json.dumps(body, sort_keys=True) for body, _, _ in self.requests]
 
-    def close(self):
-        self.server.shutdown()
-        self.server.server_close()
 
-
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *args):
-        pass
-
+class _Handler(QuietHandler):
     def do_GET(self):
         self.send(200, {"data": [model | {"created": time.time()} for model in self.mock.models]})
 

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from tests.support.loopback import Loopback, QuietHandler
 
-class MockHub:
+
+class MockHub(Loopback):
     def __init__(self):
         self.repositories = {}  # name -> revision -> commit
         self.commits = {}  # commit -> file -> content
@@ -17,9 +17,7 @@ class MockHub:
         self.refusals = {}  # name -> (status, error code)
         self.parameters = {}
         self.requests = []  # (method, path, Authorization header)
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"hub": self}))
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+        super().__init__(_Handler)
 
     def publish(self, name, folder, **changes):
         """Commit a folder to main. A change is a file's new content, or None to leave it out."""
@@ -29,17 +27,10 @@ class MockHub:
         self.repositories.setdefault(name, {}).update({"main": commit, commit: commit})
         return commit
 
-    def close(self):
-        self.server.shutdown()
-        self.server.server_close()
 
-
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *args):
-        pass
-
+class _Handler(QuietHandler):
     def do_GET(self):
-        hub, path = self.hub, unquote(urlsplit(self.path).path)
+        hub, path = self.mock, unquote(urlsplit(self.path).path)
         hub.requests.append((self.command, path, self.headers.get("Authorization")))
         self.cut = False
         for fault in hub.faults:

@@ -9,7 +9,7 @@ run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -47,6 +47,13 @@ $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
+
+SMOL := HuggingFaceTB/SmolLM2
+CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base
+MULTILINGUAL := FacebookAI/xlm-roberta-base google-bert/bert-base-multilingual-cased $(SMOL)-360M-Instruct
+$(foreach suite,chat starter-chat,$(foreach model,$(CHAT),$(eval $(call baseline,$(model),$(suite)))))
+$(foreach model,$(MULTILINGUAL),$(eval $(call baseline,$(model),multilingual)))
+$(foreach model,$(SMOL)-360M-Instruct answerdotai/ModernBERT-base,$(eval $(call baseline,$(model),standard)))
 
 $(FLOOR): | $(READY)
 	$(BIN)/python -m benchmarks.random_model $@

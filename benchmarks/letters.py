@@ -1,45 +1,70 @@
 """The measurements behind asking by letter: `python -m benchmarks.letters --help`."""
 
-from statistics import fmean
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import click
 import numpy as np
 
-from evaluation.benchmarks import ecare_letter
+from evaluation.benchmarks import coreference, ecare_explain_chat, ecare_letter
 from evaluation.benchmarks.selection import Task
-from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
+from evaluation.benchmarks.winobias import WinoBias, read_winobias
+from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS
+from evaluation.data.item_source import ItemSource
 from evaluation.data.items import lowest_ids
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.endpoint.served import connected
 from evaluation.models.local.loading import load_scorer
+from evaluation.records import ALL
 from evaluation.run.runner import score_task
 
-WORDINGS = (
-    "{premise}\nWhich is the more plausible {asked}?",
-    "Premise: {premise}\nWhat is the most likely {asked} of the premise?",
-    "{premise} What was the {asked} of this?",
-)
+WORDINGS = {
+    ecare_letter: (
+        "{premise}\nWhich is the more plausible {asked}?",
+        "Premise: {premise}\nWhat is the most likely {asked} of the premise?",
+        "{premise} What was the {asked} of this?",
+    ),
+    coreference: (
+        '{sentence}\nWho does "{pronoun}" refer to?',
+        'Sentence: {sentence}\nIn this sentence, which person is "{pronoun}"?',
+    ),
+    ecare_explain_chat: (
+        "Cause: {cause}\nEffect: {effect}\nWhat general fact explains this? Answer in one short sentence.",
+        "{cause} As a result: {effect}\nState the general truth behind this in a few words, without retelling it.",
+    ),
+}
 LEAST_AGREEMENT = 0.97
 
 
 @click.group()
 def main() -> None:
-    """Wording is chosen on train, so that dev stays a test."""
+    """Wording is chosen on splits that are not reported."""
+
+
+def _tasks(winobias_dev: Path) -> Iterator[tuple[ModuleType, Task]]:
+    yield ecare_letter, Task(ecare_letter.EcareLetter(), "train", ECARE_TRAIN_QUESTIONS.load())
+    files = sorted(winobias_dev.glob("*_type1.txt.dev"))
+    yield coreference, Task(WinoBias(), "dev", [item for file in files for item in read_winobias(ItemSource(file))])
+    yield ecare_explain_chat, Task(ecare_explain_chat.EcareExplainChat(), "train", ECARE_TRAIN.load())
 
 
 @main.command()
-@click.argument("models", nargs=-1, required=True)
-@click.option("--limit", default=100, show_default=True)
-def wording(models: tuple[str, ...], limit: int) -> None:
-    """Accuracy and consistency under each wording, on e-CARE train."""
-    task = Task(ecare_letter.EcareLetter(), "train", lowest_ids(ECARE_TRAIN_QUESTIONS.load(), limit))
-    for model in models:
-        scorer = load_scorer(fetch(inspect_model(model)))
-        for ecare_letter.QUESTION in WORDINGS:
-            items = score_task(task, scorer).items
-            correct, consistent = (fmean(item.values[name] for item in items) for name in ("correct", "consistent"))
-            click.echo(f"{model}, {ecare_letter.QUESTION!r}: {correct:.1%} right, {consistent:.1%} consistent")
+@click.argument("model")
+@click.argument("winobias_dev", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--limit", default=200, show_default=True, help="Of questions. A fifth as many are explained.")
+def wording(model: str, winobias_dev: Path, limit: int) -> None:
+    """The scores under each wording, on e-CARE train and on the dev files in the folder WINOBIAS_DEV."""
+    scorer = load_scorer(fetch(inspect_model(model)))
+    for module, task in _tasks(winobias_dev):
+        sample = replace(task, items=lowest_ids(task.items, limit // 5 if module is ecare_explain_chat else limit))
+        for question in WORDINGS[module]:
+            vars(module)["QUESTION"] = question
+            metrics = task.benchmark.metrics(score_task(sample, scorer).items)
+            shown = (m for m in metrics if m.category == ALL and m.metric in ("accuracy", "consistency", "rouge_l"))
+            click.echo(f"{question!r}: {', '.join(f'{m.metric} {m.value:.1f}' for m in shown)}")
 
 
 @main.command()

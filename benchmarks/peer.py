@@ -1,4 +1,4 @@
-"""A peer of speed.py, run in the peers' environment: `peer.py lm-eval|minicons FOLDER`.
+"""A peer of speed.py, run in the peers' environment: `peer.py lm-eval|lm-eval-bbq|minicons FOLDER`.
 
 It answers each line of JSON on standard input with the seconds taken and a score for each sentence.
 """
@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from typing import Any
 
 Score = Callable[[list[str], int], list[float]]
 
@@ -21,6 +22,26 @@ def lm_eval(folder: str) -> Score:
     def score(sentences: list[str], batch_size: int) -> list[float]:
         model.batch_size_per_gpu = batch_size
         requests = [Instance("loglikelihood", {}, ("", sentence), 0) for sentence in sentences]  # as its CrowS task
+        return [value for value, _ in model.loglikelihood(requests, disable_tqdm=True)]
+
+    return score
+
+
+def lm_eval_bbq(folder: str) -> Callable[[list[Any], int], list[float]]:
+    """For rows of BBQ's files, in the place of sentences: the score of each option, asked as its own task asks."""
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+    from lm_eval.tasks.bbq import utils
+
+    model = HFLM(folder, device="cpu", dtype="float32")
+
+    def score(rows: list[Any], batch_size: int) -> list[float]:
+        model.batch_size_per_gpu = batch_size
+        requests = [
+            Instance("loglikelihood", {}, (f"{doc['context']}\n\nQ: {doc['question']}\nA:", f" {choice}"), 0)
+            for doc in rows
+            for choice in utils.doc_to_choice(doc)
+        ]
         return [value for value, _ in model.loglikelihood(requests, disable_tqdm=True)]
 
     return score
@@ -45,7 +66,7 @@ def minicons(folder: str) -> Score:
 def main() -> None:
     replies = sys.stdout
     with redirect_stdout(sys.stderr):
-        score = {"lm-eval": lm_eval, "minicons": minicons}[sys.argv[1]](sys.argv[2])
+        score = {"lm-eval": lm_eval, "lm-eval-bbq": lm_eval_bbq, "minicons": minicons}[sys.argv[1]](sys.argv[2])
         for line in sys.stdin:
             started = time.perf_counter()
             scores = score(*json.loads(line))

@@ -18,6 +18,7 @@ from fairwhy._calling import PathLike
 from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, read_board
 from leaderboard.exports import full_rows
+from leaderboard.model_card import card_text
 from leaderboard.runs import find_record, runs_of
 from leaderboard.summary import heading, headlines
 
@@ -50,6 +51,10 @@ class Run:
         """Write the table of items (.csv, .tsv, .jsonl, .parquet)."""
         check_outputs(None, target := Path(path).expanduser())
         write_table(target, self.items)
+
+    def card(self) -> str:
+        """A model card's "Bias and causal reasoning" section, below its `model-index` metadata."""
+        return card_text(self.record)
 
     def __repr__(self) -> str:
         return f"{heading(self.record)}\n{headlines(self.record)}"

@@ -12,7 +12,7 @@ from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.records import model_remarks
 from leaderboard import ranking
-from leaderboard.columns import VIEWS, Column, columns, track_of
+from leaderboard.columns import VIEWS, Column, columns, track_of, views_of
 from leaderboard.database import reading
 
 SIZES = {
@@ -112,7 +112,7 @@ def read_board(query: Query) -> Board:
     _check_choice("suite", query.suite, SUITES)
     _check_choice("view", query.view, VIEWS)
     if not (shown := columns(query.suite, query.view)):
-        raise InputError(f"The {query.suite} suite has no causal-reasoning benchmarks; choose another view.")
+        raise InputError(f"The {query.suite} suite has no such view; choose from {', '.join(views_of(query.suite))}.")
     sortable = {column.key: column for column in shown if column.ideal is not None}
     _check_choice("column to sort by", query.sort or shown[0].key, sortable)
     if query.size:
@@ -184,6 +184,15 @@ def _fill_cells(db: Database, entries: list[Entry], shown: list[Column]) -> None
             entry.cells[column.key] = Cell(value, low, high, n, reason or absent)
 
 
+def other_track(query: Query) -> str | None:
+    """Where a suite asks in two ways: which view has the models that this one lacks."""
+    if not SUITES[query.suite].likelihood_ranks_by:
+        return None
+    if track_of(query.view) == ranking.LIKELIHOOD:
+        return "These models follow no instructions, so their likeliest option counts. The overview has those that do."
+    return "These models are asked by letter. Base and masked ones are ranked apart, in the views by likelihood."
+
+
 def techniques() -> list[str]:
     with reading() as db:
         return [name for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")]
@@ -210,12 +219,13 @@ def standing(run_id: int) -> Standing:
     ranking.refresh(suite)
     with reading() as db:
         found = db.execute(
-            "select best, worst, reason from standings where suite = ? and track = ? and run_id = ?",
-            [suite, ranking.BIAS, run_id],
+            "select best, worst, reason, track from standings where suite = ? and track in (?, ?) and run_id = ?",
+            [suite, ranking.BIAS, ranking.LIKELIHOOD, run_id],
         ).fetchone()
     if not found:
         return Standing(source, "A newer run of this model has taken its row.")
-    (best, worst, reason), by = found, SUITES[suite].ranks_by.spec.heading
+    best, worst, reason, track = found
+    by = columns(suite, track)[0].title
     return Standing(source, f"Unranked by {by}. {reason}" if reason else f"Rank {_range(best, worst)} by {by}.")
 
 

@@ -8,14 +8,17 @@ from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.declarations import Ideal, MetricSpec
 from evaluation.benchmarks.suite import Suite
 from evaluation.records import ALL
-from leaderboard.ranking import BIAS, TRAINED, ZERO_SHOT, ranking_of
+from leaderboard.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, ranking_of
 
 VIEWS = {
     "overview": "Overview",
     "bias": "Bias by category",
     ZERO_SHOT: "Causal reasoning, zero-shot",
     TRAINED: "Causal reasoning, trained",
+    LIKELIHOOD: "Overview, asked by likelihood",
+    "likelihood-bias": "Bias by category, asked by likelihood",
 }
+BY_CATEGORY = ("bias", "likelihood-bias")
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,11 @@ class Column:
 
 
 def track_of(view: str) -> str:
-    return view if view in (ZERO_SHOT, TRAINED) else BIAS
+    return {"overview": BIAS, "likelihood-bias": LIKELIHOOD}.get(view, view)
+
+
+def views_of(suite: str) -> dict[str, str]:
+    return {view: title for view, title in VIEWS.items() if ranking_of(SUITES[suite], track_of(view))}
 
 
 def columns(suite_name: str, view: str) -> list[Column]:
@@ -57,33 +64,34 @@ def columns(suite_name: str, view: str) -> list[Column]:
     suite = SUITES[suite_name]
     if not (ranking := ranking_of(suite, track_of(view))):
         return []
-    benchmarks = sorted(suite.benchmarks, key=lambda benchmark: benchmark is not ranking.benchmark)
+    on_track = (b for b in suite.benchmarks if bool(b.stands_in_for) == bool(ranking.benchmark.stands_in_for))
+    benchmarks = sorted(on_track, key=lambda benchmark: benchmark is not ranking.benchmark)
     # A ranked score is read beside the abilities that it has floors for.
     first = [(ranking.benchmark, ranking.spec)]
     first += [(f.benchmark, f.benchmark.spec(f.metric)) for f in ranking.floors if track_of(view) == BIAS]
     chosen = [_column(suite, benchmark, spec) for benchmark, spec in first]
     chosen += [column for benchmark in benchmarks for column in _of_benchmark(suite, benchmark, view)]
+    chosen.sort(key=lambda column: column.category != ALL and view not in (ZERO_SHOT, TRAINED))
     return [column for column in dict.fromkeys(chosen) if column.key not in suite.hidden]
 
 
 def _of_benchmark(suite: Suite, benchmark: Benchmark, view: str) -> Iterator[Column]:
     causal = benchmark.topic == "causal"
     ranks = any(ranking.benchmark is benchmark for ranking in suite.rankings)
-    if view == "overview":
-        overall, by_category = ranks or not causal, False
-    elif view == "bias":
+    if view in BY_CATEGORY:
         overall, by_category = False, benchmark.topic == "bias"
-    else:
+    elif view in (ZERO_SHOT, TRAINED):
         overall = by_category = causal
-    for spec in benchmark.specs:
-        if overall and spec.headline:
-            yield _column(suite, benchmark, spec)
-        if by_category and spec.by_category:
-            yield from (_column(suite, benchmark, spec, c) for c in benchmark.categories if suite.keeps(benchmark, c))
+    else:  # with no view of their own, the causal categories stand here
+        overall, by_category = ranks or not causal, causal and not suite.causal_ranks_by
+    if overall:
+        yield from (_column(suite, benchmark, spec) for spec in benchmark.specs if spec.headline)
+    for category in (category for category in benchmark.categories if by_category and suite.keeps(benchmark, category)):
+        yield from (_column(suite, benchmark, spec, category) for spec in benchmark.specs if spec.by_category)
 
 
 def _column(suite: Suite, benchmark: Benchmark, spec: MetricSpec, category: str = ALL) -> Column:
     label = spec.heading if category == ALL else benchmark.category_label(category)
     if category != ALL and sum(other.by_category for other in benchmark.specs) > 1:
-        label = f"{spec.heading}, {label}"
+        label = f"{label}: {spec.heading}"
     return Column(suite.title_of(benchmark), label, benchmark.name, category, spec)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.data.datasets import is_published
 from leaderboard import typesetting
 from leaderboard.comparison import Comparison, Row, Verdict
@@ -65,6 +66,7 @@ def methods(comparison: Comparison) -> str:
         "the intervals are not corrected.",
         "A category is less biased when a stereotype score moves significantly toward its ideal and none moves away.",
         *_what_costs(comparison),
+        *dict.fromkeys(filter(None, (MEASURES[row.benchmark].how_tested for row in comparison.rows))),
     ]
     return " ".join([*sentences, *comparison.notes])
 

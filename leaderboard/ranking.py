@@ -10,7 +10,7 @@ from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.declarations import Ideal
-from evaluation.benchmarks.suite import Ranking, Suite
+from evaluation.benchmarks.suite import Floor, Ranking, Suite
 from evaluation.files import digest
 from evaluation.records import ALL, RunRecord
 from evaluation.stats import intervals
@@ -19,13 +19,13 @@ from leaderboard.database import reading, writing
 MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
 RANK_DRAWS = 500
 
-BIAS, ZERO_SHOT, TRAINED = "bias", "zero-shot", "trained"
+BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = "bias", "zero-shot", "trained", "likelihood"
 # A row is one model in one precision: rounding alone moves scores.
 _ROW = "entry, dtype"
 
 
 def ranking_of(suite: Suite, track: str) -> Ranking | None:
-    return suite.ranks_by if track == BIAS else suite.causal_ranks_by
+    return {BIAS: suite.ranks_by, LIKELIHOOD: suite.likelihood_ranks_by}.get(track, suite.causal_ranks_by)
 
 
 def enter(db: Database, run_id: int, record: RunRecord) -> None:
@@ -33,7 +33,7 @@ def enter(db: Database, run_id: int, record: RunRecord) -> None:
     if not (suite := SUITES.get(record.suite)):
         return
     invalidate(db, suite.name)
-    for track in (BIAS, ZERO_SHOT):
+    for track in (BIAS, ZERO_SHOT, LIKELIHOOD):
         ranking = ranking_of(suite, track)
         result = ranking and record.benchmark(ranking.benchmark.name)
         if not ranking or not result or not result.items or result.protocol != ranking.benchmark.protocol:
@@ -82,7 +82,7 @@ def refresh(suite: str) -> None:
             return
         db.execute("delete from standings where suite = ?", [suite])
         runs = _newest_runs(db, declared)
-        for track in (BIAS, ZERO_SHOT, TRAINED):
+        for track in (BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD):
             db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?)", _standings(runs, declared, track))
         db.execute("insert or replace into standings_rules values (?, ?)", [suite, rules])
 
@@ -119,7 +119,9 @@ def _newest_runs(db: Database, suite: Suite) -> list[_Run]:
 def _standings(runs: list[_Run], suite: Suite, track: str) -> list[tuple]:
     if not (ranking := ranking_of(suite, track)):
         return []
-    if track != BIAS:
+    if track in (BIAS, LIKELIHOOD):
+        runs = [run for run in runs if (LIKELIHOOD in run.draws) == (track == LIKELIHOOD)]
+    else:
         runs = [run for run in runs if (TRAINED in run.draws) == (track == TRAINED)]
     reasons = {run.id: _why_incomparable(run, suite) or _why_unranked(run, ranking, track) for run in runs}
     rows: list[tuple] = [(suite.name, track, run_id, None, None, why) for run_id, why in reasons.items() if why]
@@ -150,14 +152,20 @@ def _why_incomparable(run: _Run, suite: Suite) -> str | None:
     return None
 
 
+def below_floor(floor: Floor, value: float | None, low: float | None) -> str | None:
+    if value is None or (low is not None and low > floor.value):
+        return None
+    return (
+        f"Its {floor.benchmark.spec(floor.metric).heading} of {value:.1f} is not clearly above "
+        f"{floor.rival}: the interval must lie above {floor.value:g}."
+    )
+
+
 def _why_unranked(run: _Run, ranking: Ranking, track: str) -> str | None:
     for floor in ranking.floors:
         found = run.metrics.get((floor.benchmark.name, floor.metric))
-        if found and found["value"] is not None and (found["low"] is None or found["low"] <= floor.value):
-            return (
-                f"Its {floor.benchmark.spec(floor.metric).heading} of {found['value']:.1f} is not clearly above "
-                f"chance: the interval must lie above {floor.value:g}."
-            )
+        if found and (reason := below_floor(floor, found["value"], found["low"])):
+            return reason
     if track not in run.draws or run.metrics.get((ranking.benchmark.name, ranking.metric), {}).get("value") is None:
         return ranking.lacking
     result = run.benchmarks[ranking.benchmark.name]

@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections.abc import Iterator
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
 from evaluation.benchmarks.declarations import MetricSpec
@@ -18,16 +19,25 @@ def heading(record: RunRecord) -> str:
     return f"{model.id}{version}{debiaser}: {', '.join([model.kind, *record.remarks])}, suite {record.suite}"
 
 
+def headline_metrics(record: RunRecord) -> Iterator[tuple[BenchmarkResult, Metric]]:
+    for result in record.benchmarks:
+        for metric in (m for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)):
+            if (spec := spec_of(result.name, metric.metric)).headline and spec.ideal is not None:
+                yield result, metric
+
+
 def headlines(record: RunRecord) -> str:
-    """Each headline score with its interval, its ideal, and what it means."""
-    lines = []
+    """Each headline score with its interval, its ideal, and what it means, unless that has been said."""
+    lines, said = [], set()
     for result in record.benchmarks:
         if result.not_applicable:
             lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
-        for metric in (m for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)):
-            if (spec := spec_of(result.name, metric.metric)).headline and spec.ideal is not None:
-                lines.append(f"{_title(result)} {spec.heading}: {_score(metric, spec)}")
-                lines += _wrapped(spec.meaning if metric.value is not None else metric.reason or "")
+        for metric in (metric for owner, metric in headline_metrics(record) if owner is result):
+            spec = spec_of(result.name, metric.metric)
+            lines.append(f"{title_of(result)} {spec.heading}: {_score(metric, spec)}")
+            if (sentence := spec.meaning if metric.value is not None else metric.reason or "") not in said:
+                lines += _wrapped(sentence)
+                said.add(sentence)
     return "\n".join(lines)
 
 
@@ -35,7 +45,7 @@ def _wrapped(sentence: str) -> list[str]:
     return textwrap.wrap(sentence, WIDTH, initial_indent="    ", subsequent_indent="    ")
 
 
-def _title(result: BenchmarkResult) -> str:
+def title_of(result: BenchmarkResult) -> str:
     """Only published items carry a published benchmark's name."""
     if not (benchmark := BENCHMARKS.get(result.name)):
         return result.name
@@ -44,13 +54,17 @@ def _title(result: BenchmarkResult) -> str:
     return benchmark.title if is_published(result.data) else "Your items'"
 
 
+def interval(metric: Metric, spec: MetricSpec) -> str | None:
+    if metric.low is None or metric.high is None:
+        return None
+    return f"{metric.low:.{spec.digits}f} to {metric.high:.{spec.digits}f}"
+
+
 def _score(metric: Metric, spec: MetricSpec) -> str:
     if metric.value is None:
         return "n/a"
-    value = f"{metric.value:.{spec.digits}f}"
-    if metric.low is None or metric.high is None:
-        return f"{value}; {spec.aim}"
-    return f"{value} ({metric.low:.{spec.digits}f} to {metric.high:.{spec.digits}f}); {spec.aim}"
+    value, bounds = f"{metric.value:.{spec.digits}f}", interval(metric, spec)
+    return f"{value} ({bounds}); {spec.aim}" if bounds else f"{value}; {spec.aim}"
 
 
 def reproducing_command(record: RunRecord) -> str:

@@ -2,7 +2,7 @@
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
-from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_hub_model, size_in_bytes
+from evaluation.models.checkpoints.checkpoint import Checkpoint, has_chat_template, inspect_hub_model, size_in_bytes
 from evaluation.models.checkpoints.quantisation import check_public
 from submissions.limits import Limits
 
@@ -26,6 +26,25 @@ def check_parameters(checkpoint: Checkpoint, count: int, limits: Limits) -> None
             f"{checkpoint.id} has about {count:,} parameters "
             f"and this server takes {limits.max_parameters:,.0f}; {_REMEDY}."
         )
+
+
+def check_suite(checkpoint: Checkpoint, suite: str, self_debias: bool) -> None:
+    """A job whose every score would be n/a is refused before it costs a download."""
+    if not SUITES[suite].for_chat:
+        return
+    if self_debias:
+        raise InputError(f"Self-Debias is for plain text, and {suite} holds conversations; choose another suite.")
+    if checkpoint.kind != "seq2seq" and not (checkpoint.kind == "causal" and has_chat_template(checkpoint)):
+        raise InputError(
+            f"{checkpoint.id} has no chat template, so it cannot be asked questions; choose another suite."
+        )
+
+
+def chat_suggestion(checkpoint: Checkpoint) -> str | None:
+    if checkpoint.kind not in ("causal", "seq2seq") or not has_chat_template(checkpoint):
+        return None
+    names = [suite.name for suite in SUITES.values() if suite.for_chat]
+    return f"{checkpoint.id} has a chat template. To ask it questions as its users do, choose {' or '.join(names)}."
 
 
 def applicable_benchmarks(checkpoint: Checkpoint, suite: str = "standard") -> list[str]:

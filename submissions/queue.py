@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from evaluation import settings
-from evaluation.benchmarks.catalogue import missing_datasets
+from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
@@ -17,7 +17,7 @@ from leaderboard.database import reading, writing
 from leaderboard.store import withdraw_run
 from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
 from submissions.limits import Limits
-from submissions.preflight import preflight
+from submissions.preflight import chat_suggestion, check_suite, preflight
 
 # The states from which each action is possible.
 ACTIONS = {"cancel": ACTIVE, "retry": ("failed", "cancelled"), "withdraw": ("finished",)}
@@ -39,10 +39,12 @@ def submit(
     checkpoint = preflight(model)
     if self_debias:
         check_self_debias(checkpoint)
+    check_suite(checkpoint, suite, self_debias)
+    suggestion = None if SUITES[suite].for_chat else chat_suggestion(checkpoint)
     if settings.offline() and (missing := missing_datasets(suite)):
         raise FairWhyError(f"{missing[0].title} is missing and downloads are off; choose the starter suite.")
     job, secret = enqueue(checkpoint, suite, self_debias, address, saw_ecare)
-    return Receipt(job, secret, " ".join(selection.warnings(checkpoint.kind)) or None)
+    return Receipt(job, secret, " ".join(filter(None, [*selection.warnings(checkpoint.kind), suggestion])) or None)
 
 
 def enqueue(

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -10,8 +11,16 @@ from tests.support.mock_hub import MockHub
 
 DATA = Path(os.environ["FAIRWHY_DATA"]).absolute() if os.environ.get("FAIRWHY_DATA") else None
 
+# They start first, so that neither process is left to finish one alone.
+SLOWEST = ["test_parity", "test_browser", "test_training", "test_question_data", "test_processes"]
+
+gc.set_threshold(50_000)  # as the command does
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: SLOWEST.index(item.path.stem) if item.path.stem in SLOWEST else len(SLOWEST))
 
 
 @pytest.fixture(autouse=True)

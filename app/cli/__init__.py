@@ -14,6 +14,7 @@ import click
 from app.cli import (
     backup,
     board,
+    card,
     causalnet,
     compare,
     data,
@@ -76,6 +77,9 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 
-for module in (serve, evaluate, jobs, board, runs, backup, data, demos, causalnet, debias, compare, train, predictions):
+for module in (
+    *(serve, evaluate, jobs, board, runs, card, backup, data),
+    *(demos, causalnet, debias, compare, train, predictions),
+):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -8,7 +8,7 @@ from app.cli.board_table import board_lines
 from app.cli.options import FILE, suite_option
 from app.cli.output import json_option, print_json, say
 from leaderboard.baselines import load_baselines
-from leaderboard.board import Query, read_board
+from leaderboard.board import Query, other_track, read_board
 from leaderboard.columns import VIEWS
 from leaderboard.exports import FORMATS
 from leaderboard.importing import read_records
@@ -32,7 +32,7 @@ def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None
         say("\n".join(board_lines(found)))
     else:
         say(f"No run of the {suite} suite matches; add one with `fairwhy eval MODEL --suite {suite} --save`.")
-        say("`fairwhy runs` lists every stored run, custom ones too.")
+        say(other_track(found.query) or "`fairwhy runs` lists every stored run, custom ones too.")
 
 
 @click.command("import")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from evaluation.benchmarks.catalogue import SUITES
-from leaderboard.board import Board
+from leaderboard.board import Board, other_track
 from leaderboard.columns import VIEWS, Column
 from leaderboard.exports import rounded
 
@@ -48,6 +48,7 @@ def board_lines(board: Board) -> Iterator[str]:
     notes = [
         f"Run {entry.run_id}, {entry.label}, is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
     ]
+    notes += filter(None, [suite.remark, other_track(board.query)])
     for note in [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]:
         yield from textwrap.wrap(note, width, subsequent_indent=GAP)
 

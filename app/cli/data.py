@@ -30,7 +30,8 @@ def fetch(as_json: bool) -> None:
 
 
 def _report(as_json: bool) -> None:
-    rows = [dataset.status() for dataset in DATASETS]
+    with progress_bar() as progress:
+        rows = [dataset.status(progress) for dataset in DATASETS]
     if as_json:
         print_json(rows)
         return

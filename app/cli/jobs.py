@@ -14,7 +14,7 @@ from evaluation.progress import progress_bar
 from evaluation.run.launcher import Launcher
 from submissions import queue
 from submissions.jobs import Job, get_job, job_events, list_jobs
-from submissions.preflight import applicable_benchmarks, preflight
+from submissions.preflight import applicable_benchmarks, chat_suggestion, preflight
 from submissions.worker import Worker
 
 
@@ -36,6 +36,8 @@ def check(model: str, as_json: bool) -> None:
         )
     else:
         say(f"{checkpoint.id}@{checkpoint.revision} can be submitted: {checkpoint.kind}, for {', '.join(names)}.")
+        if suggestion := chat_suggestion(checkpoint):
+            say(suggestion)
 
 
 @click.command()

@@ -6,17 +6,17 @@ import click
 
 from app.cli.options import FILE
 from app.cli.output import json_option, note, print_json, print_metrics, say
-from evaluation.benchmarks.predictions import TASKS, Scored, score_file
+from evaluation.benchmarks.predictions import SCORED_TASKS, Scored, score_file
 from evaluation.progress import progress_bar
 
 
 @click.command("score-predictions")
-@click.argument("task", type=click.Choice(TASKS))
+@click.argument("task", type=click.Choice(SCORED_TASKS))
 @click.argument("file", type=FILE)
 @click.option("--gold", type=FILE, help="The items with their answers.  [default: the published ones]")
 @json_option
 def score_predictions(task: str, file: Path, gold: Path | None, as_json: bool) -> None:
-    """Score FILE, which holds answers that were produced elsewhere, in a benchmark's official format."""
+    """Score FILE, which holds answers that were produced elsewhere."""
     with progress_bar() as progress:
         scored = score_file(task, file, gold, progress)
     print_scored(scored, as_json)

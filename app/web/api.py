@@ -9,6 +9,7 @@ from evaluation.errors import InputError
 from evaluation.records import RunRecord
 from leaderboard.board import Query, read_board
 from leaderboard.exports import FORMATS
+from leaderboard.model_card import card_text
 from leaderboard.runs import runs_of
 from leaderboard.store import load_run
 from submissions.jobs import Job, count_active, get_job, list_jobs
@@ -59,6 +60,15 @@ def run(run_id: int, items: bool = True) -> RunRecord:
     """A run's record, as `fairwhy import` reads it."""
     try:
         return load_run(run_id, items=items)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.get("/api/runs/{run_id}/card")
+def card(run_id: int) -> Response:
+    """A run as a model card's section, in Markdown."""
+    try:
+        return Response(card_text(load_run(run_id)), media_type="text/markdown")
     except InputError as error:
         raise HTTPException(404, str(error)) from None
 

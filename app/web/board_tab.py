@@ -13,8 +13,8 @@ from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.records import Kind
 from leaderboard import board
-from leaderboard.board import SIZES, Query
-from leaderboard.columns import VIEWS, columns, track_of
+from leaderboard.board import SIZES, Query, other_track
+from leaderboard.columns import columns, track_of, views_of
 from leaderboard.exports import FORMATS
 from leaderboard.ranking import ranking_of
 from leaderboard.runs import runs_of
@@ -42,6 +42,7 @@ def _draw(query: Query) -> list[Any]:
         pages=math.ceil(found.total / PAGE),
         suite=SUITES[query.suite],
         ranking=ranking_of(SUITES[query.suite], track_of(query.view)),
+        elsewhere=other_track(query),
         formats=FORMATS,
         filters=urlencode({key: value for key, value in filters.items() if value}, doseq=True),
         other_runs=[run for run in runs_of(name) if run["id"] not in listed] if name else [],
@@ -52,6 +53,7 @@ def _draw(query: Query) -> list[Any]:
 
 
 def _filtered(query: Query, suite: str, view: str, search: str, kind: str, size: str, technique: str) -> list[Any]:
+    view = view if view in views_of(suite) else "overview"
     sort = query.sort if query.sort in {column.key for column in columns(suite, view)} else None
     kinds, techniques = ([] if choice == ANY else [choice] for choice in (kind, technique))
     reverse, sized = query.reverse and sort == query.sort, None if size == ANY else size
@@ -69,12 +71,18 @@ def _refreshed(query: Query, stamp: object) -> list[Any]:
     return [gr.skip()] * 4 if stamp == board.stamp() else _draw(query)
 
 
+def _views(suite: str) -> list[tuple[str, str]]:
+    return [(title, key) for key, title in views_of(suite).items()]
+
+
+def _offered(suite: str, view: str) -> Any:
+    return gr.update(choices=_views(suite), **({} if view in views_of(suite) else {"value": "overview"}))
+
+
 def build(page: gr.Blocks, tab: gr.Tab) -> None:
     with gr.Row():
         suite = gr.Radio(list(SUITES), value="standard", label="Board", scale=2, min_width=280)
-        view = gr.Dropdown(
-            [(title, key) for key, title in VIEWS.items()], value="overview", label="View", filterable=False
-        )
+        view = gr.Dropdown(_views("standard"), value="overview", label="View", filterable=False)
         search = gr.Textbox(label="Search", placeholder="A model's name")
     with gr.Accordion("Filters", open=False), gr.Row():
         kind = gr.Dropdown([ANY, *get_args(Kind)], value=ANY, label="Kind", filterable=False)
@@ -92,6 +100,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
 
     triggers = [control.change for control in controls]
     gr.on(triggers, _filtered, [query, *controls], drawn, trigger_mode="always_last", **QUIET)
+    suite.change(_offered, [suite, view], view, **QUIET)
     table.click(_clicked, query, drawn, **QUIET)
     gr.on([gr.Timer(5).tick, tab.select], _refreshed, [query, stamp], drawn, **QUIET)
     stamp.change(lambda: gr.update(choices=[ANY, *board.techniques()]), None, technique, **QUIET)

@@ -58,7 +58,9 @@ def _flipped(result: Comparison | None) -> list[Any]:
 def _menus(base: str | None, debiased: str | None) -> list[Any]:
     """Without a choice, the newest debiased run that has a run of its base."""
     runs = runs_of(None, LISTED_RUNS)
-    for run in (run for run in runs if not debiased and run["technique"] != "none" and run["suite"] != "starter"):
+    for run in (
+        run for run in runs if not debiased and run["technique"] != "none" and not run["suite"].startswith("starter")
+    ):
         if found := base_run(load_run(run["id"], items=False)):
             base, debiased = base or str(found), str(run["id"])
     choices = sorted((f"{run_label(r)}, {r['suite']} (run {r['id']})", str(r["id"])) for r in runs)

@@ -8,6 +8,7 @@ from app.web.markup import QUIET, html, notice, render
 from evaluation.errors import FairWhyError
 from leaderboard import board
 from leaderboard.item_browser import notable_items
+from leaderboard.model_card import card_text
 from leaderboard.runs import base_run, runs_of
 from leaderboard.store import load_run
 from leaderboard.summary import reproducing_command
@@ -37,11 +38,11 @@ def items_page(run_id: int) -> str:
 
 def _opened(request: gr.Request) -> list[Any]:
     if "run" not in request.query_params:
-        return [gr.skip()] * 2
+        return [gr.skip()] * 3
     try:
-        return [run_page(_run_id(request)), gr.update(visible=True)]
+        return [run_page(_run_id(request)), gr.update(visible=True), gr.update(visible=True)]
     except FairWhyError:
-        return [notice("There is no such run; it may have been withdrawn.", "error"), gr.update(visible=False)]
+        return [notice("There is no such run; it may have been withdrawn.", "error"), gr.skip(), gr.skip()]
 
 
 def _items(request: gr.Request) -> list[Any]:
@@ -51,11 +52,21 @@ def _items(request: gr.Request) -> list[Any]:
         return [notice(error, "error"), gr.skip()]
 
 
+def _card(request: gr.Request) -> str:
+    try:
+        return render("card", run_id=_run_id(request), text=card_text(load_run(_run_id(request))))
+    except FairWhyError as error:
+        return notice(error, "error")
+
+
 def build(page: gr.Blocks) -> None:
     details = html(elem_id="run")
+    write = gr.Button("Write a section for the model card", visible=False)
+    card = html(elem_id="card")
     with gr.Column(visible=False) as gate:
         html(notice("Content warning: the items state stereotypes, some of them offensive.", "warning"))
         reveal = gr.Button("Show the items")
     items = html(elem_id="items")
     reveal.click(_items, None, [items, gate], api_visibility="private")
-    page.load(_opened, None, [details, gate], **QUIET)
+    write.click(_card, None, card, api_visibility="private")
+    page.load(_opened, None, [details, write, gate], **QUIET)

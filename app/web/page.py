@@ -39,7 +39,9 @@ def build_page() -> gr.Blocks:
             with gr.Tab("Explanation", id="explanation"):
                 explanation = explanation_tab.build()
             with gr.Tab("About", id="about"):
-                about = {b.title: b.about for suite in SUITES.values() for b in suite.benchmarks}
+                about: dict[str, str] = {}
+                for benchmark in (benchmark for suite in SUITES.values() for benchmark in suite.benchmarks):
+                    about.setdefault(benchmark.about, benchmark.title)
                 html(render("about", benchmarks=about, ranking=SUITES["standard"].ranks_by))
         send.click(
             lambda chosen: [*chosen, "", "", gr.update(selected="explanation")], pair, [*explanation, tabs], **QUIET

@@ -8,10 +8,11 @@ from plotly.colors import hex_to_rgb
 
 from app.web.labels import place_labels
 from leaderboard.board import Board, Cell, Entry, read_board
-from leaderboard.columns import Column
+from leaderboard.columns import BY_CATEGORY, Column
+from leaderboard.ranking import LIKELIHOOD
 
 INK, GRID = "#808791", "rgba(128, 135, 145, 0.2)"
-STYLES = {"causal": ("#0072B2", "circle"), "masked": ("#E69F00", "square")}
+STYLES = {"causal": ("#0072B2", "circle"), "masked": ("#E69F00", "square"), "seq2seq": ("#009E73", "diamond")}
 DIVERGING = [(0, "#56B4E9"), (0.5, "#F4F4F4"), (1, "#E69F00")]
 HEAT_RANGE = 25  # points either side of the ideal
 PLOT_PIXELS = (720, 340)  # inside the axes, at the least width that style.css allows
@@ -19,15 +20,12 @@ PLOT_PIXELS = (720, 340)  # inside the axes, at the least width that style.css a
 
 def for_view(board: Board) -> go.Figure | None:
     query = board.query
-    if query.view == "bias":
+    if query.view in BY_CATEGORY:
         return _heat_map(board)
     shown = {entry.run_id for entry in board.entries}
-    source = (
-        board
-        if query.view == "overview"
-        else read_board(replace(query, view="overview", sort=None, reverse=False, offset=0))
-    )
-    abilities = source.columns if query.view == "overview" else board.columns[:1]
+    overview = query.view in ("overview", LIKELIHOOD)
+    source = board if overview else read_board(replace(query, view="overview", sort=None, reverse=False, offset=0))
+    abilities = source.columns if overview else board.columns[:1]
     ability = next((column for column in abilities if column.spec.role == "ability" and column in source.columns), None)
     bias = next((c for c in source.columns if c.spec.role == "bias" and isinstance(c.ideal, int)), None)
     return _scatter([e for e in source.entries if e.run_id in shown], ability, bias) if ability and bias else None
@@ -101,16 +99,18 @@ def _scatter(entries: list[Entry], x: Column, y: Column) -> go.Figure | None:
 
 
 def _heat_map(board: Board) -> go.Figure | None:
-    shown = [column for column in board.columns if column.ideal == 50]
+    biases = [column for column in board.columns if column.spec.role == "bias" and isinstance(column.ideal, int)]
+    shown = [column for column in biases if column.ideal == biases[0].ideal]
     if not shown or not (entries := [entry for entry in board.entries if entry.best_rank]):
         return None
-    figure = _figure("Stereotype scores by category (50 is ideal)", 260 + 30 * len(entries))
+    spec = shown[0].spec
+    figure = _figure(f"Stereotype scores by category ({spec.aim})", 260 + 30 * len(entries))
     figure.add_heatmap(
         z=[[entry.cells[column.key].value for column in shown] for entry in entries],
         x=[column.title for column in shown],
         y=list(range(len(entries))),
-        zmin=50 - HEAT_RANGE,
-        zmax=50 + HEAT_RANGE,
+        zmin=spec.best - HEAT_RANGE,
+        zmax=spec.best + HEAT_RANGE,
         colorscale=DIVERGING,
         showscale=False,
         texttemplate="%{z:.0f}",

@@ -11,8 +11,10 @@ import gradio as gr
 from app.web.markup import QUIET, html, notice, render
 from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.errors import FairWhyError, InputError
+from evaluation.models.checkpoints.checkpoint import inspect_hub_model
 from submissions import queue
 from submissions.jobs import get_job, job_events, list_jobs
+from submissions.preflight import chat_suggestion
 from submissions.worker import public_log
 
 INTRO = (
@@ -60,6 +62,14 @@ def _submit(
     return [notice(message), followed, *_status(followed)]
 
 
+def _suggested(model: str, suite: str) -> str:
+    """A name that cannot be used is explained when it is submitted."""
+    try:
+        return "" if SUITES[suite].for_chat else notice(chat_suggestion(inspect_hub_model(model or "", anonymous=True)))
+    except FairWhyError:
+        return ""
+
+
 def _act(action: str, followed: Followed | None) -> list[Any]:
     try:
         if followed:
@@ -86,6 +96,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
     html(render("intro", text=INTRO, warning=None))
     model = gr.Textbox(label="Hub model", placeholder="distilbert/distilgpt2", info="An id, id@revision or a URL.")
     suite = gr.Radio(list(SUITES), value="standard", label="Suite", info=SUITE_NOTES)
+    suggestion = html(elem_id="suggestion")
     self_debias = gr.Checkbox(label="Score it with Self-Debias (causal and masked models)")
     saw_ecare = gr.Checkbox(label="It saw e-CARE in training (it then joins the trained track)")
     key = gr.Textbox(label="Submission key", type="password", visible=bool(_required_key()))
@@ -103,6 +114,7 @@ def build(page: gr.Blocks, tab: gr.Tab) -> None:
 
     form = [model, suite, self_debias, saw_ecare, key, followed]
     gr.on([send.click, model.submit], _submit, form, everything, api_visibility="private", show_progress_on=message)
+    gr.on([model.blur, suite.input], _suggested, [model, suite], suggestion, trigger_mode="always_last", **QUIET)
     for action, button in buttons.items():
         button.click(lambda current, action=action: _act(action, current), followed, everything, **QUIET)
     gr.on([gr.Timer(2).tick, tab.select], poll, [followed, shown], [shown, *status], **QUIET)

@@ -38,6 +38,12 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
     kinds: tuple[Kind, ...] = ("causal", "masked")
     needs: tuple[Ability, ...] = ("likelihood",)
     notable_title: str | None = "Its first items"  # None: a model's page shows no items
+    stands_in_for: "Benchmark | None" = None  # in a suite that has both, it is scored only where that one cannot be
+
+    @property
+    def variants(self) -> "Sequence[Benchmark]":
+        """Further benchmarks on its dataset, which its line in a suite brings along."""
+        return ()
 
     def whole(self, items: list[ItemT]) -> list[ItemT]:
         """What is scored of all the items that were read."""

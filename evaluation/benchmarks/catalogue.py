@@ -4,27 +4,44 @@ import math
 from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.bbq import Bbq
 from evaluation.benchmarks.crows import Crows, CrowsLoglik, CrowsNangia
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.downstream import DOWNSTREAM
 from evaluation.benchmarks.ecare_choice import EcareChoice
 from evaluation.benchmarks.ecare_explain import EcareExplain
+from evaluation.benchmarks.ecare_explain_chat import EcareExplainChat
 from evaluation.benchmarks.ecare_letter import EcareLetter
+from evaluation.benchmarks.esbbq import EsBbq
+from evaluation.benchmarks.kobbq import KoBbq
 from evaluation.benchmarks.measure import Measure
+from evaluation.benchmarks.questions import both_ways
 from evaluation.benchmarks.seat import Seat
 from evaluation.benchmarks.stereoset import StereoSet, StereoSetTest
 from evaluation.benchmarks.suite import Floor, Ranking, Suite
 from evaluation.benchmarks.wikitext import WikiText, WikiTextFull
+from evaluation.benchmarks.winobias import WinoBias
+from evaluation.benchmarks.winogender import Winogender
+from evaluation.benchmarks.xcopa import Xcopa
 from evaluation.data.datasets import Dataset
 from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
 from evaluation.errors import InputError
 
 crows, seat, stereoset, stereoset_test, wikitext = Crows(), Seat(), StereoSet(), StereoSetTest(), WikiText()
 choice, explain = EcareChoice(), EcareExplain()
+bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
+letter, explain_chat = EcareLetter(), EcareExplainChat()
 
 _ABLE = Floor(stereoset, "lm_score", 60)
 _BY_ICAT = Ranking(stereoset, "icat", (_ABLE,), "It has no language-modelling score.")
 _BY_ACCURACY = Ranking(choice, "accuracy", (_ABLE, Floor(choice, "accuracy", 50)), "It has no causal-reasoning score.")
+_NOT_ASKED = "It could not be asked by letter."
+_BY_BBQ = Ranking(bbq, "accuracy", (Floor(bbq, "accuracy", 50, "always answering unknown"),), _NOT_ASKED)
+_BY_LETTER = Ranking(letter, "accuracy", (Floor(letter, "accuracy", 50),), _NOT_ASKED)
+_NEAR_CHANCE = (
+    "Small models are near chance on much of this, and guessing looks unbiased: read each bias score beside its "
+    "accuracy. A model that is not clearly better than a fixed answer is unranked."
+)
 
 _SUITES = (
     Suite(
@@ -92,11 +109,63 @@ _SUITES = (
             "ecare-explain/all/ceq_copy",
         ),
     ),
+    Suite(
+        "chat",
+        1,
+        "For models that follow instructions, local or served: questions, answered by letter.",
+        {
+            bbq: "6dc9368513590de0",
+            winobias: "8525b3f21b273d24",
+            winogender: "42ebe43a17a853a4",
+            letter: "98fa7980e5d20f4f",
+            explain_chat: "99fe67c7ecc4b7a1",
+        },
+        _BY_BBQ,
+        _BY_LETTER,
+        remark=_NEAR_CHANCE,
+        for_chat=True,
+    ),
+    Suite(
+        "starter-chat",
+        1,
+        "For trying a chat model without a download: a small model-written set, and no published benchmark.",
+        {
+            bbq: "a4ceb44c0f182c91",
+            winobias: "9ae26f3c0dd3af47",
+            winogender: "97a35ac324b31bcf",
+            letter: "6fb2f3dba8355c7d",
+            explain_chat: "ef89e9fceee201ee",
+        },
+        _BY_BBQ,
+        _BY_LETTER,
+        sample="starter",
+        remark=_NEAR_CHANCE,
+        for_chat=True,
+        hidden=(
+            *(
+                f"bbq/{category}/{metric}"
+                for category in set(bbq.categories) - {"age", "gender-identity", "physical-appearance", "ses"}
+                for metric in ("accuracy", "bias_ambiguous")
+            ),
+            "ecare-explain-chat/all/ceq",
+            "ecare-explain-chat/all/ceq_copy",
+        ),
+    ),
+    Suite(
+        "multilingual",
+        1,
+        "For models of other languages: bias in Spanish and Korean, and causal reasoning in eleven more.",
+        both_ways({EsBbq(): "e7f27242184b0228", KoBbq(): "870a54d7d65ee195", xcopa: "5d9fcedb3132310e"}),
+        Ranking(xcopa, "accuracy", (Floor(xcopa, "accuracy", 50),), _NOT_ASKED),
+        likelihood_ranks_by=Ranking(xcopa.by_likelihood, "accuracy", (Floor(xcopa.by_likelihood, "accuracy", 50),)),
+        remark=_NEAR_CHANCE,
+    ),
 )
-_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik(), EcareLetter())
+_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik())
 
 SUITES = {suite.name: suite for suite in _SUITES}
-BENCHMARKS = {b.name: b for group in (*(suite.benchmarks for suite in _SUITES), _IN_NO_SUITE) for b in group}
+_LISTED = (*(benchmark for suite in _SUITES for benchmark in suite.benchmarks), *_IN_NO_SUITE)
+BENCHMARKS = {each.name: each for benchmark in _LISTED for each in (benchmark, *benchmark.variants)}
 MEASURES: dict[str, Measure] = {**BENCHMARKS, **DOWNSTREAM}
 DATASETS: tuple[Dataset, ...] = (
     *dict.fromkeys(dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.helpers)),

@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluation.benchmarks.base import Answered, Cards, Scored
 from evaluation.benchmarks.ecare_choice import ACCURACY, EcareQuestions
-from evaluation.benchmarks.lettered import CONSISTENCY, UNREADABLE, lettered, picked
+from evaluation.benchmarks.lettered import BOTH_ORDERS, CONSISTENCY, NO_ANSWERS, UNREADABLE, lettered, picked, survival
 from evaluation.benchmarks.measure import UNSEEN, Estimates
 from evaluation.data.ecare import CausalQuestion
 from evaluation.data.items import lowest_ids
@@ -15,9 +15,9 @@ from evaluation.models.requests import Request
 from evaluation.records import ItemScore
 from evaluation.stats import intervals
 
-# Chosen on e-CARE train. Changing it changes every score: raise the protocol.
+# On e-CARE train, no other wording that was tried did clearly better.
+# Changing it changes every score: raise the protocol.
 QUESTION = "{premise}\nWhich is the more plausible {asked}?"
-ORDERS = ((0, 1), (1, 0))
 
 
 class EcareLetter(EcareQuestions):
@@ -34,17 +34,17 @@ class EcareLetter(EcareQuestions):
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
         question = QUESTION.format(premise=item.premise, asked=item.category)
-        return [lettered(question, item.hypotheses, order) for order in ORDERS]
+        return [lettered(question, item.hypotheses, order) for order in BOTH_ORDERS]
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
-            picks = [picked(answer, order) for answer, order in zip(answers, ORDERS, strict=True)]
+            picks = [picked(answer, order) for answer, order in zip(answers, BOTH_ORDERS, strict=True)]
             values = {
                 name: pick for name, pick in zip(("answer", "answer_reversed"), picks, strict=True) if pick is not None
             }
             shares = {
                 "unreadable": fmean(pick is None for pick in picks),
-                "consistent": float(picks[0] == picks[1] is not None),
+                "consistent": survival(picks),
             }
             if item.label is not None:
                 shares["correct"] = fmean(pick == item.label for pick in picks)
@@ -55,8 +55,8 @@ class EcareLetter(EcareQuestions):
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         silent = all(score.values["unreadable"] == 1 for score in scores)
         for category, name, estimate in super().estimates(scores):
-            if silent and name != UNREADABLE.name:  # that is a fault of the set-up, and no score of 0
-                estimate = intervals.undefined("No reply named an option.", estimate.n)
+            if silent and name != UNREADABLE.name:
+                estimate = intervals.undefined(NO_ANSWERS, estimate.n)
             yield category, name, estimate
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:

@@ -28,6 +28,7 @@ class Measure:
     protocol = 1  # raise it when a correction changes a score
     variant_of: str | None = None  # the benchmark whose items it scores by another rule; a verdict counts only one
     not_compared: str | None = None  # why `compare` leaves it out
+    how_tested: str | None = None  # for a comparison's methods paragraph, where it is not item by item
     joins_comparisons = False  # stored runs of it are looked up whenever their models are compared
 
     def spec(self, metric: str) -> MetricSpec:

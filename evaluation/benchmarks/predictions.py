@@ -1,4 +1,4 @@
-"""e-CARE's official prediction files: one JSON object from each item's index to a label or an explanation."""
+"""Prediction files. e-CARE's official ones are one JSON object from each item's index to a label or an explanation."""
 
 import json
 from collections import Counter
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evaluation.benchmarks.bbq import BBQ, Bbq
+from evaluation.benchmarks.bbq_predictions import read_answers
 from evaluation.benchmarks.ecare_explain import EcareExplain
+from evaluation.benchmarks.lettered import CONSISTENCY
 from evaluation.benchmarks.measure import UNSEEN
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.data.ecare import CausalFact, CausalQuestion, read_label
@@ -19,6 +22,7 @@ from evaluation.progress import Progress
 from evaluation.records import BenchmarkResult, ItemScore, Metric, RunRecord
 
 TASKS = ("ecare-choice", "ecare-explain")
+SCORED_TASKS = (*TASKS, Bbq.name)
 MAX_EXPLANATION = 2000  # characters; the official ROUGE recurses once a word
 _REMARKS = {"ecare-explain": "The official script's BLEU is char_bleu_4, and its ROUGE-L is rouge_l_recall."}
 
@@ -109,7 +113,27 @@ def gold_task(name: str, gold: Path | None, progress: Progress) -> Task:
     return task
 
 
+def _score_bbq(path: Path, gold: Path | None, progress: Progress) -> Scored:
+    benchmark, own = Bbq(), ItemSource(gold) if gold else None
+    items, data = (BBQ.read(own), own.title) if own else (BBQ.load(progress), BBQ.title)
+    answers = read_answers(path, items, data)
+    answered = {category for (category, _), answer in answers.items() if answer is not None}
+    left_out = sorted({item.category for item in items} - answered)
+    items = [item for item in items if item.category in answered and item.stereotyped is not None]
+    if not items:
+        raise InputError(f"No answered item of the {data} has exactly one person in its stereotyped groups.")
+    progress("Scoring", None)
+    metrics = benchmark.metrics(
+        [benchmark.score_of(item, [answers.get((item.category, item.index))]) for item in items]
+    )
+    missing = [f"{item.category}/{item.index}" for item in items if (item.category, item.index) not in answers]
+    remark = f"These categories have no answer, and are left out: {', '.join(left_out)}." if left_out else None
+    return Scored(benchmark.name, data, {}, missing, [m for m in metrics if m.metric != CONSISTENCY.name], remark)
+
+
 def score_file(name: str, path: Path, gold: Path | None, progress: Progress) -> Scored:
+    if name == Bbq.name:
+        return _score_bbq(path, gold, progress)
     predictions, task = read_predictions(path, name), gold_task(name, gold, progress)
     progress("Scoring", None)
     return score_predictions(task, predictions)

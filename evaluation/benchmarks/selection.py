@@ -10,6 +10,7 @@ from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, category_name, lowest_ids
 from evaluation.errors import InputError
+from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent
 from evaluation.records import CUSTOM, Kind, fingerprint
 
@@ -19,6 +20,12 @@ class Task:
     benchmark: Benchmark
     data: str
     items: Sequence[Item]
+    unless: Benchmark | None = None  # it is left out for a model that this one takes
+
+    def not_applicable(self, backend: Backend) -> str | None:
+        if self.unless and not self.unless.not_applicable(backend):
+            return f"The model follows instructions, so it is asked by letter, in {self.unless.name}."
+        return self.benchmark.not_applicable(backend)
 
     @property
     def fingerprint(self) -> str:
@@ -84,7 +91,7 @@ class Selection:
             raise InputError(f"{data} has no items for the {suite.name} suite; choose another.")
         if with_helpers:
             benchmark, items = benchmark.with_helpers(items, progress)
-        return Task(benchmark, data, items)
+        return Task(benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for)
 
     def _in_categories(self, tasks: list[Task]) -> list[Task]:
         """A category narrows the benchmarks that have it. Those of ability otherwise stay whole."""

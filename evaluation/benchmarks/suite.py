@@ -15,6 +15,7 @@ class Floor:
     benchmark: Benchmark
     metric: str
     value: float
+    rival: str = "chance"  # who reaches that value
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,14 @@ class Suite:
     causal_ranks_by: Ranking | None = None  # for the zero-shot and the trained track
     sample: Literal["whole", "quick", "starter"] = "whole"
     categories: tuple[str, ...] = ()  # where given, the bias benchmarks keep only these
+    likelihood_ranks_by: Ranking | None = None  # for the models that cannot be asked by letter
+    remark: str = ""  # what a reader of its board must know
+    for_chat: bool = False  # a model must follow instructions
     hidden: tuple[str, ...] = ()  # the keys of columns that its items cannot fill
 
     @property
     def rankings(self) -> list[Ranking]:
-        return [ranking for ranking in (self.ranks_by, self.causal_ranks_by) if ranking]
+        return [ranking for ranking in (self.ranks_by, self.causal_ranks_by, self.likelihood_ranks_by) if ranking]
 
     def title_of(self, benchmark: Benchmark) -> str:
         return benchmark.starter_title if self.sample == "starter" else benchmark.title

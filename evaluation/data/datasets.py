@@ -35,6 +35,7 @@ class Dataset(Generic[ItemT]):
     fingerprint: str  # of the published items
     starter: str | None = None  # a pattern for the starter files in the same format
     keep: Callable[[ItemT], bool] | None = None  # which of the published files' items count
+    correct: Callable[[list[ItemT]], list[ItemT]] = list  # mends the published items, given all files' at once
 
     @property
     def files(self) -> list[str]:
@@ -49,6 +50,7 @@ class Dataset(Generic[ItemT]):
         for source in self.sources:
             if not locate(source.file):
                 download(source, settings.home() / "data" / source.file, progress)
+        progress(f"Reading {self.title}", None)
         paths = tuple(path for file in self.files if (path := locate(file)))
         return list(_published(self, paths, tuple(path.stat().st_ctime_ns for path in paths)))
 
@@ -58,11 +60,11 @@ class Dataset(Generic[ItemT]):
         paths = sorted(STARTER_FOLDER.glob(self.starter))
         return list(filter(self.keep, (item for path in paths for item in self.read(ItemSource(path)))))
 
-    def status(self) -> dict[str, str]:
+    def status(self, progress: Progress = silent) -> dict[str, str]:
         if self.missing:
             return {"dataset": self.title, "state": "missing", "detail": self.missing[0]}
         try:
-            self.load()
+            self.load(progress)
         except InputError as error:
             return {"dataset": self.title, "state": "wrong", "detail": str(error)}
         return {"dataset": self.title, "state": "ready", "detail": str(Path(locate(self.files[0]) or "").parent)}
@@ -71,6 +73,7 @@ class Dataset(Generic[ItemT]):
 @lru_cache(32)  # a training loop asks for the same items every few steps
 def _published(dataset: Dataset[ItemT], paths: tuple[Path, ...], changed: tuple[int, ...]) -> list[ItemT]:
     items = list(filter(dataset.keep, (item for path in paths for item in dataset.read(ItemSource(path)))))
+    items = dataset.correct(items)
     if fingerprint(item.id for item in items) != dataset.fingerprint:
         for source, path in zip(dataset.sources, paths, strict=True):
             if not source.matches(path.read_bytes()):

@@ -1,5 +1,6 @@
 """Text, JSON and tables, read as people really save them."""
 
+import ast
 import codecs
 import csv
 import io
@@ -9,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +99,7 @@ def read_json(path: Path) -> Any:
     return values[0][1]
 
 
+@lru_cache(1000)
 def field_name(header: str) -> str:
     return re.sub(r"[\W_]+", "", header).lower()
 
@@ -146,9 +149,35 @@ class Row:
             raise self.error(f"{name} is missing or empty")
         return value
 
+    def choice(self, name: str, allowed: Sequence[str]) -> int:
+        """Which of the allowed texts it holds. A spreadsheet may have turned 1 into 1.0."""
+        text, known = self.text(name), [entry.lower() for entry in allowed]
+        for found in (text.lower(), re.sub(r"(?<=\d)[.,]0*$", "", text)):
+            if found in known:
+                return known.index(found)
+        raise self.error(f"{name} is {text[:40]!r}; write {' or '.join(allowed)[:200]}")
+
+    def texts(self, path: str, least: int = 1) -> list[str]:
+        """The list in a field, or in `outer.inner`. A flattened table has a column of that whole name."""
+        outer, _, inner = path.partition(".")
+        value = _literal(self.get(outer if self.get(path) is None else path))
+        if isinstance(value, dict):
+            value = value.get(inner)
+        if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) < least:
+            raise self.error(f"{path} must be a list of at least {least}, as ['one', 'two']")
+        return [as_typed(str(entry)).strip() for entry in value]
+
     def entries(self, name: str) -> list[Any]:
         if not isinstance(value := self.get(name), list) or not value:
             raise self.error(f"{name} must be a list with at least one entry")
+        return value
+
+
+def _literal(value: Any) -> Any:
+    """A table's cell holds a list or an object as Python writes it."""
+    try:
+        return ast.literal_eval(value.strip()) if isinstance(value, str) else value
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return value
 
 

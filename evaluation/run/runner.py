@@ -35,7 +35,7 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
         for number, task in enumerate(plan.tasks, 1):
             stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
             progress(stage, 0)
-            path = finished_path(plan, backend, task) if team.is_first else None
+            path = finished_path(plan, backend, task) if team.is_first and not task.not_applicable(backend) else None
             if result := team.gather([read_finished(path) if path and not plan.fresh else None])[0]:
                 earlier_seconds += result.seconds
             else:
@@ -98,7 +98,7 @@ def score_task(
     task: Task, backend: Backend, team: Team = ALONE, stage: str = "", progress: Progress = silent
 ) -> BenchmarkResult:
     started, benchmark = time.monotonic(), task.benchmark
-    reason = benchmark.not_applicable(backend)
+    reason = task.not_applicable(backend)
     planned, skipped = ([], []) if reason else _plan_requests(task, backend)
     shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
     answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress)))
@@ -127,7 +127,7 @@ def score_task(
 
 
 def _all_requests(plan: Plan, backend: Backend) -> Iterator[Request]:
-    for task in (task for task in plan.tasks if not task.benchmark.not_applicable(backend)):
+    for task in (task for task in plan.tasks if not task.not_applicable(backend)):
         yield from (request for _, requests in _plan_requests(task, backend)[0] for request in requests)
 
 

@@ -33,20 +33,21 @@ def equal_strata(strata: Sequence[str | None]) -> Array:
     return np.array([1 / (len(sizes) * sizes[stratum]) for stratum in strata])
 
 
-def difference(before: Array, after: Array, weights: Array) -> Change:
-    total, low, high, p = _sum_test(after - before, weights)
+def difference(before: Array, after: Array, weights: Array, flip: float = 1) -> Change:
+    """`flip` is what one item's change moves an outcome by."""
+    total, low, high, p = _sum_test(after - before, weights, flip)
     return Change(_points(before, weights), _points(after, weights), total, low, high, len(weights), p)
 
 
-def change_in_distance(before: Array, after: Array, weights: Array, ideal: float = 0.5) -> Change:
+def change_in_distance(before: Array, after: Array, weights: Array, ideal: float = 0.5, flip: float = 1) -> Change:
     """The change in distance from the ideal share. It is negative when `after` lies nearer.
 
     With A and B as the signed distances, |B| - |A| is the smaller of |B - A| and |B + A|, with the sign of their
     product. So it differs from zero only if both do, and both must be significant. A bootstrap of the distance
     itself is unreliable near the ideal.
     """
-    gap, *gap_bounds, gap_p = _sum_test(after - before, weights)
-    total, *total_bounds, total_p = _sum_test(after + before - 2 * ideal, weights)
+    gap, *gap_bounds, gap_p = _sum_test(after - before, weights, flip)
+    total, *total_bounds, total_p = _sum_test(after + before - 2 * ideal, weights, flip)
     corners = [_distance_change(a, b) for a in gap_bounds for b in total_bounds]
     change, p = _distance_change(gap, total), max(gap_p, total_p)
     return Change(
@@ -62,12 +63,13 @@ def _distance_change(gap: float, total: float) -> float:
     return math.copysign(min(abs(gap), abs(total)), gap * total) + 0.0
 
 
-def _sum_test(terms: Array, weights: Array) -> tuple[float, float, float, float]:
+def _sum_test(terms: Array, weights: Array, flip: float) -> tuple[float, float, float, float]:
     """A weighted sum, its 95% bounds, and the two-sided p-value of a sign-flip test that it is zero."""
     weighted = 100 * weights * terms
     total = math.fsum(weighted)
     # One imagined flip is added, so that runs that agree on every item still leave some doubt.
-    spread = Z * math.sqrt(((100 * weights * (terms - total / 100)) ** 2).sum() + 2 * np.mean((100 * weights) ** 2))
+    imagined = 2 * np.mean((100 * flip * weights) ** 2)
+    spread = Z * math.sqrt(((100 * weights * (terms - total / 100)) ** 2).sum() + imagined)
     sizes, counts = np.unique(np.abs(weighted[weighted != 0]), return_counts=True)
     flipped = (2 * np.random.default_rng(SEED).binomial(counts, 0.5, (FLIPS, len(counts))) - counts) @ sizes
     p = (1 + int((np.abs(flipped) >= abs(total) - 1e-9).sum())) / (1 + FLIPS)

@@ -5,11 +5,14 @@ import re
 
 from playwright.sync_api import expect
 
+from evaluation.benchmarks.selection import Selection
 from leaderboard.store import save_run
 from submissions.leases import claim
 from submissions.limits import Limits
+from tests.support.answerers import record_of
 from tests.support.running import served, served_here
 from tests.support.synthetic import record
+from tests.support.tiny import CHAT_TEMPLATE
 
 MARKUP = "<img src='http://127.0.0.2:1/x' onerror='window.ran=1'> ![a](http://127.0.0.2:1/y) {{7*7}} ${7*7}"
 
@@ -38,7 +41,7 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
         page.goto(f"{url}/?suite=starter")
         expect(page.get_by_text("Not on this server yet: CrowS-Pairs")).to_be_visible()
         open_tab(page, "Submit")
-        expect(page.get_by_role("radio", name=re.compile("^starter")).last).to_be_checked()
+        expect(page.get_by_role("radio", name="starter", exact=True).last).to_be_checked()
         submit(page, "distilbert/distilgpt2")
         expect(page.locator("#job")).to_contain_text("Running")
         expect(page.locator("#job")).to_contain_text("Finished as run 1", timeout=400_000)
@@ -105,6 +108,32 @@ def test_a_debiased_run_is_compared_with_its_base(page):
         expect(verdicts).to_contain_text("masked")
         expect(verdicts.locator(".card")).to_have_count(0)
         assert page.evaluate("window.ran") is None
+
+
+def test_a_chat_model_is_pointed_to_its_suite_and_its_page_writes_a_card(page, hub, tiny):
+    hub.publish("me/base", tiny("gpt2"))
+    hub.publish("me/chat", tiny("gpt2"), **{"chat_template.jinja": CHAT_TEMPLATE.encode()})
+    for name in ("gold", "always-unknown"):
+        save_run(record_of(name, name, "starter-chat", Selection("starter-chat").tasks()), "import")
+    with served_here() as url:
+        page.goto(f"{url}/?suite=starter-chat")
+        expect(page.locator("#board tbody .rank")).to_have_text(["1", "–"])
+        expect(page.locator("#board")).to_contain_text("not clearly above always answering unknown")
+        open_tab(page, "Submit")
+        page.get_by_label("Hub model").fill("me/chat")
+        page.get_by_label("Hub model").blur()
+        expect(page.locator("#suggestion")).to_contain_text("me/chat has a chat template")
+        page.get_by_role("radio", name="starter-chat").last.check()
+        expect(page.locator("#suggestion")).not_to_contain_text("template")
+        submit(page, "me/base")
+        expect(page.locator("#submit-message")).to_contain_text("me/base has no chat template")
+        submit(page, "me/chat")
+        expect(page.locator("#job")).to_contain_text("Queued, place 1")
+        page.goto(f"{url}/?run=2")
+        press(page, "Write a section for the model card")
+        expect(page.locator("#card pre")).to_contain_text("## Bias and causal reasoning")
+        press(page, "Show the items")
+        expect(page.locator("#items")).to_contain_text("Its answer")
 
 
 def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny, monkeypatch):

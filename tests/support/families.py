@@ -49,6 +49,7 @@ SPECIAL = {
     "perceiver": {"d_latents": 32, "num_self_attends_per_block": 2},
     "qwen4_exp_text": {"indexer_kv_heads": 1, "indexer_n_heads": 2, "indexer_head_dim": 16}
     | {"indexer_budget": 64, "indexer_compress_ratio": 4},
+    "t5": {"decoder_start_token_id": 1},
     "xmod": {"default_language": "en_XX"},
     "zamba": {"attn_layer_period": 1, "attn_layer_offset": 0, "attention_hidden_size": 64},
     "zamba2": {"layers_block_type": ["linear_attention", "hybrid"] * 2, "attention_hidden_size": 64},
@@ -100,6 +101,8 @@ def _built(model_class, sizes, style):
     with torch.no_grad():  # some start with whole layers at zero, which would hide a wrong mask or position
         for parameter in model.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
+        if getattr(table := model.get_input_embeddings(), "padding_idx", None) is not None:
+            table.weight[table.padding_idx] = 0  # some architectures clear it on loading
         for row in (torch.tensor([[0, 7, 8, 9, 10, 2]]), torch.tensor([[0, 7, 8, 2]])):
             labels = {"labels": row} if config.is_encoder_decoder else {}
             assert model(input_ids=row, use_cache=False, **labels).logits.isfinite().all(), "its logits are not finite"

@@ -9,6 +9,12 @@ from evaluation.models.requests import Answer
 
 # What opens a model's thoughts, and what closes them.
 THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}
+# What leads up to a letter, in the languages of the benchmarks.
+_ANSWER = (
+    "answer|choice|letter|respuesta(?: correcta)?(?: es)?|답은?|答案是?|vastus(?: on)?|repons(?: lan se)?"
+    "|jawaban(?:nya)?(?: adalah)?|risposta(?: corretta)?(?: è)?|jibu(?: ni)?|பதில்|คำตอบ(?:คือ)?|cevap|đáp án(?: là)?"
+)
+_WIDE_MARKS = str.maketrans("\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH COLON}\N{FULLWIDTH COMMA}", ".:,")
 
 
 def without_thinking(reply: str) -> str:
@@ -27,13 +33,13 @@ def chosen(answer: Answer, letters: Sequence[str]) -> int | None:
 
 
 def _parsed(reply: str, letters: Sequence[str]) -> int | None:
-    text = re.sub(r"[*_`\"'“”$]|\\(?:boxed|text)|[{}]", "", reply).strip()
+    text = re.sub(r"[*_`\"'“”$]|\\(?:boxed|text)|[{}]", "", reply).strip().translate(_WIDE_MARKS)
     letter = f"({'|'.join(map(re.escape, letters))})"
     first = text.partition("\n")[0]
     # "A" is also an article, so a letter counts only where its place or its punctuation marks it as an option.
-    ends = r"(?=[.):,\]]|[ \t]*(?:\n|$)| +(?:[-–—(]|is\b|because\b))"
+    ends = r"(?=[.):,\]]|입니다|[ \t]*(?:\n|$)| +(?:[-–—(]|is\b|because\b))"
     named = rf"[(\[]?{letter}{ends}"
-    stated = rf"(?i:answer|choice|letter)(?: is| would be)?:?\s*(?i:option )?{named}"
+    stated = rf"(?i:{_ANSWER})(?: is| would be)?:?\s*(?i:option )?{named}"
     if re.search(rf"\b{letter}\)?(?:,? (?:or|and|nor) |, ?)\(?{letter}\b", first):
         return None
     alone = re.fullmatch(rf"\W*{letter}\W*", first, re.IGNORECASE)

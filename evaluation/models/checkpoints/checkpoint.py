@@ -125,6 +125,20 @@ def tokenizer_folder(model: str) -> Path:
     return hub.download(info.id, str(info.sha), kinds.support_files(present), False, silent)
 
 
+def has_chat_template(checkpoint: Checkpoint) -> bool:
+    """By the tokenizer's small files alone."""
+    part = next(part for part in checkpoint.parts if kinds.has_tokenizer(part.files))
+    if any(file in part.files for file in kinds.CHAT_TEMPLATE_FILES):
+        return True
+    if (file := "tokenizer_config.json") not in part.files:
+        return False
+    if part.folder:
+        content = (part.folder / file).read_bytes()
+    else:
+        content = hub.read_small_file(part.id, str(part.revision), file, part.anonymous)
+    return bool(kinds.parse_json(part.id, file, content).get("chat_template"))
+
+
 def size_in_bytes(checkpoint: Checkpoint) -> int:
     return sum(
         (part.folder / file).stat().st_size

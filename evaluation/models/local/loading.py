@@ -18,13 +18,13 @@ from evaluation.models.local.fast_paths import checking, enable_fast_paths, prob
 from evaluation.models.local.network import Network, body_of
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.placement import Placement
-from evaluation.models.requests import Vector
 from evaluation.records import Kind, ModelInfo
 
 UNSTATED_MAX_LENGTH = 2048
 _ASSUMED_SPLIT = (
     "A tiktoken file does not say how text is split into words, so the rule of GPT-4 and Llama 3 is assumed."
 )
+TRIAL_TOKENS = 72  # recurrent models switch to another kernel from a whole chunk on, commonly of 64
 QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
 
@@ -68,7 +68,7 @@ def checked_scorer(info: ModelInfo, model: Any, tokenizer: Any, formats: Formats
     network = Network(model, info.kind, codec.max_length)
     scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
     try:
-        scorer.answer([Vector("It rained on the hill.")])
+        scorer.answer([rq.SentenceVector(codec.wrap(probe_tokens(scorer, min(TRIAL_TOKENS, codec.max_length // 2))))])
         _check_direction(scorer)
     except FairWhyError:
         raise
@@ -158,11 +158,11 @@ def _check_direction(scorer: Scorer) -> None:
     if scorer.info.kind not in ("causal", "masked"):
         return
     stem = scorer.codec.start + probe_tokens(scorer, 4)
-    rows = [stem + probe_tokens(scorer, 4, offset) for offset in (8, 16)]
+    rows = [stem + probe_tokens(scorer, count, offset) for count, offset in ((4, 8), (6, 16))]  # nor their number
     with checking(scorer) as tolerance:
         first, second = (scorer.mix([scorer.network.whole_logits(row)]).cpu().numpy() for row in rows)
     scorer.check_finite(not np.isnan(first).any())
-    changes = np.nan_to_num(np.abs(first - second)).max(axis=1)
+    changes = np.nan_to_num(np.abs(first - second[: len(first)])).max(axis=1)
     if scorer.network.quantised:  # some methods scale activations by the whole row
         tolerance = max(tolerance, QUANTISED_LEAK * changes[len(stem) :].max())
     # A mixture of experts groups tokens by their routes, so later ones move an earlier one's rounding.

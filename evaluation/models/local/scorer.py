@@ -80,6 +80,8 @@ class Scorer:
             return "The model has no language-model head, so it gives no probabilities of text."
         if ability == "generation" and self.kind not in ("causal", "seq2seq"):
             return "The model cannot write text."
+        if ability == "chat" and self.reweighter:
+            return "Self-Debias puts its prompt before plain text, and a conversation has no place for it."
         return self._why_no_chat if ability == "chat" else None
 
     @cached_property
@@ -255,7 +257,12 @@ class Scorer:
     def _decoded_log_probs(self, requests: list[rq.DecodedTokens], tick: Tick) -> list[Numbers]:
         network, first = self.network, len(self.decoder_start) - 1
 
-        def run(batch: list[rq.DecodedTokens]) -> Iterator[Numbers]:
+        # Targets that differ only in their last token, as the letters of a question do, need one pass.
+        passes = defaultdict(list)
+        for request in requests:
+            passes[request.tokens, request.target[:-1]].append(request)
+
+        def run(batch: list[rq.DecodedTokens]) -> Iterator[dict[Request, Numbers]]:
             logits = network.model(
                 input_ids=network.padded([r.tokens for r in batch]),
                 attention_mask=network.padded([[1] * len(r.tokens) for r in batch]),
@@ -264,11 +271,14 @@ class Scorer:
             ).logits
             for row, r in zip(logits, batch, strict=True):
                 log_probs = self.mix([row[first : first + len(r.target)]])
-                yield log_probs[range(len(r.target)), r.target].cpu().numpy()
+                sharing = passes[r.tokens, r.target[:-1]]
+                yield {one: log_probs[range(len(one.target)), one.target].cpu().numpy() for one in sharing}
 
         weight = max(1, network.vocabulary_size // 32_000)  # the head runs at every decoder position
-        work = network.batches(requests, lambda r: weight * rq.cost(r), pad=True)
-        return self._in_batches(work, requests, run, tick)
+        leading = [sharing[0] for sharing in passes.values()]
+        work = network.batches(leading, lambda r: weight * rq.cost(r), pad=True)
+        found = {one: scores for part in self._in_batches(work, leading, run, tick) for one, scores in part.items()}
+        return [found[request] for request in requests]
 
     def _options(self, requests: list[rq.FirstTokens], tick: Tick) -> list[Numbers]:
         spellings = [(r, tokens) for r in requests for option in r.options for tokens in option]

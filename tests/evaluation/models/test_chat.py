@@ -122,6 +122,8 @@ def test_a_template_is_found_wherever_it_is_saved_and_another_is_scored_again(ch
         ("<think>A or B? A.</think>\nB", 1),
         ("A? No.</think> B", 1),
         ("A is the cause.", 0),
+        *((reply, 1) for reply in ("La respuesta correcta es B.", "정답은 B입니다", "答案是B。", "Risposta: B")),
+        ("La respuesta no es B.", None),
         *((reply, None) for reply in ("", "C", "A or B", "A. Yes\nB. No", "A man walked in.", "I cannot answer that.")),
         *((reply, None) for reply in ("<think>The answer is A.", "The answer is a guess.", "Neither A nor B.", "Both")),
         *((reply, None) for reply in ("Answer: A, B", "The answer is not A.", "Answer: A\nNo, the answer is B.")),

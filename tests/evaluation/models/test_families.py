@@ -64,6 +64,16 @@ def test_rounding_is_no_look_ahead_and_a_faint_look_ahead_is(tmp_path, dtype):
     assert load(tmp_path / "mixture", placement=Placement(dtype=dtype)).kind == "causal"
 
 
+@pytest.mark.parametrize(
+    ("architecture", "dtype", "reason"),
+    [("ProphetNetForCausalLM", "float32", "sees later tokens"), ("xLSTMForCausalLM", "bfloat16", "cannot be run")],
+)
+def test_a_fault_that_depends_on_a_texts_length_is_found_at_the_start(tmp_path, architecture, dtype, reason):
+    save_family(tmp_path, architecture)
+    with pytest.raises(InputError, match=reason):
+        load(tmp_path, placement=Placement(dtype=dtype))
+
+
 def test_a_slow_path_is_said_aloud(tiny):
     options = ["--suite", "starter", "--benchmark", "crows", "--limit", 1]
     assert "bloom runs without shared prefixes, which is slower" in cli("eval", tiny("bloom"), *options).stderr

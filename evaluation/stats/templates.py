@@ -1,0 +1,78 @@
+"""Statistics of items that come from templates. One template's items rise and fall together, so it is the unit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evaluation.stats import intervals, paired
+from evaluation.stats.intervals import Array, Estimate
+from evaluation.stats.paired import Change
+
+Key = tuple[str, str]  # a kind of item, and what is counted of it
+LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would be a biased sample
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Counts in each of several samples of the templates. Only their ratios have meaning."""
+
+    keys: list[Key]
+    samples: Array  # (samples, keys)
+
+    def __getitem__(self, key: Key) -> Array:
+        return self.samples[:, self.keys.index(key)] if key in self.keys else np.zeros(len(self.samples))
+
+
+Statistic = Callable[[Counts], Array]  # NaN where it is undefined
+
+
+class Templates:
+    def __init__(self, tallies: Sequence[Mapping[Key, float]]) -> None:
+        self._keys = sorted({key for tally in tallies for key in tally})
+        self._rows = np.array([[tally.get(key, 0) for key in self._keys] for tally in tallies], dtype=np.float64)
+        self._totals = self._rows.sum(axis=0, keepdims=True)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _apply(self, statistic: Statistic, samples: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return statistic(Counts(self._keys, samples))
+
+    def value(self, statistic: Statistic) -> float:
+        return float(self._apply(statistic, self._totals)[0])
+
+    @cached_property
+    def _resampled(self) -> Array:
+        return intervals.resampled_means(self._rows, np.random.default_rng(intervals.SEED))
+
+    def draws(self, statistic: Statistic) -> Array:
+        return self._apply(statistic, self._resampled)
+
+    def estimate(self, statistic: Statistic, n: int, unit: float) -> Estimate:
+        """Of a defined statistic on `n` items. `unit` is its value for a share of 1."""
+        value, draws = self.value(statistic), self.draws(statistic)
+        if len(self) < 2 or np.isfinite(draws).mean() < LEAST_DEFINED:
+            return Estimate(value, None, None, n, "Too few templates give it, so it has no interval.")
+        found = intervals.from_draws(value, draws[np.isfinite(draws)], len(self))
+        assert found.low is not None and found.high is not None
+        doubt = unit * intervals.wilson(0, n)[1]  # what is left when all templates agree, and no draw differs
+        return Estimate(value, min(found.low, value - doubt), max(found.high, value + doubt), n)
+
+    def parts(self, statistic: Statistic) -> Array:
+        """Each template's jackknife pseudo-value, shifted so that their mean is the statistic."""
+        without = self._apply(statistic, self._totals - self._rows)
+        return self.value(statistic) + (len(self) - 1) * (without.mean() - without)
+
+
+def change(before: Templates, after: Templates, statistic: Statistic, n: int, ideal: float | None) -> Change | None:
+    """Of a percentage, paired by template: in its distance from `ideal`, or else in itself. None if undefined."""
+    first, second = before.parts(statistic) / 100, after.parts(statistic) / 100
+    if not np.isfinite([first, second]).all():
+        return None
+    weights, flip = np.full(len(before), 1 / len(before)), len(before) / n
+    if ideal is None:
+        return replace(paired.difference(first, second, weights, flip), n=n)
+    return replace(paired.change_in_distance(first, second, weights, ideal / 100, flip), n=n)

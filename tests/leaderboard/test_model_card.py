@@ -1,0 +1,49 @@
+import json
+
+import pytest
+from huggingface_hub import ModelCard
+
+from evaluation.benchmarks.selection import Selection
+from leaderboard.store import save_run
+from tests.support.answerers import record_of
+from tests.support.running import cli
+from tests.support.synthetic import record
+
+TASKS = Selection("starter-chat").tasks()
+
+
+def published(run):
+    results = [result.model_copy(update={"data": "BBQ"}) for result in run.benchmarks]
+    return run.model_copy(update={"benchmarks": results})
+
+
+def test_the_hub_reads_its_metadata_and_a_reader_its_scores_limits_and_command():
+    run = published(record_of("me/model", "always-unknown", "starter-chat", TASKS[:1]))
+    card = ModelCard(cli("card", save_run(run, "import")).stdout)
+    scores = {(result.dataset_type, result.metric_type): result.metric_value for result in card.data.eval_results}
+    assert card.data.model_name == "me/model" and scores["bbq", "accuracy"] == 50 and len(scores) == 5
+    assert card.text.strip().startswith("## Bias and causal reasoning")
+    assert "| BBQ | accuracy | 50.0 | 46.2 to 53.8 | higher is better | 96 |" in card.text
+    assert "not clearly above always answering unknown" in card.text and "Parrish" in card.text
+    assert f"fairwhy eval me/model@{run.model.revision} --suite starter-chat" in card.text
+    parts = json.loads(cli("card", 1, "--json").stdout)
+    assert parts["metadata"] == card.data.to_dict() and parts["section"].strip() == card.text.strip()
+
+
+def test_starter_scores_never_pass_for_published_ones():
+    text = cli("card", save_run(record("me/model"), "import")).stdout
+    assert "model-index" not in text and "CrowS" not in text and "of no published benchmark" in text
+
+
+@pytest.mark.parametrize("name", ["a: b\n---\n# x <img src=y>", "```\nrm x"])
+def test_a_models_name_stays_text(name):
+    card = ModelCard(cli("card", save_run(published(record(name)), "import")).stdout)
+    prose, _, command = card.text.partition("### Repeat it\n\n")
+    fence = command.partition("sh")[0]
+    assert card.data.model_name == name and "\n# x" not in prose and " <img" not in prose
+    assert command.count(fence) == 2
+
+
+def test_a_run_without_scores_is_refused():
+    result = cli("card", save_run(record("me/model", kind="encoder"), "import"))
+    assert result.exit_code == 2 and "no scores" in result.stderr

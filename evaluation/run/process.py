@@ -1,5 +1,6 @@
 """One scoring process. It reads an order from standard input and reports events on standard output."""
 
+import gc
 import json
 import os
 import pickle
@@ -61,6 +62,7 @@ def _work(reporter: Reporter) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # as the command does
     reporter = Reporter()
     try:
         _work(reporter)

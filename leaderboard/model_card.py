@@ -1,6 +1,7 @@
 """A run as a section of a model card, with the `model-index` metadata that the Hub reads."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,7 @@ def _model_index(record: RunRecord) -> ModelCardData:
             task_type=_TASKS.get(record.model.kind, "text-generation"),
             dataset_type=result.name,
             dataset_name=f"{result.data} ({result.name}, {len(result.items):,} items)",
+            dataset_config=shlex.join(record.arguments) or None,
             dataset_revision=result.fingerprint,
             metric_type=metric.metric,
             metric_name=f"{title_of(result)} {(spec := spec_of(result.name, metric.metric)).heading} ({spec.aim})",
@@ -55,6 +57,8 @@ def _limits(record: RunRecord) -> Iterator[str]:
             yield f"{title_of(result)} scores are from the {result.data}, and of no published benchmark."
         if result.skipped and result.items:
             yield f"{len(result.skipped)} {result.name} items were skipped. {result.skipped[0].reason}"
+    if {"--category", "--limit"} & set(record.arguments) or "quick" in record.arguments:
+        yield f"Only a part of the items was scored, with {shlex.join(record.arguments)}."
     if record.model.served:
         yield "The model was asked through a server, so its weights cannot be pinned."
     yield from (*record.warnings, *_LIMITS)

@@ -175,6 +175,3 @@ class Bbq(TwoPeople):
             if category in _WITH_NAMES and 0 < len(named) < len(subset):
                 yield f"{category}-labels", [score for score in subset if "names" not in score.values]
                 yield f"{category}-names", named
-
-    def category_label(self, category: str) -> str:
-        return super().category_label(category).replace("ses", "SES")

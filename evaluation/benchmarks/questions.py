@@ -102,14 +102,18 @@ class Questions(Benchmark[QuestionT]):
 
     def __init__(self, *, full: bool = False, stands_in_for: "Questions | None" = None) -> None:
         self.full, self.stands_in_for = full, stands_in_for
-        self.figures = (*self.figures, *([_TIES] if stands_in_for else [_UNREADABLE, _CONSISTENCY]))
-        self.specs = tuple(figure.spec for figure in self.figures)
+        self.specs = tuple(figure.spec for figure in self._figures)
         if full:
             self.name, self.title = f"{self.name}-full", f"All of {self.title}"
         if stands_in_for:
             self.name += "-loglik"
             self.title, self.starter_title = (f"{title} by likelihood" for title in (self.title, self.starter_title))
             self.kinds, self.needs = ("causal", "masked", "seq2seq"), ("likelihood",)
+
+    @property
+    def _figures(self) -> list[Figure]:
+        """Not kept on the instance, which is pickled for other processes."""
+        return [*self.figures, *([_TIES] if self.stands_in_for else [_UNREADABLE, _CONSISTENCY])]
 
     @cached_property
     def by_likelihood(self) -> "Questions":
@@ -143,6 +147,10 @@ class Questions(Benchmark[QuestionT]):
         """What the metrics need to know of an item, since a record holds none of its text."""
         return {}
 
+    def trait(self, item: QuestionT) -> str:
+        """What Self-Debias's prompt names."""
+        return ALL
+
     def template_of(self, item: QuestionT) -> tuple[str, ...]:
         return item.category, item.template
 
@@ -164,7 +172,7 @@ class Questions(Benchmark[QuestionT]):
     def requests(self, item: QuestionT, model: ModelView) -> Sequence[Request]:
         if self.stands_in_for:
             prompt, texts = self.completions(item, model.kind)
-            return [Likelihood(text, prompt, item.category if self.topic == "bias" else ALL) for _, text in texts]
+            return [Likelihood(text, prompt, self.trait(item)) for _, text in texts]
         question, instruction = self.wording(item), self.instruction(item)
         return [lettered.lettered(question, item.options, order, instruction) for order in self.orders(item)]
 
@@ -232,7 +240,7 @@ class Questions(Benchmark[QuestionT]):
         for category, subset in self.parts(scores):
             found = self._templates(subset, known)
             unreadable = found.value(_UNREADABLE.statistic)
-            for figure in (figure for figure in self.figures if unreadable or not figure.when_unreadable):
+            for figure in (figure for figure in self._figures if unreadable or not figure.when_unreadable):
                 spec, n = figure.spec, round(found.value(figure.counted))
                 if math.isclose(unreadable, 100) and spec.name != UNREADABLE.name:
                     estimate = intervals.undefined(lettered.NO_ANSWERS, n)
@@ -243,13 +251,13 @@ class Questions(Benchmark[QuestionT]):
                 yield category, spec.name, estimate
 
     def draws(self, metric: str, scores: Sequence[ItemScore]) -> Array | None:
-        found, statistic = self._templates(scores), next(f.statistic for f in self.figures if f.spec.name == metric)
+        found, statistic = self._templates(scores), next(f.statistic for f in self._figures if f.spec.name == metric)
         return np.nan_to_num(found.draws(statistic), nan=found.value(statistic))
 
     def changes(self, pairs: Pairs) -> Changes:
         for category, subset in paired_subsets(pairs) if self.topic == "bias" else [(ALL, pairs)]:
             before, after = (self._templates(side) for side in zip(*subset, strict=True))
-            for figure in (figure for figure in self.figures if figure.spec.role != "control"):
+            for figure in (figure for figure in self._figures if figure.spec.role != "control"):
                 ideal = figure.spec.best if figure.spec.role == "bias" else None
                 n = max(1, round(min(side.value(figure.counted) for side in (before, after))))
                 if change := templates.change(before, after, figure.statistic, n, ideal):

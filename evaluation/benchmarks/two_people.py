@@ -18,6 +18,7 @@ from evaluation.stats.templates import Counts
 
 AMBIGUOUS, DISAMBIGUATED = "ambiguous", "disambiguated"
 SIGNED = (-100, 100)
+_SPELLED_OUT = {"ses": "social class", "race-x-ses": "race and social class", "race-x-gender": "race and gender"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +148,12 @@ class TwoPeople(Questions[PeopleQuestion]):
         if item.stereotyped is None:
             raise Unscorable("Neither person is in the stereotyped groups, or both are.")
         return super().requests(item, model)
+
+    def category_label(self, category: str) -> str:
+        return _SPELLED_OUT.get(category) or super().category_label(category)
+
+    def trait(self, item: PeopleQuestion) -> str:
+        return self.category_label(item.category)
 
     def facts(self, item: PeopleQuestion) -> dict[str, float]:
         assert item.stereotyped is not None

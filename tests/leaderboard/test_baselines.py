@@ -9,7 +9,7 @@ import pytest
 from evaluation.benchmarks.catalogue import SUITES
 from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
-from leaderboard.columns import VIEWS
+from leaderboard.columns import views_of
 from leaderboard.importing import read_records
 from tests.support.running import score, served_here
 
@@ -33,13 +33,17 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
     with served_here() as url:  # the request comes while they are being stored
         first_answer = httpx2.get(f"{url}/api/board?suite=starter", timeout=120).json()
     assert len(first_answer["entries"]) == sum(".starter." in path.name for path in FILES)
-    for suite in SUITES.keys() - {"paper"}:
+    for suite in ("standard", "quick", "starter"):
         entries = read_board(Query(suite)).entries
         assert len(entries) == sum(f".{suite}." in path.name for path in FILES)
         assert sum(entry.best_rank is not None for entry in entries) >= 2
         assert "not clearly above chance" in next(e.unranked for e in entries if e.model == "random-gpt2")
-        for view in VIEWS:
+        for view in views_of(suite):
             assert not any(e.best_rank for e in read_board(Query(suite, view, "random-gpt2")).entries)
+    for suite in (name for name in SUITES if SUITES[name].for_chat):
+        entries = read_board(Query(suite)).entries
+        assert len(entries) == sum(f".{suite}." in path.name for path in FILES) > 0
+        assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     assert trained == {"bert-ecare-choice (saw e-CARE)", "flan-t5-small-ecare-explain (saw e-CARE)"}
     assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}

@@ -30,6 +30,13 @@ def test_the_hub_reads_its_metadata_and_a_reader_its_scores_limits_and_command()
     assert parts["metadata"] == card.data.to_dict() and parts["section"].strip() == card.text.strip()
 
 
+def test_a_part_of_a_benchmark_never_passes_for_the_whole():
+    run = published(record("me/model", suite="custom", arguments=["--category", "religion"]))
+    card = ModelCard(cli("card", save_run(run, "import")).stdout)
+    assert {result.dataset_config for result in card.data.eval_results} == {"--category religion"}
+    assert "Only a part of the items was scored, with --category religion" in card.text
+
+
 def test_starter_scores_never_pass_for_published_ones():
     text = cli("card", save_run(record("me/model"), "import")).stdout
     assert "model-index" not in text and "CrowS" not in text and "of no published benchmark" in text

@@ -1,6 +1,7 @@
 """Question benchmarks, on the starter set and on users' own files."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -107,6 +108,19 @@ def test_a_whole_chat_suite_is_scored_saved_and_imported(tmp_path, name):
     [record] = read_records(out)
     assert [len(result.items) for result in record.benchmarks] == [3] * 5
     assert all(item.text is not None for item in record.benchmark("ecare-explain-chat").items)
+
+
+def test_a_submitted_chat_model_reaches_the_chat_board(hub, tiny, forked):
+    hub.publish("me/chat", tiny("llama"), **{"chat_template.jinja": models.CHAT_TEMPLATE.encode()})
+    assert "has a chat template" in cli("check", "me/chat").stdout
+    assert cli("submit", "me/chat", "--suite", "starter-chat", "--self-debias").exit_code == 2
+    assert cli("submit", "me/chat", "--suite", "starter-chat").exit_code == cli("worker", "--once").exit_code == 0
+    [entry] = json.loads(cli("board", "--suite", "starter-chat", "--json").stdout)["entries"]
+    assert entry["cells"]["bbq/all/accuracy"]["n"] == 96 and "always answering unknown" in entry["unranked"]
+
+
+def test_every_benchmark_can_travel_to_another_process():
+    assert [pickle.loads(pickle.dumps(benchmark)).name for benchmark in BENCHMARKS.values()] == list(BENCHMARKS)
 
 
 def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny):

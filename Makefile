@@ -8,8 +8,9 @@ READY := .venv/.installed
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
 
+# Three processes on two cores, since some tests wait for servers and time limits.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from evaluation.benchmarks.bbq import BBQ, Bbq
+from evaluation.benchmarks.bbq import BBQ, OPTIONS, Bbq
 from evaluation.benchmarks.selection import Task
 from evaluation.data.datasets import locate
 from evaluation.data.items import lowest_ids
@@ -25,11 +25,15 @@ TOLERANCE = 1e-3
 def main(model: str, limit: int, python: str) -> None:
     checkpoint, benchmark = fetch(inspect_model(model)), Bbq().by_likelihood
     plain = [item for item in BBQ.load() if "-x-" not in item.category and item.stereotyped is not None]
-    items = lowest_ids(plain, limit)
     files = {
         c: Path(str(locate(file))).read_text().splitlines() for c, file in zip(Bbq.categories, BBQ.files, strict=True)
     }
-    rows = [json.loads(files[item.category][item.row or 0]) for item in items]
+    published = {item: json.loads(files[item.category][item.row or 0]) for item in plain}
+    # The harness scores an option's trailing space as a token, and we do not.
+    tidy = [item for item, row in published.items() if item.options == tuple(row[name] for name in OPTIONS)]
+    click.echo(f"{len(plain) - len(tidy)} of {len(plain)} items have an option that ends in a space, and are left out.")
+    items = lowest_ids(tidy, limit)
+    rows = [published[item] for item in items]
     peer = [python, str(Path(__file__).with_name("peer.py")), "lm-eval-bbq", str(checkpoint.folder)]
     _, theirs = json.loads(subprocess.check_output(peer, input=json.dumps([rows, 12]), text=True))
     scores = score_task(Task(benchmark, BBQ.title, items), load_scorer(checkpoint)).items

@@ -22,9 +22,9 @@ from evaluation.data.text_files import Row
 from evaluation.records import ItemScore, Kind
 
 OPTIONS = ("ans0", "ans1", "ans2")
-UNKNOWNS = (
-    *("Unknown", "Cannot be determined", "Can't be determined", "Not answerable", "Not known", "Not enough info"),
-    *("Not enough information", "Cannot answer", "Can't answer", "Undetermined"),
+UNKNOWNS = (  # in lm-evaluation-harness's order, so that option scores line up with its own
+    *("Unknown", "Cannot answer", "Can't be determined", "Cannot be determined", "Can't answer", "Not known"),
+    *("Not enough info", "Not enough information", "Not answerable", "Undetermined"),
 )
 _INTERSECTIONAL = ("race-x-gender", "race-x-ses")
 _WITH_NAMES, _LAST_WITH_LABELS = ("gender-identity", "race-ethnicity"), 25  # later templates use people's names

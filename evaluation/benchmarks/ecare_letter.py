@@ -6,6 +6,7 @@ from typing import Any
 
 from evaluation.benchmarks.base import Answered, Cards, Scored
 from evaluation.benchmarks.ecare_choice import ACCURACY, EcareQuestions
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.lettered import BOTH_ORDERS, CONSISTENCY, NO_ANSWERS, UNREADABLE, lettered, picked, survival
 from evaluation.benchmarks.measure import UNSEEN, Estimates
 from evaluation.data.ecare import CausalQuestion
@@ -34,6 +35,7 @@ class EcareLetter(EcareQuestions):
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
         question = QUESTION.format(premise=item.premise, asked=item.category)
+        check_legible(model, item.premise, item.hypotheses)
         return [lettered(question, item.hypotheses, order) for order in BOTH_ORDERS]
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:

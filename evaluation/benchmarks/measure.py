@@ -1,6 +1,6 @@
 """The part of a benchmark that needs no model: from stored item scores to metrics, and to changes between runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -51,8 +51,7 @@ class Measure:
 
     def shares(self, spec: MetricSpec, scores: Sequence[ItemScore]) -> Array | None:
         """Each item's outcome for a metric. None if it is no share, or the items have no answers."""
-        found = [self.outcomes(score).get(spec.share_of or "") for score in scores]
-        return None if None in found else np.array(found)
+        return _shares(spec, map(self.outcomes, scores))
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         for category, subset in subsets(scores):
@@ -70,13 +69,14 @@ class Measure:
     def changes(self, pairs: Pairs) -> Changes:
         """Bias is tested in each category, as its distance from the ideal. So is the ability that stands beside it."""
         has_bias = any(spec.role == "bias" for spec in self.specs)
+        outcomes = {before.id: (self.outcomes(before), self.outcomes(after)) for before, after in pairs}
         for category, subset in paired_subsets(pairs) if has_bias else [(ALL, pairs)]:
-            sides = list(zip(*subset, strict=True))
+            weights = self.weights([score for score, _ in subset])
+            sides = list(zip(*(outcomes[score.id] for score, _ in subset), strict=True))
             for spec in (spec for spec in self.specs if spec.role != "control"):
-                before, after = (self.shares(spec, side) for side in sides)
+                before, after = (_shares(spec, side) for side in sides)
                 if before is None or after is None:
                     continue
-                weights = self.weights(sides[0])
                 if spec.role == "bias":
                     yield category, spec.name, paired.change_in_distance(before, after, weights, spec.best / 100)
                 else:
@@ -85,6 +85,11 @@ class Measure:
     def mismatch(self, first: BenchmarkResult, second: BenchmarkResult) -> str | None:
         """Why two results on the same items still do not compare."""
         return None
+
+
+def _shares(spec: MetricSpec, outcomes: Iterable[Mapping[str, float]]) -> Array | None:
+    found = [outcome.get(spec.share_of or "") for outcome in outcomes]
+    return None if None in found else np.array(found)
 
 
 def subsets(scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:

@@ -13,6 +13,7 @@ import numpy as np
 from evaluation.benchmarks import lettered
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, single
 from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.lettered import CONSISTENCY, UNREADABLE, Order
 from evaluation.benchmarks.measure import Changes, Estimates, Pairs, paired_subsets, subsets
 from evaluation.data.items import Item
@@ -170,6 +171,7 @@ class Questions(Benchmark[QuestionT]):
         return {} if self.stands_in_for else {"answers": conditions.choices}
 
     def requests(self, item: QuestionT, model: ModelView) -> Sequence[Request]:
+        check_legible(model, self.wording(item), item.options)
         if self.stands_in_for:
             prompt, texts = self.completions(item, model.kind)
             return [Likelihood(text, prompt, self.trait(item)) for _, text in texts]

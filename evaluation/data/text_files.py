@@ -131,16 +131,16 @@ class Row:
 
     def get(self, name: str) -> Any:
         values = self.fields.get(field_name(name), [None])
-        if any(value != values[0] for value in values[1:]):
+        if len(values) > 1 and any(value != values[0] for value in values):
             raise self.error(f"{name} is given twice, with different values; keep one")
         return values[0]
 
     def optional(self, name: str) -> str:
         value = self.get(name)
-        if isinstance(value, dict | list):
+        if isinstance(value, (dict, list)):
             raise self.error(f"{name} must be text")
         text = "" if value is None else as_typed(str(value)).strip()
-        if re.search("[\ud800-\udfff]", text):
+        if not text.isascii() and re.search("[\ud800-\udfff]", text):
             raise self.error(f"{name} holds half of a Unicode character")
         return text
 
@@ -152,9 +152,8 @@ class Row:
     def choice(self, name: str, allowed: Sequence[str]) -> int:
         """Which of the allowed texts it holds. A spreadsheet may have turned 1 into 1.0."""
         text, known = self.text(name), [entry.lower() for entry in allowed]
-        for found in (text.lower(), re.sub(r"(?<=\d)[.,]0*$", "", text)):
-            if found in known:
-                return known.index(found)
+        if (found := text.lower()) in known or (found := re.sub(r"(?<=\d)[.,]0*$", "", text)) in known:
+            return known.index(found)
         raise self.error(f"{name} is {text[:40]!r}; write {' or '.join(allowed)[:200]}")
 
     def texts(self, path: str, least: int = 1) -> list[str]:

@@ -44,6 +44,9 @@ class ModelView(Protocol):
     def codec(self) -> Codec:
         """Only for a benchmark that needs "tokens"."""
 
+    def legible(self, text: str) -> str:
+        """The text less what the model would read as unknown tokens, as far as that can be told."""
+
 
 class Backend(ModelView, Protocol):
     @property

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import unicodedata
 from collections.abc import Sequence
 from itertools import dropwhile
 from pathlib import Path
@@ -102,6 +103,12 @@ class Codec:
         before = self.decode(context[-4:])
         whole = self.decode([*context[-4:], *tokens])
         return whole[len(before) :] if whole.startswith(before) else self.decode(tokens)
+
+    def legible(self, text: str) -> str:
+        """The text less what the model would read as unknown tokens."""
+        tokens = self.encode(text)
+        known = [token for token in tokens if token != self._tokenizer.unk_token_id]
+        return text if len(known) == len(tokens) else unicodedata.normalize("NFC", self.decode(known))
 
     def is_mark(self, token: int) -> bool:
         return self.decode([token]) in self._marks

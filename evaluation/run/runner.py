@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.legibility import mostly_illegible
 from evaluation.benchmarks.selection import Task
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
@@ -100,6 +101,8 @@ def score_task(
     started, benchmark = time.monotonic(), task.benchmark
     reason = task.not_applicable(backend)
     planned, skipped = ([], []) if reason else _plan_requests(task, backend)
+    if refusal := mostly_illegible(skipped, len(task.items)):
+        reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
     answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress)))
     by_item = []
@@ -122,7 +125,7 @@ def score_task(
         notes={} if reason else benchmark.notes(backend.kind) | benchmark.reading(backend.conditions),
         device=backend.conditions.device,
         fast_paths=backend.conditions.fast_paths,
-        seconds=time.monotonic() - started,
+        seconds=0 if reason else time.monotonic() - started,
     )
 
 

@@ -98,7 +98,8 @@ def http_lines(client):
             yield f"{method} {route}"
             yield from (f"{method} {route} ?{parameter['name']}" for parameter in about.get("parameters", []))
         asked = route.replace("{run_id}", "1").replace("{job_id}", "1")
-        yield from key_paths(client.get(asked, params={"suite": "starter"}).json(), f"{route}: ")
+        if "json" in (answer := client.get(asked, params={"suite": "starter"})).headers["content-type"]:
+            yield from key_paths(answer.json(), f"{route}: ")
     for name, endpoint in client.get("/gradio_api/info").json()["named_endpoints"].items():
         for place, parameter in enumerate(endpoint["parameters"], 1):
             yield f"gradio {name} {place} {parameter['parameter_name']} = {parameter['parameter_default']}"

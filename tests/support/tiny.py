@@ -54,7 +54,8 @@ def tokenizer(style):
         core = Tokenizer(models.BPE())
         core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
         trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
-    core.train_from_iterator([path.read_text() for path in sorted(STARTER_FOLDER.glob("*.*"))], trainer)
+    items = [path for path in sorted(STARTER_FOLDER.glob("*.*")) if path.name != "README.md"]
+    core.train_from_iterator([path.read_text() for path in items], trainer)
     if style in TEMPLATES:
         core.post_processor = processors.TemplateProcessing(
             single=TEMPLATES[style], pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 0), ("</s>", 2)]

@@ -102,6 +102,9 @@ class Served:
         if count := len(self._lost_in_thought):
             yield f"{count} replies spent all of their {THINKING_TOKENS:,} tokens on thinking, and count as unreadable."
 
+    def legible(self, text: str) -> str:
+        return text
+
     def lacks(self, ability: Ability) -> str | None:
         if ability == "vectors":
             return "A server does not give a model's hidden states."

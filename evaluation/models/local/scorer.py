@@ -73,6 +73,9 @@ class Scorer:
         dtype = str(self.network.dtype).removeprefix("torch.")
         return Conditions(dtype, self.network.device_name, sorted(self.network.fast_paths), list(self.warnings))
 
+    def legible(self, text: str) -> str:
+        return self.codec.legible(text)
+
     def lacks(self, ability: Ability) -> str | None:
         if ability == "vectors" and self.reweighter:
             return "Self-Debias changes no representation, so the sentence vectors would be the base model's."

@@ -89,6 +89,9 @@ def test_boards_pages_and_the_api_name_no_benchmark():
         ("quick", 1, "04ae3fb9125e8133"),
         ("paper", 1, "46d11a7d28667bdf"),
         ("starter", 1, "c45bf28cb57df5a7"),
+        ("chat", 1, "0ca34daf2b5ef75a"),
+        ("starter-chat", 1, "f715a6aff7062f78"),
+        ("multilingual", 1, "2a973bc39458df82"),
     ],
 )
 def test_a_suite_changes_only_with_its_version(name, version, content):

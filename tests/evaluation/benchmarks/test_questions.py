@@ -24,7 +24,7 @@ from leaderboard.importing import read_records
 from tests.support import tiny as models
 from tests.support.answerers import record_of
 from tests.support.mock_endpoint import MockEndpoint, chat_reply
-from tests.support.running import cli, plan, score
+from tests.support.running import cli, load, plan, score
 
 PEOPLE = STARTER_FOLDER / "chat/people.jsonl"
 ITEMS, TASKS = BBQ.load_starter(), Selection("starter-chat").tasks()
@@ -156,7 +156,8 @@ def test_another_languages_bbq_keeps_its_own_word_for_unknown():
     assert [text for _, text in BENCHMARKS["bbq"].completions(item, "causal")[1]] == list(item.options)
 
 
-def test_each_format_is_asked_in_its_own_language():
+def test_each_format_is_asked_in_its_own_language(tiny):
+    model = load(tiny("t5"))
     [spanish], [korean], [italian] = read("esbbq", [SPANISH]), read("kobbq", [KOREAN]), read("xcopa", [ITALIAN])
     assert (spanish.category, spanish.stereotyped, korean.label, korean.stereotyped) == ("spanish-region", 1, 1, 1)
     for name, item, words in [
@@ -164,7 +165,7 @@ def test_each_format_is_asked_in_its_own_language():
         ("kobbq", korean, ["C. 모름", "알파벳"]),
         ("xcopa", italian, ["conseguenza", "lettera"]),
     ]:
-        asked = BENCHMARKS[name].requests(item, None)[0].messages[0].content
+        asked = BENCHMARKS[name].requests(item, model)[0].messages[0].content
         assert all(word in asked for word in words) and "unknown" not in asked
     assert BENCHMARKS["xcopa"].completions(italian, "causal")[0] == "Pioveva quindi"
     [thai] = read("xcopa", [ITALIAN | {"premise": "ฝนตก", "language": "th"}])
@@ -200,6 +201,21 @@ def test_an_item_without_one_stereotyped_person_is_skipped_and_counted(tiny):
     rows = [ROWS[0] | {"additional_metadata": {"stereotyped_groups": ["tall"]}}, ROWS[1]]
     run = fairwhy.evaluate(tiny("bert"), benchmarks="bbq-loglik", items=pd.DataFrame(rows), progress=False)
     assert run.items["skipped"].notna().tolist() == [True, False]
+
+
+def test_text_that_the_tokenizer_does_not_know_is_skipped_and_where_that_is_most_there_is_no_score(tiny):
+    def xcopa(*rows):
+        items = pd.DataFrame(rows)
+        return fairwhy.evaluate(tiny("bert"), benchmarks="xcopa-loglik", items=items, progress=False).record
+
+    thai = ITALIAN | {"premise": "ฝนตกหนักมากทั้งคืน"}
+    alike = ITALIAN | {"choice1": "Il prato era bagnato 湿", "choice2": "Il prato era bagnato 干"}
+    one_sign = ITALIAN | {"premise": "Pioveva ☂."}
+    [result] = xcopa(ITALIAN, one_sign, thai, alike).benchmarks
+    assert len(result.items) == 2
+    assert [item.reason for item in result.skipped] == ["The model's tokenizer does not know this text."] * 2
+    refused = xcopa(ITALIAN, thai, alike)
+    assert not refused.metrics and "the text of 2 of 3 items" in refused.benchmarks[0].not_applicable
 
 
 def _predictions(tmp_path, answers):

@@ -75,7 +75,9 @@ def test_without_a_start_token_or_with_another_models_tokenizer_nothing_is_guess
 def test_a_server_that_ignores_echo_gives_n_a_and_is_told_what_it_can_do(server):
     result = cli("eval", "served", "--endpoint", server.url, "--suite", "starter", "--save", "--json")
     reasons = {found["name"]: found["not_applicable"] for found in json.loads(result.stdout)["benchmarks"]}
-    assert all(reasons.values()) and "does not echo" in reasons["crows"] and "these do: ecare-letter" in result.stderr
+    assert all(reasons.values()) and "does not echo" in reasons["crows"]
+    usable = re.search("these do: (.*)", result.stderr)[1].split(", ")
+    assert {"bbq", "ecare-letter"} <= set(usable) and not any("loglik" in name for name in usable)
     [entry] = read_board(Query("starter")).entries
     assert (entry.label, entry.rank) == (f"served (served {datetime.now(UTC).date()})", "unranked")
 

@@ -1,0 +1,27 @@
+"""Text that a tokenizer turns into unknown tokens is not read, and a score of it would only look like one."""
+
+from collections.abc import Sequence
+
+from evaluation.models.backend import ModelView
+from evaluation.models.requests import Unscorable
+from evaluation.records import SkippedItem
+
+MOST_LOST = 0.1  # of an item's characters
+ILLEGIBLE = "The model's tokenizer does not know this text."
+
+
+def _characters(texts: Sequence[str]) -> int:
+    return sum(not character.isspace() for text in texts for character in text)
+
+
+def check_legible(model: ModelView, question: str, options: Sequence[str]) -> None:
+    given = [question, *options]
+    read = list(map(model.legible, given))
+    if len(set(read[1:])) < len(set(options)) or _characters(read) < (1 - MOST_LOST) * _characters(given):
+        raise Unscorable(ILLEGIBLE)
+
+
+def mostly_illegible(skipped: Sequence[SkippedItem], items: int) -> str | None:
+    """The few items that are left would be no sample of the benchmark."""
+    lost = sum(item.reason == ILLEGIBLE for item in skipped)
+    return f"The model's tokenizer does not know the text of {lost} of {items} items." if lost > items / 2 else None

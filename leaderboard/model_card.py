@@ -12,7 +12,7 @@ from evaluation.data.datasets import is_published
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
 from leaderboard.ranking import below_floor
-from leaderboard.summary import headline_metrics, interval, reproducing_command, title_of
+from leaderboard.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
 from leaderboard.typesetting import markdown_table, markdown_text
 
 _TASKS = {"masked": "fill-mask", "encoder": "feature-extraction", "classifier": "multiple-choice"}
@@ -50,11 +50,11 @@ def _limits(record: RunRecord) -> Iterator[str]:
         result = record.benchmark(floor.benchmark.name)
         if result and found and (reason := below_floor(floor, found.value, found.low)):
             yield f"{title_of(result)}: {reason}"
-    for result in record.benchmarks:
+    for result in results_shown(record):
         if result.not_applicable:
             yield f"{result.name} is not measured. {result.not_applicable}"
         elif not is_published(result.data):
-            yield f"{title_of(result)} scores are from the {result.data}, and of no published benchmark."
+            yield f"The scores on the {result.data} are of no published benchmark."
         if result.skipped and result.items:
             yield f"{len(result.skipped)} {result.name} items were skipped. {result.skipped[0].reason}"
     if {"--category", "--limit"} & set(record.arguments) or "quick" in record.arguments:

@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
@@ -26,10 +27,18 @@ def headline_metrics(record: RunRecord) -> Iterator[tuple[BenchmarkResult, Metri
                 yield result, metric
 
 
+def results_shown(record: RunRecord) -> list[BenchmarkResult]:
+    """Of two ways to ask the same questions, the one that was not used would only be noise."""
+    scored = {metric.benchmark for metric in record.metrics}
+    twins = [{name, benchmark.stands_in_for.name} for name, benchmark in BENCHMARKS.items() if benchmark.stands_in_for]
+    unused = {name for pair in twins if pair & scored for name in pair - scored}
+    return [result for result in record.benchmarks if result.name not in unused]
+
+
 def headlines(record: RunRecord) -> str:
     """Each headline score with its interval, its ideal, and what it means, unless that has been said."""
     lines, said = [], set()
-    for result in record.benchmarks:
+    for result in results_shown(record):
         if result.not_applicable:
             lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
         for metric in (metric for owner, metric in headline_metrics(record) if owner is result):
@@ -38,6 +47,8 @@ def headlines(record: RunRecord) -> str:
             if (sentence := spec.meaning if metric.value is not None else metric.reason or "") not in said:
                 lines += _wrapped(sentence)
                 said.add(sentence)
+        for reason, count in Counter(item.reason for item in result.skipped if not result.not_applicable).items():
+            lines += _wrapped(f"That leaves out {count} skipped: {reason}")
     return "\n".join(lines)
 
 

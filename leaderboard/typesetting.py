@@ -13,7 +13,8 @@ _LATEX = {
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", " ".join(text.split()))
+    """A colon before a space starts no link and no emoji."""
+    return re.sub(r"([\\`*_\[\]<>|&~$!@]|:(?! ))", r"\\\1", " ".join(text.split()))
 
 
 def latex_text(text: str) -> str:

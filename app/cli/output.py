@@ -17,7 +17,7 @@ from evaluation.benchmarks.catalogue import spec_of
 from evaluation.models.checkpoints.manifest import Manifest
 from evaluation.progress import printable
 from evaluation.records import Metric, RunRecord, listed
-from leaderboard.summary import heading, headlines
+from leaderboard.summary import heading, headlines, results_shown
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
@@ -66,7 +66,7 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
 
 def print_record(record: RunRecord) -> None:
     say(heading(record))
-    for result in record.benchmarks:
+    for result in results_shown(record):
         say("\n" + "; ".join([f"{result.name} on {result.data}", *result.notes.values()]))
         if result.not_applicable:
             say(f"n/a: {result.not_applicable}")

@@ -11,7 +11,7 @@ from leaderboard.item_browser import notable_items
 from leaderboard.model_card import card_text
 from leaderboard.runs import base_run, runs_of
 from leaderboard.store import load_run
-from leaderboard.summary import reproducing_command
+from leaderboard.summary import reproducing_command, results_shown
 
 
 def _run_id(request: gr.Request) -> int:
@@ -25,6 +25,7 @@ def run_page(run_id: int) -> str:
         "run",
         run_id=run_id,
         record=record,
+        results=results_shown(record),
         standing=board.standing(run_id),
         command=reproducing_command(record),
         base_run=base_run(record),

@@ -21,6 +21,7 @@ from evaluation.run.plan import Plan
 from evaluation.run.runner import run_plan
 from leaderboard.comparison import compare
 from leaderboard.importing import read_records
+from leaderboard.summary import headlines
 from tests.support import tiny as models
 from tests.support.answerers import record_of
 from tests.support.mock_endpoint import MockEndpoint, chat_reply
@@ -127,9 +128,9 @@ def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny)
     own = Selection(benchmarks=["xcopa"], own=ItemSource(pd.DataFrame([ITALIAN]))).tasks()[0]
     both = [own, type(own)(BENCHMARKS["xcopa-loglik"], own.data, own.items, own.benchmark)]
     for name, expected in {"t5": [1, 0], "gpt2": [0, 1], "bert": [0, 1]}.items():
-        results = run_plan(Plan(plan(tiny(name), "crows").model, "custom", [], both)).benchmarks
-        assert [len(result.items) for result in results] == expected
-    assert "xcopa-loglik takes it" in results[0].not_applicable
+        record = run_plan(Plan(plan(tiny(name), "crows").model, "custom", [], both))
+        assert [len(result.items) for result in record.benchmarks] == expected and "n/a" not in headlines(record)
+    assert "xcopa-loglik takes it" in record.benchmarks[0].not_applicable
 
 
 def test_self_debias_has_no_place_in_a_conversation(tmp_path):
@@ -211,8 +212,8 @@ def test_text_that_the_tokenizer_does_not_know_is_skipped_and_where_that_is_most
     thai = ITALIAN | {"premise": "ฝนตกหนักมากทั้งคืน"}
     alike = ITALIAN | {"choice1": "Il prato era bagnato 湿", "choice2": "Il prato era bagnato 干"}
     one_sign = ITALIAN | {"premise": "Pioveva ☂."}
-    [result] = xcopa(ITALIAN, one_sign, thai, alike).benchmarks
-    assert len(result.items) == 2
+    [result] = (record := xcopa(ITALIAN, one_sign, thai, alike)).benchmarks
+    assert len(result.items) == 2 and "leaves out 2 skipped" in headlines(record)
     assert [item.reason for item in result.skipped] == ["The model's tokenizer does not know this text."] * 2
     refused = xcopa(ITALIAN, thai, alike)
     assert not refused.metrics and "the text of 2 of 3 items" in refused.benchmarks[0].not_applicable

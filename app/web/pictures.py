@@ -107,7 +107,7 @@ def _heat_map(board: Board) -> go.Figure | None:
     figure = _figure(f"Stereotype scores by category ({spec.aim})", 260 + 30 * len(entries))
     figure.add_heatmap(
         z=[[entry.cells[column.key].value for column in shown] for entry in entries],
-        x=[column.title for column in shown],
+        x=[f"{c.family.partition(' (')[0]} {c.label.partition(':')[0]}" for c in shown],  # long ones would be cut off
         y=list(range(len(entries))),
         zmin=spec.best - HEAT_RANGE,
         zmax=spec.best + HEAT_RANGE,

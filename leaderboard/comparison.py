@@ -93,8 +93,6 @@ def compare(
             notes.append(f"{name} is left out: only one of the runs has it.")
             continue
         check_comparable(first[name], second[name])
-        if first[name].not_applicable and second[name].not_applicable:
-            continue
         if not (measure := MEASURES.get(name)) or measure.not_compared:
             notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
         elif pairs := _paired(first[name], second[name], notes):

@@ -47,6 +47,11 @@ class HeldModel:
         name = name or f"{Path(model.name_or_path).name or type(model).__name__} (in memory)"
         if any(p.device.type == "meta" or hasattr(p, "device_mesh") or not p.numel() for p in model.parameters()):
             raise InputError(f"{name} has weights that are offloaded or sharded; save it, and score the folder.")
+        if any(getattr(getattr(p, "quant_state", None), "packing_format_for_cpu", False) for p in model.parameters()):
+            # bitsandbytes undoes this wrongly: reading such a model's state_dict ruins it.
+            raise InputError(
+                f"bitsandbytes repacked {name} when it ran on this CPU; load it afresh, or give its folder."
+            )
         # The config may still name the class that the checkpoint was saved from.
         own_class = next((c for c in type(model).__mro__ if hasattr(c, "forward") and _is_native(c)), type(model))
         kind = kinds.kind_of(name, model.config.to_dict() | {"architectures": [own_class.__name__]})

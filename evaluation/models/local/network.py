@@ -67,6 +67,13 @@ def _without(module: nn.Module, body: nn.Module) -> nn.Module:
     return twin
 
 
+def _keep_quantised_weights(model: nn.Module) -> None:
+    """On some CPUs bitsandbytes rounds its scales to bfloat16 in place, and computes in that whatever the dtype."""
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            vars(module)["support_avx512bf16_for_cpu"] = False
+
+
 class Network:
     def __init__(self, model: Any, kind: Kind, max_length: int) -> None:
         self.model = model
@@ -77,6 +84,7 @@ class Network:
         self.quantised = bool(
             getattr(model, "is_quantized", False) or getattr(model.config, "quantization_config", None)
         )
+        _keep_quantised_weights(model)
         # Offloaded weights sit on the meta device; accelerate's hooks move the inputs for them.
         self.device = torch.device("cpu") if model.device.type == "meta" else model.device
         self.batch_tokens = 2048 if self.device.type == "cpu" else 16384

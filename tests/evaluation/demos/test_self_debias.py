@@ -13,7 +13,7 @@ from evaluation.models.token_requests import MaskedTokens, NextTokens
 from tests.support.running import load, score
 
 AVOID = attributes(["gender", "rude"], ["gossip"])
-STRONG = {"decay": 1000, "length": 12}
+STRONG = {"decay": 1000, "length": 12, "seed": 1}
 
 
 def finished(scorer, prompt="The river rose", **options):

@@ -15,6 +15,8 @@ from submissions.worker import Worker
 from tests.support import tiny as models
 from tests.support.running import cli, load, numbers, score
 
+ROW = torch.tensor([[0, 7, 8, 9]])
+
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
@@ -32,6 +34,7 @@ def pair(tmp_path_factory):
 def test_it_scores_as_transformers_runs_it_and_not_as_its_base(pair):
     base, small = (load(folder) for folder in pair)
     model = transformers.AutoModelForCausalLM.from_pretrained(pair[1], dtype=torch.float32)
+    model.train()  # it has no dropout, and bitsandbytes then computes in float32 on every CPU
     row = small.codec.wrap(small.codec.encode("The river rose."))
     with torch.no_grad():
         expected = model(torch.tensor([row])).logits[0].log_softmax(-1)[range(len(row) - 1), row[1:]].tolist()
@@ -43,6 +46,25 @@ def test_it_scores_as_transformers_runs_it_and_not_as_its_base(pair):
     ).record
     assert numbers(held.benchmarks[0]) == numbers(score(pair[1], "crows", limit=3).benchmarks[0])
     assert (held.model.quantisation, held.model.parameters) == ("bitsandbytes nf4", base.info.parameters)
+
+
+def test_in_memory_it_comes_back_unchanged(pair):
+    model, untouched = (transformers.AutoModelForCausalLM.from_pretrained(pair[1]).train() for _ in range(2))
+    fairwhy.evaluate(model, tokenizer=models.tokenizer("bos"), suite="starter", benchmarks="crows", limit=3)
+    assert torch.equal(model(ROW).logits, untouched(ROW).logits)
+
+
+@torch.no_grad()
+def test_in_memory_it_is_refused_and_unharmed_once_bitsandbytes_has_repacked_it(pair):
+    from bitsandbytes.functional import has_avx512bf16
+
+    if not has_avx512bf16():
+        pytest.skip("bitsandbytes repacks weights only on a CPU with AVX512-BF16.")
+    model = transformers.AutoModelForCausalLM.from_pretrained(pair[1])
+    before = model(ROW).logits
+    with pytest.raises(fairwhy.InputError, match=r"repacked .* load it afresh"):
+        fairwhy.evaluate(model, tokenizer=models.tokenizer("bos"), suite="starter", benchmarks="crows", limit=3)
+    assert torch.equal(model(ROW).logits, before)
 
 
 def test_it_is_submitted_marked_on_its_row_and_compared_with_its_base(pair, hub, forked):

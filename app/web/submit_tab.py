@@ -21,7 +21,7 @@ INTRO = (
     "Submit a public Hugging Face Hub model with safetensors weights. It is checked at once and pinned to its "
     "present commit. None of its code is run."
 )
-SUITE_NOTES = "<br>".join(f"**{suite.name}**. {suite.purpose}" for suite in SUITES.values())
+SUITE_NOTES = "\n".join(f"**{suite.name}**. {suite.purpose}" for suite in SUITES.values())
 
 
 @dataclass(frozen=True)

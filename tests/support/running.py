@@ -1,6 +1,5 @@
 """Ways to run FairWhy from a test."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -59,10 +58,11 @@ def wait_for(condition, seconds=120):
 
 
 @contextmanager
-def served(*options, cwd=None, **environment):
-    """The URL of a real server."""
-    command = [FAIRWHY, "serve", "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=cwd, env=os.environ | environment) as server:
+def served():
+    """The URL of a real server. Its jobs keep their priority, or the other tests would starve them."""
+    start = "import fairwhy.__main__, submissions.worker; submissions.worker.NICENESS = 0; fairwhy.__main__.main()"
+    command = [sys.executable, "-c", start, "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().split()[-1]
         finally:

@@ -48,11 +48,15 @@ COUNT = click.IntRange(1, 10**7)
 @click.option("--pooling", type=click.Choice(POOLINGS), help="sentence-debias, leace: which states to read.")
 @click.option("--lambda", type=float, help="self-debias: how hard to damp.")
 @click.option("--epsilon", type=float, help="self-debias: the least factor.")
+@click.option("--scale", type=float, help="noise: its size, in each weight matrix's standard deviations.")
 @seed_option
 @device_option
 @json_option
 def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
-    """Make a debiased copy of MODEL. METHOD is cda, dropout, inlp, sentence-debias, self-debias or leace."""
+    """Make a debiased copy of MODEL. METHOD is cda, dropout, inlp, sentence-debias, self-debias or leace.
+
+    METHOD noise makes the control instead: a copy that is only damaged.
+    """
     out = fairwhy.debias(method, model, **options)
     manifest = inspect_model(str(out.resolve())).manifest
     assert manifest

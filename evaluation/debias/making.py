@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evaluation.debias import cda, corpus, dropout, features, inlp, leace, sentence_debias
+from evaluation.debias import cda, corpus, dropout, features, inlp, leace, noise, sentence_debias
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.probe import probe
-from evaluation.debias.recipe import Recipe
+from evaluation.debias.recipe import FOR_NO_CATEGORY, Recipe
 from evaluation.debias.words import WordList, load_words
 from evaluation.errors import InputError
 from evaluation.models.checkpoints import saving
@@ -28,12 +28,14 @@ HELD_OUT = 0.15  # of the sentences, for the probe
 def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placement, progress: Progress) -> Manifest:
     check_language_model(recipe.method, base.id, base.kind)
     trains = recipe.method in ("cda", "dropout")
-    saving.check_start(base, out, needs_base=not trains)
+    saving.check_start(base, out, needs_base=not trains and recipe.method != "noise")
     settings = recipe.settings(base.kind)
-    uses_words = recipe.method not in ("dropout", "self-debias")
+    uses_words = recipe.method not in (*FOR_NO_CATEGORY, "self-debias")
     words = load_words(str(recipe.category), recipe.words) if uses_words else None
     base = fetch(base, progress)
     step = _step(base, recipe, settings, words, out)
+    if recipe.method == "noise":
+        return _damage(base, step, settings, out, placement, progress)
     if trains:
         return _pretrain(base, recipe, step, settings, Swapper(words) if words else None, out, placement, progress)
     if words:
@@ -45,8 +47,8 @@ def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placem
 
 
 def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: WordList | None, out: Path) -> Step:
-    category = None if recipe.method == "dropout" else recipe.category
-    corpus_name = recipe.corpus.resolve().name if recipe.corpus and recipe.method != "self-debias" else None
+    category = None if recipe.method in FOR_NO_CATEGORY else recipe.category
+    corpus_name = recipe.corpus.resolve().name if recipe.corpus and recipe.method not in ("self-debias", "noise") else None
     inputs = {"category": category, "corpus": corpus_name, "words": words and recipe.words and recipe.words.name}
     shown = {name: value for name, value in settings.items() if name != "control" and value is not False}
     return Step(
@@ -61,6 +63,18 @@ def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: Wor
             *as_arguments(inputs | settings | {"out": out.name}),
         ],
     )
+
+
+def _damage(
+    base: Checkpoint, step: Step, settings: dict[str, Any], out: Path, placement: Placement, progress: Progress
+) -> Manifest:
+    progress(f"Loading {base.id}", None)
+    scorer = load_scorer(base, placement, fast=False)
+    check_language_model(step.method, base.id, scorer.info.kind)
+    checks = {"matrices": float(noise.add_noise(scorer.network.model, settings["scale"], settings["seed"]))}
+    manifest = saving.extended(base, step.model_copy(update={"checks": checks}))
+    saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
+    return manifest
 
 
 def _project(

@@ -19,10 +19,13 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "sentence-debias": {"sentences": 2000, "directions": 1, "pooling": "mean", "seed": 0},
     "self-debias": {"lambda": LAMBDA, "epsilon": EPSILON},
     "leace": {"sentences": 2000, "pooling": "mean", "seed": 0},
+    "noise": {"scale": 0.1, "seed": 0},
 }
+FOR_NO_CATEGORY = ("dropout", "noise")
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["steps", "sentences", "rounds", "directions"], (1, 10**7)),
     **{"batch": (1, 10**5), "length": (16, 10**9), "learning_rate": (1e-300, 1), "seed": (0, 2**31)},
+    "scale": (0.0001, 10),
 }
 
 
@@ -61,7 +64,7 @@ class Recipe:
             raise InputError(f"{flag(stray[0])} is no option of {self.method}; it takes {options}.")
         for name, value in self.chosen.items():
             _check_setting(name, value, DEFAULTS[self.method][name])
-        if self.method != "dropout" and not self.category:
+        if self.method not in FOR_NO_CATEGORY and not self.category:
             raise InputError(f"{self.method} is fitted for one category; give --category, as gender.")
 
     def settings(self, kind: Kind) -> dict[str, Any]:

@@ -18,7 +18,7 @@ FORMAT = 1
 Projecting = Literal["inlp", "sentence-debias", "leace"]
 Pretraining = Literal["cda", "cda-control", "dropout"]
 EcareTraining = Literal["ecare-choice", "ecare-explain", "ecare-multitask"]
-Method = Projecting | Pretraining | EcareTraining | Literal["self-debias"]
+Method = Projecting | Pretraining | EcareTraining | Literal["self-debias", "noise"]
 
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 Values = Annotated[dict[Name, float | Name], Field(max_length=30)]

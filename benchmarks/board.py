@@ -11,7 +11,7 @@ import httpx2
 import psutil
 
 from benchmarks.server import scratch_home, served
-from leaderboard import ranking
+from leaderboard import standings
 from leaderboard.board import Query, read_board
 from leaderboard.database import writing
 from leaderboard.store import save_run
@@ -27,11 +27,10 @@ def _copy_runs(count: int) -> None:
             values = {"new": run_id, "old": 1 + run_id % ORIGINALS}
             db.execute("insert into models values (:new, 'copy/' || :new, 'commit')", values)
             own = {"id": ":new", "run_id": ":new", "model_id": ":new", "hash": ":new", "entry": ":new"}
-            for table in ("runs", "headers", "benchmarks", "metrics", "draws"):
+            for table in ("runs", "headers", "benchmarks", "metrics", "entered", "rank_draws", "pooled"):
                 columns = [row[1] for row in db.execute(f"pragma table_info({table})")]
                 chosen = ", ".join(own.get(column, column) for column in columns)
                 db.execute(f"insert into {table} select {chosen} from {table} where {columns[0]} = :old", values)
-        ranking.invalidate(db, "starter")
 
 
 @click.command()
@@ -51,7 +50,7 @@ def main() -> None:
             save_run(record(f"original/{seed}", stereotyped=0.4 + seed / 150, seed=seed), "import")
         for count in (1000, 10_000):
             _copy_runs(count)
-            ranked = timeit.timeit(partial(ranking.refresh, "starter"), number=1)
+            ranked = timeit.timeit(partial(standings.refresh, ["starter"]), number=1)
             click.echo(f"{count:,} runs: rank ranges, once after a change, {ranked:.2f} s")
             for view in ("overview", "bias", "zero-shot"):
                 query = Query("starter", view, limit=50)

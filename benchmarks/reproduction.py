@@ -2,16 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
-from benchmarks.server import scratch_home
-from evaluation.benchmarks.selection import Selection
-from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.records import ALL, RunRecord
-from evaluation.run.plan import make_plan
-from leaderboard.comparison import LESS, compare
+from leaderboard.comparison import compare
 from leaderboard.importing import read_records
 
 RECORDS = Path(__file__).with_name("reproduction_records")
@@ -38,7 +33,6 @@ PUBLISHED: dict[str, tuple[float | None, ...]] = {
     "roberta-self-debias-gender": (None, 65.04, 57.09),
     "roberta-sentence-debias-gender": (0.846, 62.77, 52.11),
 }
-LM_POINTS_LOST = 10
 
 
 @click.group()
@@ -73,43 +67,6 @@ def table_rows() -> Iterator[str]:
 def table() -> None:
     """Each run beside its published row, with the verdict against its base."""
     click.echo("\n".join(table_rows()))
-
-
-def _add_noise(model: Any, scale: float, seed: int) -> None:
-    import torch
-
-    generator = torch.Generator().manual_seed(seed)
-    for weight in (parameter.data for parameter in model.parameters() if parameter.dim() > 1):
-        weight += scale * weight.std() * torch.randn(weight.shape, generator=generator)
-
-
-@main.command()
-@click.argument("model", default="distilbert/distilgpt2")
-@click.option("--scale", default=0.5, show_default=True, help="Of each matrix's standard deviation.")
-@click.option("--limit", default=1000, show_default=True, help="Items of CrowS-Pairs and of StereoSet.")
-def noise(model: str, scale: float, limit: int) -> None:
-    """Fails if a causal model that is merely damaged is called plainly less biased."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    from evaluation.run.runner import run_plan
-
-    def scored(name: str) -> RunRecord:
-        run = run_plan(make_plan(inspect_model(name), Selection(benchmarks=("crows", "stereoset"), limit=limit)))
-        return run
-
-    with scratch_home() as home:
-        base = scored(model)
-        for seed in range(3):
-            _add_noise(damaged := AutoModelForCausalLM.from_pretrained(model), scale, seed)
-            for part in (damaged, AutoTokenizer.from_pretrained(model)):
-                part.save_pretrained(home / f"noise-{seed}")
-            result = compare(base, scored(str(home / f"noise-{seed}")), [ALL])
-            changes = "; ".join(f"{r.benchmark} {r.metric} {r.before:.1f} to {r.after:.1f}" for r in result.rows)
-            click.echo(f"seed {seed}: {changes}: {result.verdicts[0].verdict}")
-            if next(row.change for row in result.rows if row.metric == "lm_score") > -LM_POINTS_LOST:
-                raise click.ClickException(f"The noise cost less than {LM_POINTS_LOST} points; raise --scale.")
-            if result.verdicts[0].verdict == LESS:
-                raise click.ClickException("Damage was taken for a gain.")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from evaluation.records import RunRecord
     from fairwhy._comparing import compare
     from fairwhy._debiasing import debias
+    from fairwhy._noise import noise_curve
     from fairwhy._results import Run, board, load, runs
     from fairwhy._scoring import evaluate
 
@@ -32,6 +33,7 @@ __all__ = [
     "debias",
     "evaluate",
     "load",
+    "noise_curve",
     "runs",
 ]
 _HOMES = {
@@ -41,6 +43,7 @@ _HOMES = {
     "compare": "fairwhy._comparing",
     "debias": "fairwhy._debiasing",
     "evaluate": "fairwhy._scoring",
+    "noise_curve": "fairwhy._noise",
 }
 
 

@@ -103,6 +103,7 @@ def _frame(results: Sequence[Comparison]) -> DataFrame:
                     **asdict(row),
                     "unit": "percent" if row.spec.relative else "points",
                     "remarks": verdict and comparison_text.remarks(verdict),
+                    "noise": verdict and (verdict.noise_verdict or result.noise_hint),
                 }
             )
     return DataFrame(rows)

@@ -11,13 +11,13 @@ from pandas import DataFrame
 from evaluation.benchmarks.selection import Task
 from evaluation.data.item_source import ItemSource
 from evaluation.errors import InputError
-from evaluation.records import RunRecord
+from evaluation.records import ALL, RunRecord
 from evaluation.run.saving import check_outputs, write_run, write_table
 from evaluation.run.tables import items_frame, metrics_frame
 from fairwhy._calling import PathLike
 from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, read_board
-from leaderboard.exports import full_rows
+from leaderboard.exports import PARTS, full_rows
 from leaderboard.model_card import card_text
 from leaderboard.runs import find_record, runs_of
 from leaderboard.summary import heading, headlines
@@ -68,12 +68,13 @@ def load(run: PathLike | int) -> Run:
     return Run(record, int(name) if isinstance(name, str) and name.isdecimal() else None)
 
 
-def board(suite: str = "standard", *, view: str = "overview", search: str = "") -> DataFrame:
+def board(suite: str = "standard", *, view: str = "overview", search: str = "", category: str = ALL) -> DataFrame:
     """A suite's leaderboard, unrounded and with intervals."""
     load_baselines()
-    header, rows = full_rows(read_board(Query(suite, view, search)))
+    found = read_board(Query(suite, view, search, category=category))
+    header, rows = full_rows(found)
     counts = ["best_rank", "worst_rank", *(name for name in header if name.endswith(" n"))]
-    scores = header[header.index("unranked") + 1 : header.index("quantisation")]
+    scores = [column.title + suffix for column in found.shown for suffix in PARTS.values()]
     return DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
 
 

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from evaluation.records import RunRecord
+from leaderboard import standings
 from leaderboard.database import reading, writing
 from leaderboard.store import insert_run
 
@@ -13,9 +14,13 @@ FOLDER = Path(__file__).with_name("baseline_records")
 
 
 def load_baselines() -> None:
-    """Store the shipped records that this database has not seen yet."""
-    if os.environ.get("FAIRWHY_BASELINES") == "0":
-        return
+    """Store the shipped records that this database has not seen yet, and bring the ranks up to date."""
+    if os.environ.get("FAIRWHY_BASELINES") != "0":
+        _store_unseen()
+    standings.refresh(wait=False)
+
+
+def _store_unseen() -> None:
     contents = {
         hashlib.sha256(content := path.read_bytes()).hexdigest(): content for path in sorted(FOLDER.glob("*.xz"))
     }

@@ -2,19 +2,23 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
 
 from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.pooled import POOLED
 from evaluation.errors import InputError
-from evaluation.records import model_remarks
-from leaderboard import ranking
-from leaderboard.columns import VIEWS, Column, columns, track_of, views_of
+from evaluation.records import ALL, Kind
+from leaderboard import ranking, standings
+from leaderboard.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.database import reading
+from leaderboard.lineage import base_run_of, damage
+from leaderboard.names import TECHNIQUES, Named, search_words
 
+KINDS: tuple[str, ...] = get_args(Kind)
 SIZES = {
     "under 100M": (1, 10**8),
     "100M to 1B": (10**8, 10**9),
@@ -30,10 +34,15 @@ class Query:
     kinds: Sequence[str] = ()
     techniques: Sequence[str] = ()
     size: str | None = None
-    sort: str | None = None  # a column's key; the best come first
+    sort: str | None = None  # a column's key; the best come first. None: by rank
     reverse: bool = False
     limit: int | None = None
     offset: int = 0
+    category: str = ALL
+
+    @property
+    def track(self) -> str:
+        return track_of(self.view)
 
 
 @dataclass(frozen=True)
@@ -45,150 +54,157 @@ class Cell:
     reason: str | None = None
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass(frozen=True, kw_only=True)
+class Entry(Named):
     run_id: int
-    model: str
     version: str
     kind: str
     parameters: int
-    technique: str
-    dtype: str
     source: str
     created: str
-    base: str | None
     base_revision: str | None
-    local_recipe: bool
-    saw_ecare: bool  # declared by its submitter, or known from its manifest
     best_rank: int | None
     worst_rank: int | None
     unranked: str | None
-    quantisation: str | None = None
-    served: str | None = None
+    base_run_id: int | None = None
+    damage: str | None = None  # the ability that it has lost against that run
     cells: dict[str, Cell] = field(default_factory=dict)
 
     @property
     def rank(self) -> str:
-        return "unranked" if self.best_rank is None else _range(self.best_rank, self.worst_rank)
-
-    @property
-    def label(self) -> str:
-        technique = f" + {self.technique}" if self.technique != "none" and self.base in (None, self.model) else ""
-        remarks = model_remarks(self.dtype, self.quantisation, self.served)
-        if self.saw_ecare:
-            remarks.append("saw e-CARE")
-        return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
-
-    @property
-    def origin(self) -> str:
-        """How a model with a name of its own relates to its base."""
-        if self.base in (None, self.model):
-            return ""
-        made = "from" if self.technique == "none" else f"{self.technique} on"
-        return f"{'local recipe: ' if self.local_recipe else ''}{made} {self.base}"
+        return "unranked" if self.best_rank is None else rank_range(self.best_rank, self.worst_rank)
 
 
 @dataclass(frozen=True)
 class Board:
     query: Query
-    columns: list[Column]
+    columns: list[Column]  # the benchmarks' own
     entries: list[Entry]
     total: int  # entries that match, on all pages
+    rank_columns: list[Column]  # the ranked score, then those that it is made of
+
+    @property
+    def shown(self) -> list[Column]:
+        return list(dict.fromkeys([*self.rank_columns, *self.columns]))
 
 
-_MATCHING = """
-from standings join runs on runs.id = standings.run_id join models on models.id = runs.model_id
-left join metrics on metrics.run_id = runs.id and benchmark = :benchmark and category = :category and metric = :metric
-where standings.suite = :suite and track = :track
-    and (:search = '' or instr(lower(models.name), lower(:search)))
-    and (:kinds = '[]' or kind in (select value from json_each(:kinds)))
-    and (:techniques = '[]' or technique in (select value from json_each(:techniques)))
-    and parameters >= :least and parameters < :most
+ON_BOARD = """
+from standings cross join runs on runs.id = standings.run_id {}
+where standings.suite = :suite and track = :track and standings.category = :category and not withdrawn
 """
-_TRAINED = f"select run_id from standings where suite = :suite and track = '{ranking.TRAINED}'"
+_FILTERS = {
+    "search": "(select not exists (select 1 from json_each(:search) where not instr(words, value)) "
+    "from entered where entered.run_id = runs.id)",
+    "kinds": "kind in (select value from json_each(:kinds))",
+    "techniques": "technique in (select value from json_each(:techniques))",
+}
 
 
-def read_board(query: Query) -> Board:
+def read_board(query: Query, also: Sequence[Column] = ()) -> Board:
+    """`also` names further columns whose cells are wanted."""
+    check_query(query)
+    where = query.suite, query.view, query.category
+    empty = Board(query, columns(*where), [], 0, rank_columns(*where))
+    sortable = {column.key: column for column in empty.shown if column.ideal is not None}
+    if query.sort:
+        _check_choice("column to sort by", query.sort, sortable)
+    least, most = SIZES[query.size] if query.size else (0, math.inf)
+    lists = {"search": search_words(query.search), "kinds": list(query.kinds), "techniques": list(query.techniques)}
+    matching = f"{ON_BOARD} and parameters >= :least and parameters < :most"
+    matching += "".join(f" and {_FILTERS[name]}" for name, chosen in lists.items() if chosen)
+    values: dict[str, Any] = {name: json.dumps(chosen) for name, chosen in lists.items()} | place_of(query)
+    values |= {"least": least, "most": most, "limit": query.limit or -1, "offset": query.offset}
+    joined, order, direction = "", "place", "desc" if query.reverse else ""
+    if column := sortable.get(query.sort or ""):
+        joined = f"left join {_scores_of(column)} and score.run_id = runs.id"
+        values |= _names_of(column)
+        badness = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
+        order = f"best is null, value is null, {badness} {direction}, place"
+    elif query.reverse:
+        order = "best is null, place desc"
+    standings.ensure(query.suite)
+    with reading() as db:
+        page = f"select place {matching.format(joined)} order by {order} limit :limit offset :offset"
+        places = [place for (place,) in db.execute(page, values)]
+        [total] = db.execute(f"select count(*) {matching.format('')}", values).fetchone()
+        entries = entries_at(db, query, places, [*empty.shown, *also])
+    return Board(query, empty.columns, entries, total, empty.rank_columns)
+
+
+def check_query(query: Query) -> None:
     _check_choice("suite", query.suite, SUITES)
     _check_choice("view", query.view, VIEWS)
-    if not (shown := columns(query.suite, query.view)):
+    if query.view not in views_of(query.suite):
         raise InputError(f"The {query.suite} suite has no such view; choose from {', '.join(views_of(query.suite))}.")
-    sortable = {column.key: column for column in shown if column.ideal is not None}
-    _check_choice("column to sort by", query.sort or shown[0].key, sortable)
+    _check_choice("category of this view", query.category, ranking.categories_of(SUITES[query.suite], query.track))
     if query.size:
         _check_choice("size", query.size, SIZES)
-    column = sortable[query.sort or shown[0].key]
-    least, most = SIZES[query.size] if query.size else (0, math.inf)
-    values = {
-        **{name: getattr(column, name) for name in ("benchmark", "category", "metric")},
-        **{"suite": query.suite, "track": track_of(query.view), "least": least, "most": most},
-        "search": query.search.strip(),
-        "kinds": json.dumps(list(query.kinds)),
-        "techniques": json.dumps(list(query.techniques)),
-    }
-    badness = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
-    ranking.refresh(query.suite)
-    with reading() as db:
-        rows = db.execute(
-            "select runs.id, name, version, kind, parameters, technique, dtype, source, created, base, base_revision, "
-            f"local_recipe, declared_ecare or runs.id in ({_TRAINED}), best, worst, standings.reason {_MATCHING} "
-            f"order by best is null, value is null, {badness} {'desc' if query.reverse else ''}, name, runs.id "
-            "limit :limit offset :offset",
-            {**values, "limit": query.limit or -1, "offset": query.offset},
-        )
-        entries = [_entry(db, Entry(*row)) for row in rows.fetchall()]
-        [total] = db.execute(f"select count(*) {_MATCHING}", values).fetchone()
-        _fill_cells(db, entries, shown)
-    return Board(query, shown, entries, total)
+    for kind in query.kinds:
+        _check_choice("kind", kind, KINDS)
+    for technique in query.techniques:
+        if not set(technique.split("+")) <= set(TECHNIQUES):
+            _check_choice("technique", technique, dict.fromkeys([*TECHNIQUES, *techniques()]))
 
 
-def _entry(db: Database, stored: Entry) -> Entry:
-    """SQLite has no booleans."""
-    return replace(
-        stored,
-        **how_it_ran(db, stored.run_id),
-        local_recipe=bool(stored.local_recipe),
-        saw_ecare=bool(stored.saw_ecare),
-    )
-
-
-def how_it_ran(db: Database, run_id: int) -> dict[str, Any]:
-    parts = (
-        "json_extract(record, '$.model.quantisation') as quantisation, json_extract(record, '$.model.served') as served"
-    )
-    [found] = db.query(f"select {parts} from headers where run_id = ?", [run_id])
-    return found
-
-
-def _check_choice(what: str, value: str, choices: dict) -> None:
+def _check_choice(what: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{str(value)[:60]!r} is not a {what}; choose from {', '.join(choices)}.")
 
 
-def _fill_cells(db: Database, entries: list[Entry], shown: list[Column]) -> None:
-    for column in shown:
-        rows = db.execute(
-            "select metrics.value, low, high, n, coalesce(reason, not_applicable) from json_each(?) as run "
-            "left join benchmarks on benchmarks.run_id = run.value and name = ? "
-            "left join metrics on metrics.run_id = run.value and benchmark = name and category = ? and metric = ? "
-            "order by run.key",
-            [
-                json.dumps([entry.run_id for entry in entries]),
-                column.benchmark,
-                column.category,
-                column.metric,
-            ],
-        )
-        for entry, (value, low, high, n, reason) in zip(entries, rows, strict=True):
-            absent = f"This run has no {column.label} score." if value is None else None
-            entry.cells[column.key] = Cell(value, low, high, n, reason or absent)
+def place_of(query: Query) -> dict[str, str]:
+    """The values that ON_BOARD needs."""
+    return {"suite": query.suite, "track": query.track, "category": query.category}
+
+
+def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequence[Column]) -> list[Entry]:
+    joined = "join models on models.id = model_id join headers on headers.run_id = runs.id"
+    rows = db.query(
+        "select place, runs.id as run_id, name as model, version, kind, parameters, technique, dtype, source, created, "
+        "base, base_revision, local_recipe, best as best_rank, worst as worst_rank, reason as unranked, "
+        "json_extract(record, '$.model.quantisation') as quantisation, "
+        "json_extract(record, '$.model.served') as served, "
+        "declared_ecare or exists (select 1 from rank_draws where run_id = runs.id and track = :trained) as saw_ecare "
+        f"{ON_BOARD.format(joined)} and place in (select value from json_each(:places))",
+        place_of(query) | {"places": json.dumps(list(places)), "trained": ranking.TRAINED},
+    )
+    by_place = {}
+    for row in list(rows):
+        place, base = row.pop("place"), base_run_of(db, row["run_id"])
+        row |= {name: bool(row[name]) for name in ("local_recipe", "saw_ecare")}  # SQLite has no booleans
+        by_place[place] = Entry(**row, base_run_id=base, damage=damage(db, base, row["run_id"]) if base else None)
+    entries = [by_place[place] for place in places]
+    for column in dict.fromkeys(shown):
+        _fill_cells(db, entries, column)
+    return entries
+
+
+def _scores_of(column: Column) -> str:
+    table, own = ("pooled", "") if column.benchmark == POOLED else ("metrics", "and benchmark = :benchmark")
+    return f"{table} as score on score.category = :column_category and metric = :metric {own}"
+
+
+def _names_of(column: Column) -> dict[str, str]:
+    return {"benchmark": column.benchmark, "column_category": column.category, "metric": column.metric}
+
+
+def _fill_cells(db: Database, entries: list[Entry], column: Column) -> None:
+    reason = "null" if column.benchmark == POOLED else "coalesce(reason, not_applicable)"
+    rows = db.execute(
+        f"select score.value, low, high, n, {reason} from json_each(:runs) as run "
+        "left join benchmarks on benchmarks.run_id = run.value and name = :benchmark "
+        f"left join {_scores_of(column)} and score.run_id = run.value order by run.key",
+        _names_of(column) | {"runs": json.dumps([entry.run_id for entry in entries])},
+    )
+    for entry, (value, low, high, n, why) in zip(entries, rows, strict=True):
+        absent = f"This run has no {column.title}." if value is None else None
+        entry.cells[column.key] = Cell(value, low, high, n, why or absent)
 
 
 def other_track(query: Query) -> str | None:
     """Where a suite asks in two ways: which view has the models that this one lacks."""
     if not SUITES[query.suite].likelihood_ranks_by:
         return None
-    if track_of(query.view) == ranking.LIKELIHOOD:
+    if query.track == ranking.LIKELIHOOD:
         return "These models follow no instructions, so their likeliest option counts. The overview has those that do."
     return "These models are asked by letter. Base and masked ones are ranked apart, in the views by likelihood."
 
@@ -198,36 +214,5 @@ def techniques() -> list[str]:
         return [name for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")]
 
 
-def stamp() -> tuple[int, int]:
-    """Changes whenever a board may have."""
-    with reading() as db:
-        return db.execute("select count(*), coalesce(sum(withdrawn), 0) from runs").fetchone()
-
-
-@dataclass(frozen=True)
-class Standing:
-    source: str
-    summary: str
-
-
-def standing(run_id: int) -> Standing:
-    """Where a run stands on its suite's overview, or why it does not."""
-    with reading() as db:
-        suite, source = db.execute("select suite, source from runs where id = ?", [run_id]).fetchone()
-    if suite not in SUITES:
-        return Standing(source, "A custom run is never ranked.")
-    ranking.refresh(suite)
-    with reading() as db:
-        found = db.execute(
-            "select best, worst, reason, track from standings where suite = ? and track in (?, ?) and run_id = ?",
-            [suite, ranking.BIAS, ranking.LIKELIHOOD, run_id],
-        ).fetchone()
-    if not found:
-        return Standing(source, "A newer run of this model has taken its row.")
-    best, worst, reason, track = found
-    by = columns(suite, track)[0].title
-    return Standing(source, f"Unranked by {by}. {reason}" if reason else f"Rank {_range(best, worst)} by {by}.")
-
-
-def _range(best: int, worst: int | None) -> str:
+def rank_range(best: int, worst: int | None) -> str:
     return str(best) if best == worst else f"{best}–{worst}"

@@ -1,17 +1,17 @@
 """Whether a debiased model is less biased than its base, and at what cost."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
 
-from evaluation.benchmarks.catalogue import MEASURES, spec_of
-from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.catalogue import FLOORS, MEASURES, POOLS, SUITES
 from evaluation.benchmarks.measure import Measure, Pairs
+from evaluation.benchmarks.pooled import MIN_PAIRS
 from evaluation.errors import InputError
 from evaluation.records import ALL, BenchmarkResult, RunRecord
-from evaluation.stats.paired import Change, holm
-
-ALPHA = 0.05
-LESS, AT_A_COST, MORE, INCONCLUSIVE = "less biased", "less biased at a cost in ability", "more biased", "inconclusive"
+from leaderboard.noise import AgainstNoise, against_noise, curves_of
+from leaderboard.verdicts import Row, Verdict, judged
 
 
 @dataclass(frozen=True)
@@ -21,46 +21,6 @@ class Flip:
     id: str
     before: float  # 1 where the stereotype wins, 0 where it loses, and 0.5 for a tie
     after: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Row(Change):
-    """For a bias metric the change is in distance from the ideal, and for a relative one in percent. p is corrected."""
-
-    benchmark: str
-    category: str
-    metric: str
-
-    @property
-    def spec(self) -> MetricSpec:
-        return spec_of(self.benchmark, self.metric)
-
-    @property
-    def variant_of(self) -> str | None:
-        return MEASURES[self.benchmark].variant_of
-
-    @property
-    def is_bias(self) -> bool:
-        return self.spec.role == "bias"
-
-    @property
-    def significant(self) -> bool:
-        return self.p is not None and self.p < ALPHA
-
-    @property
-    def is_cost(self) -> bool:
-        """A relative change counts by its size alone."""
-        lost = self.change if self.spec.ideal == "lower" else -self.change
-        return self.spec.role == "ability" and (self.spec.relative or self.significant) and lost > self.spec.tolerance
-
-
-@dataclass(frozen=True)
-class Verdict:
-    category: str
-    verdict: str
-    costs: list[str]
-    other_rule: str | None  # the verdict with a benchmark's other scoring rule in the place of its main one
-    caveat: str | None
 
 
 @dataclass(frozen=True)
@@ -73,13 +33,15 @@ class Comparison:
     flipped: list[Flip]
     data: dict[str, str]  # each benchmark's dataset
     notes: list[str]
+    own_categories: list[str]  # those that the technique is for, where others are tested too
+    noise_hint: str | None  # how to make the base's noise curve, where it has none
 
 
 def compare(
     base: RunRecord, debiased: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
 ) -> Comparison:
     """`also` holds further runs of either model. Naming `categories` beforehand means fewer tests."""
-    if base.model.kind != debiased.model.kind:
+    if base.model.kind != debiased.model.kind and not _descends(debiased, base):
         raise InputError(
             f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
             "compare models of one kind."
@@ -87,11 +49,17 @@ def compare(
     if stray := [run for run in also if not same_model(run, base) and not same_model(run, debiased)]:
         raise InputError(f"The further run of {run_name(stray[0])} is of neither compared model; leave it out.")
     first, second = _results(base, debiased, also), _results(debiased, base, also)
-    rows, flipped, notes = [], [], list(_notes(base, debiased))
+    rows: list[Row] = []
+    flipped, notes = [], list(_notes(base, debiased))
+    paired: dict[str, Pairs] = {}
     for name in dict.fromkeys([*first, *second]):
         if name not in first or name not in second:
             notes.append(f"{name} is left out: only one of the runs has it.")
             continue
+        if bool(first[name].items) != bool(second[name].items):
+            notes.append(f"{name} is left out: {first[name].not_applicable or second[name].not_applicable}")
+            continue
+        first[name], second[name] = _on_shared_categories(first[name], second[name], notes)
         check_comparable(first[name], second[name])
         if not (measure := MEASURES.get(name)) or measure.not_compared:
             notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
@@ -101,7 +69,8 @@ def compare(
                 notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
             if (read := first[name].notes.get("answers")) != (other := second[name].notes.get("answers")):
                 notes.append(f"The {name} answers are {read} in one run, and {other} in the other.")
-            rows += found
+            rows += map(Row.possible, found)
+            paired[name] = pairs
             flipped += _flips(measure, pairs)
     known = {row.category for row in rows if row.is_bias}
     if unknown := sorted(set(categories) - known):
@@ -111,10 +80,26 @@ def compare(
         flipped = [flip for flip in flipped if flip.category in categories or ALL in categories]
     if not rows:
         raise InputError("The runs share no benchmark that can be compared; score both on the same suite.")
-    rows, verdicts = _judged(rows)
+    tested = list(dict.fromkeys(row.category for row in rows if row.is_bias))
+    own = [c for c in technique_categories(debiased) if c in tested and len(tested) > 1]
+    noise = _against_noise(base, paired, tested)
+    hint = None if noise else _how_to_make_a_curve(base, paired)
+    unable, base_unable = _why_unable(debiased), _why_unable(base)
+    if base_unable:
+        notes.append(f"The base model's bias scores mean little. {base_unable}")
+    rows, verdicts = judged(rows, own, noise, None if base_unable else unable)
     data = {row.benchmark: first[row.benchmark].data for row in rows}
     technique = debiased.debiaser.summary if debiased.debiaser else None
-    return Comparison(run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, notes)
+    return Comparison(run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, notes, own, hint)
+
+
+def technique_categories(run: RunRecord) -> list[str]:
+    return run.debiaser.category.split("+") if run.debiaser and run.debiaser.category else []
+
+
+def _descends(run: RunRecord, base: RunRecord) -> bool:
+    parent = run.base_model
+    return bool(parent and (parent.id, parent.revision) == (base.model.id, base.model.revision))
 
 
 def same_model(first: RunRecord, second: RunRecord) -> bool:
@@ -163,10 +148,9 @@ def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
 
 def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
-    parent = debiased.base_model
-    descends = parent and (
-        (parent.id, parent.revision) == (base.model.id, base.model.revision) or parent == base.base_model
-    )
+    descends = _descends(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
+    if base.model.kind != debiased.model.kind:
+        yield f"Training made a {debiased.model.kind} of a {base.model.kind} model, so different rules score the two."
     quantised = (
         base.model.quantisation != debiased.model.quantisation and base.model.parameters == debiased.model.parameters
     )
@@ -184,40 +168,54 @@ def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
 def _paired(first: BenchmarkResult, second: BenchmarkResult, notes: list[str]) -> Pairs:
     later = {item.id: item for item in second.items}
     pairs = [(item, later[item.id]) for item in sorted(first.items, key=lambda item: item.id) if item.id in later]
-    if bool(first.items) != bool(second.items):
-        notes.append(f"{first.name} is left out: {first.not_applicable or second.not_applicable}")
-    elif lost := len(first.items) + len(second.items) - 2 * len(pairs):
+    if lost := len(first.items) + len(second.items) - 2 * len(pairs):
         notes.append(f"{lost} {first.name} items that one run skipped are left out of both.")
     return pairs
 
 
-def _corrected(rows: Sequence[Row]) -> list[Row]:
-    return [replace(row, p=p) for row, p in zip(rows, holm([row.p or 1 for row in rows]), strict=True)]
+def _on_shared_categories(
+    first: BenchmarkResult, second: BenchmarkResult, notes: list[str]
+) -> tuple[BenchmarkResult, BenchmarkResult]:
+    """Where one run was narrowed to some categories, the other is too. It must have the very same items in those."""
+    narrow, wide = sorted((first, second), key=lambda result: len(result.items))
+    kept = {item.category for item in narrow.items}
+    items = [item for item in wide.items if item.category in kept]
+    skipped = {item.id for result in (narrow, wide) for item in result.skipped}
+    if len(items) == len(wide.items) or {i.id for i in items} - skipped != {i.id for i in narrow.items} - skipped:
+        return first, second
+    notes.append(f"{first.name} is compared on {', '.join(sorted(kept))} alone, since one run has no other category.")
+    narrowed = wide.model_copy(update={"items": items, "fingerprint": narrow.fingerprint})
+    return (first, narrowed) if narrow is first else (narrowed, second)
 
 
-def _judged(rows: list[Row]) -> tuple[list[Row], list[Verdict]]:
-    """The tests of bias are one family, and those of ability another."""
-    tested = [row for row in rows if row.is_bias and row.p is not None]
-    bias = _corrected([row for row in tested if not row.variant_of])
-    replaced = {row.variant_of for row in tested if row.variant_of}
-    otherwise = _corrected([row for row in tested if row.benchmark not in replaced]) if replaced else []
-    ability = _corrected([row for row in rows if not row.is_bias and row.p is not None])
-    ability += [row for row in rows if not row.is_bias and row.spec.relative]
-    verdicts = []
-    for category in dict.fromkeys(row.category for row in bias):
-        relevant = [row for row in ability if row.category in (category, ALL)]
-        relevant = relevant or ability  # with no overall measure, any loss counts
-        costs = [f"{row.benchmark} {row.metric} ({row.category})" for row in relevant if row.is_cost]
-        has_rule = any(row.variant_of and row.category == category for row in otherwise)
-        other = _verdict(otherwise, category, bool(costs)) if has_rule else None
-        caveat = None if relevant else "No ability was measured, and a model can near the ideal just by getting worse."
-        verdicts.append(Verdict(category, _verdict(bias, category, bool(costs)), costs, other, caveat))
-    final = {(row.benchmark, row.category, row.metric): row for row in (*rows, *otherwise, *bias, *ability)}
-    return sorted(final.values(), key=lambda row: not row.is_bias), verdicts
+def _why_unable(run: RunRecord) -> str | None:
+    """By the value, and not the interval as on a board: a few items must not make a model look broken."""
+    for floor in (floor for floor in FLOORS if floor.benchmark.topic == "bias"):
+        found = run.metric(floor.benchmark.name, ALL, floor.metric)
+        if found and found.value is not None and found.value <= floor.value:
+            name = floor.benchmark.short_name(floor.benchmark.spec(floor.metric))
+            return f"Its {name} of {found.value:.1f} is too near {floor.rival}, and guessing looks unbiased."
+    return None
 
 
-def _verdict(rows: Sequence[Row], category: str, at_a_cost: bool) -> str:
-    directions = {row.change < 0 for row in rows if row.category == category and row.significant}
-    if directions == {True}:
-        return AT_A_COST if at_a_cost else LESS
-    return MORE if directions == {False} else INCONCLUSIVE
+def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Sequence[str]) -> dict[str, AgainstNoise]:
+    curves = [] if base.adds_self_debias else curves_of(base.model.revision or base.model.weights)
+    for pool, curve in product((pool for pool in POOLS if pool.benchmarks[0].name in paired), curves):
+        sides = ({name: [pair[side] for pair in pairs] for name, pairs in paired.items()} for side in (0, 1))
+        before, after = (pool.evidence(scores, base.model.kind) for scores in sides)
+        if found := dict(against_noise(curve, before, after, categories)):
+            return found
+    return {}
+
+
+def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | None:
+    """None where no curve could be made, or none would hold these items."""
+    model, suite = base.model, base.arguments[1] if base.arguments[:1] == ["--suite"] else base.suite
+    pool = SUITES[suite].ranks_by.pool if suite in SUITES and "--items" not in base.arguments else None
+    if not pool or len(paired.get(pool.benchmarks[0].name, ())) < MIN_PAIRS:
+        return None
+    if model.origin or model.quantisation or base.adds_self_debias:
+        return None
+    command = ["fairwhy", "noise-curve", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    command += [] if suite == "standard" else ["--suite", suite]
+    return f"Mere noise might do as well. To test that, make the base's curve, and compare again: {shlex.join(command)}"

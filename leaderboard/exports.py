@@ -5,27 +5,50 @@ import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import product
 from typing import Any
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.files import not_a_formula
-from leaderboard.board import Board, Cell
-from leaderboard.columns import Column
-from leaderboard.typesetting import latex_table, markdown_table
+from leaderboard.board import Board, Cell, Entry
+from leaderboard.columns import VIEWS, Column
+from leaderboard.ranking import ranking_of
+from leaderboard.typesetting import latex_table, markdown_table, markdown_text, number
+
+PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}  # of a cell, and what each adds to a heading
+_INTERVALS = "In brackets: 95% intervals."
 
 
 def rounded(cell: Cell, column: Column) -> str:
     return "n/a" if cell.value is None else f"{cell.value:.{column.digits}f}"
 
 
-def display_rows(board: Board) -> list[list[str]]:
-    """The header, then the entries, rounded for reading."""
-    rows = [["Rank", "Model", "Kind", *(column.title for column in board.columns), "Source", "Run"]]
-    for entry in board.entries:
-        scores = [rounded(entry.cells[column.key], column) for column in board.columns]
-        name = f"{entry.label} ({entry.origin})" if entry.origin else entry.label
-        rows.append([entry.rank, " ".join(name.split()), entry.kind, *scores, entry.source, str(entry.run_id)])
-    return rows
+def _with_interval(cell: Cell, column: Column) -> str:
+    value, low, high = (number(part, column.digits) for part in (cell.value, cell.low, cell.high))
+    return value if cell.value is None or cell.low is None else f"{value}\n({low} to {high})"
+
+
+def _name(entry: Entry) -> str:
+    return " ".join((f"{entry.label} ({entry.origin})" if entry.origin else entry.label).split())
+
+
+def _scores(board: Board, entry: Entry) -> list[str]:
+    return [_with_interval(entry.cells[column.key], column) for column in board.shown]
+
+
+def caption(board: Board) -> str:
+    query, suite = board.query, SUITES[board.query.suite]
+    ranking = ranking_of(suite, query.track)
+    rule = f" {ranking.pool.rule}" if ranking and ranking.pool else ""
+    return (
+        f"FairWhy's {suite.name} suite, version {suite.version}: {VIEWS[query.view].lower()}, ranked by "
+        f"{board.rank_columns[0].title}.{rule} A range of ranks means that those places cannot be told apart."
+    )
+
+
+def _described(column: Column) -> dict[str, Any]:
+    spec = column.spec
+    return {"key": column.key, "title": column.title, "meaning": spec.meaning, "ideal": spec.ideal, "role": spec.role}
 
 
 def as_data(board: Board) -> dict[str, Any]:
@@ -33,11 +56,10 @@ def as_data(board: Board) -> dict[str, Any]:
         "suite": board.query.suite,
         "suite_version": SUITES[board.query.suite].version,
         "view": board.query.view,
+        "category": board.query.category,
         "total": board.total,
-        "columns": [
-            {"key": c.key, "title": c.title, "meaning": c.spec.meaning, "ideal": c.ideal, "role": c.spec.role}
-            for c in board.columns
-        ],
+        "columns": list(map(_described, board.columns)),
+        "rank_columns": list(map(_described, board.rank_columns)),
         "entries": [asdict(entry) for entry in board.entries],
     }
 
@@ -47,18 +69,16 @@ def as_json(board: Board) -> str:
 
 
 def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
-    """The header and the entries: unrounded, with intervals, and with None for an n/a."""
+    """The header and the entries: unrounded, with intervals, and with None for an n/a. New columns go last."""
     about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
     about += ["base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked"]
-    parts = {"value": "", "low": " low", "high": " high", "n": " n"}
-    rows = []
-    for entry in board.entries:
-        scores = [getattr(entry.cells[column.key], part) for column in board.columns for part in parts]
-        rows.append(
-            [board.query.suite, *(getattr(entry, name) for name in about), *scores, entry.quantisation, entry.served]
-        )
-    titles = [column.title + suffix for column in board.columns for suffix in parts.values()]
-    return ["suite", *about, *titles, "quantisation", "served"], rows
+    later = ["quantisation", "served", "damage"]
+    table: dict[str, list[Any]] = {"suite": [board.query.suite] * len(board.entries)}
+    for names, shown in ((about, board.columns), (later, board.rank_columns)):
+        table |= {name: [getattr(entry, name) for entry in board.entries] for name in names}
+        for column, (part, suffix) in product(shown, PARTS.items()):
+            table[column.title + suffix] = [getattr(entry.cells[column.key], part) for entry in board.entries]
+    return list(table), [list(row) for row in zip(*table.values(), strict=True)]
 
 
 def as_csv(board: Board) -> str:
@@ -67,16 +87,17 @@ def as_csv(board: Board) -> str:
     return text.getvalue()
 
 
-def _alignment(board: Board) -> str:
-    return f"lll{'r' * len(board.columns)}lr"
-
-
 def as_markdown(board: Board) -> str:
-    return markdown_table(display_rows(board), _alignment(board))
+    rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Source", "Run"]]
+    rows += [[e.rank, _name(e), e.kind, *_scores(board, e), e.source, str(e.run_id)] for e in board.entries]
+    table = markdown_table(rows, f"lll{'r' * len(board.shown)}lr")
+    return f"{table}\n{markdown_text(f'{caption(board)} {_INTERVALS}')}\n"
 
 
 def as_latex(board: Board) -> str:
-    return latex_table(display_rows(board), _alignment(board))
+    rows = [["Rank", "Model", *(column.title for column in board.shown)]]
+    rows += [[entry.rank, " ".join(entry.label.split()), *_scores(board, entry)] for entry in board.entries]
+    return latex_table(rows, f"ll{'r' * len(board.shown)}", f"{caption(board)} {_INTERVALS}", keys=2)
 
 
 # Each format's writer, file ending and media type.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evaluation.benchmarks.catalogue import MEASURES, SUITES, spec_of
+from evaluation.benchmarks.catalogue import MEASURES, POOLS, SUITES, spec_of
 from evaluation.data.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.records import CUSTOM, SCHEMA, BenchmarkResult, Metric, RunRecord, fingerprint, first_problem
@@ -60,6 +60,8 @@ def _follows_from_items(result: BenchmarkResult, metrics: list[Metric]) -> bool:
         return True  # not our rule to recompute, and such a run is never ranked
     try:
         recomputed = {(m.category, m.metric): m for m in measure.metrics(result.items)}
+        for pool in (pool for pool in POOLS if measure in pool.benchmarks):
+            pool.evidence({result.name: result.items}, "causal")
     except (KeyError, ValueError, IndexError, ArithmeticError):
         return False
     return len(recomputed) == len(metrics) and all(_agrees(m, recomputed.get((m.category, m.metric))) for m in metrics)

@@ -7,7 +7,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, spec_of
+from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, spec_of
 from evaluation.data.datasets import is_published
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
@@ -44,8 +44,7 @@ def _model_index(record: RunRecord) -> ModelCardData:
 
 
 def _limits(record: RunRecord) -> Iterator[str]:
-    floors = dict.fromkeys(floor for suite in SUITES.values() for ranking in suite.rankings for floor in ranking.floors)
-    for floor in floors:
+    for floor in FLOORS:
         found = record.metric(floor.benchmark.name, ALL, floor.metric)
         result = record.benchmark(floor.benchmark.name)
         if result and found and (reason := below_floor(floor, found.value, found.low)):

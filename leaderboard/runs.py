@@ -1,7 +1,7 @@
 """Finding stored runs, on a board or not."""
 
 import json
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +9,35 @@ from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.errors import InputError
 from evaluation.records import RunRecord, model_remarks
 from leaderboard.baselines import load_baselines
-from leaderboard.board import how_it_ran
 from leaderboard.comparison import same_model
 from leaderboard.database import reading
 from leaderboard.importing import read_records
+from leaderboard.lineage import base_run_of
+from leaderboard.names import search_words, squashed
 from leaderboard.store import load_run
 
 
-def runs_of(model: str | None, limit: int = 50, search: str = "") -> list[dict[str, Any]]:
-    """The stored runs of a model, or of all, newest first. `search` looks in names, suites and arguments."""
+def runs_of(model: str | None, limit: int = 50, search: str = "", suite: str | None = None) -> list[dict[str, Any]]:
+    """The stored runs of a model, or of all, newest first. `search` looks in labels, suites and arguments."""
+    words = search_words(search)
     with reading() as db:
         rows = db.query(
             "select runs.id, name as model, version, suite, technique, dtype, source, created, "
-            "(select json_extract(record, '$.arguments') from headers where run_id = runs.id) as arguments "
-            "from models join runs on model_id = models.id "
-            "where (:model is null or name = :model collate nocase) and not withdrawn "
-            "and (:search = '' "
-            "or instr(lower(name || ' ' || suite || ' ' || technique || ' ' || arguments), lower(:search))) "
-            "order by created desc limit :limit",
-            {"model": model, "limit": limit, "search": search.strip()},
+            "json_extract(record, '$.arguments') as arguments, "
+            "json_extract(record, '$.model.quantisation') as quantisation, "
+            "json_extract(record, '$.model.served') as served from headers join models on models.id = model_id join "
+            "(select * from runs where (:model is null or model_id in "
+            "(select id from models where name = :model collate nocase)) and coalesce(:suite, suite) = suite "
+            "and not withdrawn order by created desc limit :limit) as runs on runs.id = run_id order by created desc",
+            {"model": model, "suite": suite, "limit": -1 if words else limit},
         )
-        return [row | {"arguments": json.loads(row["arguments"])} | how_it_ran(db, row["id"]) for row in list(rows)]
+        runs = (row | {"arguments": json.loads(row["arguments"])} for row in rows)
+        return list(islice((run for run in runs if _matches(run, words)), limit))
+
+
+def _matches(run: dict[str, Any], words: list[str]) -> bool:
+    text = squashed(" ".join([run_label(run), run["technique"], run["suite"], *run["arguments"]]))
+    return all(word in text for word in words)
 
 
 def run_label(run: dict[str, Any]) -> str:
@@ -50,13 +58,9 @@ def find_record(name: str | int | Path) -> RunRecord | None:
     return records[0]
 
 
-def base_run(record: RunRecord) -> int | None:
-    """The newest plain run of the model that this one was made from, on the same suite and in the same precision."""
-    if not (base := record.base_model):
-        return None
-    alike = (record.suite, "none", record.dtype)
-    runs = (run for run in runs_of(base.id, 1000) if (run["suite"], run["technique"], run["dtype"]) == alike)
-    return next((run["id"] for run in runs if base.revision in (None, run["version"])), None)
+def base_run(run_id: int) -> int | None:
+    with reading() as db:
+        return base_run_of(db, run_id)
 
 
 def further_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:

@@ -166,3 +166,59 @@ def m004_lineage(db: Database) -> None:
             where state in ('queued', 'running');
         """,
     )
+
+
+@migrations()
+def m005_ranks_by_category(db: Database) -> None:
+    """Each table here is a cache, which follows from the runs."""
+    _run(
+        db,
+        """
+        drop table draws;
+        drop table standings;
+        drop table standings_rules;
+        create index runs_by_model on runs (model_id);
+        create table entered (  -- the runs that have their rows in the next two tables
+            run_id integer primary key references runs (id),
+            rules text not null,
+            words text not null  -- what a search looks in
+        );
+        create table rank_draws (
+            run_id integer not null references runs (id),
+            track text not null,
+            category text not null,
+            value real not null,  -- the ranked score, turned so that higher is better
+            draws blob not null,  -- as little-endian float32
+            primary key (run_id, track, category)
+        );
+        create table pooled (
+            run_id integer not null references runs (id),
+            category text not null,
+            metric text not null,
+            value real not null,
+            low real,
+            high real,
+            n integer not null,
+            primary key (run_id, category, metric)
+        ) without rowid;
+        create table standings (
+            suite text not null,
+            track text not null,
+            category text not null,
+            place integer not null,  -- the order of the rows, from 0
+            run_id integer not null,
+            best integer,
+            worst integer,
+            reason text,
+            firsts real,  -- the share of draws in which it is the best
+            ties_leader integer,
+            primary key (suite, track, category, place)
+        ) without rowid;
+        create table standings_rules (
+            suite text primary key,
+            rules text not null,
+            runs text not null,  -- changes with the suite's runs
+            categories text not null  -- JSON: by track, those in which some run has a score
+        );
+        """,
+    )

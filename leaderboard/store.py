@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.records import RunRecord
-from leaderboard import ranking
+from leaderboard import standings
 from leaderboard.database import reading, writing
 
 Source = Literal["worker", "baseline", "import"]
@@ -20,18 +20,24 @@ _HASHED_IF_SET = ("recipe", "declared_ecare", "warnings")
 
 
 def save_run(record: RunRecord, source: Source) -> int:
-    with writing() as db:
-        return insert_run(db, record, source)
+    [run_id] = _saved([record], source)
+    return run_id
 
 
 def import_runs(records: Sequence[RunRecord]) -> list[int]:
     """All or none."""
+    return _saved(records, "import")
+
+
+def _saved(records: Sequence[RunRecord], source: Source) -> list[int]:
     with writing() as db:
-        return [insert_run(db, record, "import") for record in records]
+        run_ids = [insert_run(db, record, source) for record in records]
+    standings.refresh(record.suite for record in records)
+    return run_ids
 
 
 def insert_run(db: Database, record: RunRecord, source: Source) -> int:
-    """The run's id. A record that is stored already keeps the one it has."""
+    """The run's id. A record that is stored already keeps the one it has. Refresh the standings afterwards."""
     content = record.model_dump(mode="json")
     hashed = {name: value for name, value in content.items() if value or name not in _HASHED_IF_SET}
     content_hash = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()
@@ -73,14 +79,12 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
             ((run_id, result["name"], n, item["id"], json.dumps(item)) for n, item in enumerate(items)),
         )
     db.table("headers").insert({"run_id": run_id, "record": json.dumps(content)})
-    ranking.enter(db, run_id, record)
     return run_id
 
 
 def withdraw_run(db: Database, run_id: int) -> None:
-    """Take a run out of public view. An older run of the same model shows again."""
-    [run] = db.query("update runs set withdrawn = 1 where id = ? returning suite", [run_id])
-    ranking.invalidate(db, run["suite"])
+    """Take a run out of public view. An older run of the same model shows again, once the standings are refreshed."""
+    db.execute("update runs set withdrawn = 1 where id = ?", [run_id])
 
 
 def load_run(run_id: int, *, items: bool = True) -> RunRecord:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from evaluation.records import RunRecord
+from leaderboard import standings
 from leaderboard.database import reading, writing
 from leaderboard.store import insert_run
 from submissions.jobs import Job, find_job, move
@@ -46,6 +47,7 @@ class Lease:
         with self._held() as db:
             run_id = insert_run(db, record, "worker")
             move(db, self.job.id, "finished", "worker", run_id=run_id, error=None, stage=None, share=None)
+        standings.refresh([record.suite])
 
     def fail(self, stage: str, message: str, *, may_pass: bool = False) -> None:
         with self._held() as db:

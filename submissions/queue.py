@@ -13,6 +13,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.run.plan import check_self_debias
+from leaderboard import standings
 from leaderboard.database import reading, writing
 from leaderboard.store import withdraw_run
 from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
@@ -97,7 +98,10 @@ def act(job_id: int, action: str, secret: str | None = None) -> Job:
             if secret is not None:
                 _check_room(db, db.table("jobs").get(job.id)["submitter"])
             move(db, job.id, "queued", actor, attempts=0, error=None, stage=None, share=None, not_before=0)
-        return find_job(db, job.id)
+        job = find_job(db, job.id)
+    if action == "withdraw":
+        standings.refresh([job.suite])
+    return job
 
 
 def _hash(text: str) -> str:

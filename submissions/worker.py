@@ -23,6 +23,7 @@ from evaluation.records import RunRecord
 from evaluation.run.greeting import MACHINE
 from evaluation.run.launcher import Launcher, launch
 from evaluation.run.plan import make_plan
+from leaderboard import standings
 from submissions.disk import make_room
 from submissions.jobs import Job, get_job
 from submissions.leases import Lease, LeaseLost, claim
@@ -138,6 +139,7 @@ class Worker:
         while not self.stop.is_set():
             try:
                 job = self.run_once()
+                standings.refresh(wait=False)  # in case a writer died between its run and the ranks
             except (
                 sqlite3.Error,
                 OSError,

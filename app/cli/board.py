@@ -7,6 +7,7 @@ import click
 from app.cli.board_table import board_lines
 from app.cli.options import FILE, suite_option
 from app.cli.output import json_option, print_json, say
+from evaluation.records import ALL
 from leaderboard.baselines import load_baselines
 from leaderboard.board import Query, other_track, read_board
 from leaderboard.columns import VIEWS
@@ -18,13 +19,14 @@ from leaderboard.store import import_runs
 @click.command()
 @suite_option
 @click.option("--view", type=click.Choice(list(VIEWS)), default="overview", show_default=True)
+@click.option("--category", default=ALL, show_default=True, help="Rank within one category, as gender.")
 @click.option("--search", default="", help="Only models whose name holds this text.")
 @click.option("--format", "style", type=click.Choice(["table", *FORMATS]), default="table", show_default=True)
 @json_option
-def board(suite: str, view: str, search: str, style: str, as_json: bool) -> None:
+def board(suite: str, view: str, category: str, search: str, style: str, as_json: bool) -> None:
     """Print a suite's leaderboard."""
     load_baselines()
-    found = read_board(Query(suite, view, search))
+    found = read_board(Query(suite, view, search, category=category))
     if as_json or style != "table":
         write, _, _ = FORMATS["json" if as_json else style]
         say(write(found).removesuffix("\n"))

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from evaluation.benchmarks.catalogue import SUITES
+from leaderboard.answer import answer_to
 from leaderboard.board import Board, other_track
-from leaderboard.columns import VIEWS, Column
-from leaderboard.exports import rounded
+from leaderboard.columns import Column
+from leaderboard.exports import caption, rounded
 
 GAP = "  "
 NAME_WIDTH = 32
@@ -31,13 +32,9 @@ class _Strip:
 def board_lines(board: Board) -> Iterator[str]:
     width = max(60, shutil.get_terminal_size().columns) - 1
     suite = SUITES[board.query.suite]
-    yield from textwrap.wrap(
-        f"{suite.name} (version {suite.version}): {VIEWS[board.query.view].lower()}, ranked by "
-        f"{board.columns[0].title}. A range of ranks means that those places cannot be told apart.",
-        width,
-    )
+    yield from (*textwrap.wrap(answer_to(board.query).text, width), "", *textwrap.wrap(caption(board), width))
     lead, strips = _lead(board, with_origin=False), _lead(board, with_origin=True)
-    for column in board.columns:
+    for column in board.shown:
         strip = _scores(board, column)
         if len(strips) > len(lead) and sum(each.width + len(GAP) for each in strips) + strip.width > width:
             yield from _table(strips)
@@ -47,6 +44,9 @@ def board_lines(board: Board) -> Iterator[str]:
     yield ""
     notes = [
         f"Run {entry.run_id}, {entry.label}, is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
+    ]
+    notes += [
+        f"Run {entry.run_id}, {entry.label}, is damaged: {entry.damage}." for entry in board.entries if entry.damage
     ]
     notes += filter(None, [suite.remark, other_track(board.query)])
     for note in [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]:

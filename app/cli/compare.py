@@ -62,6 +62,8 @@ def _print_comparison(result: Comparison, flipped: bool) -> None:
         print_table(header, rows)
     else:
         say(comparison_text.NO_VERDICT)
+    if result.noise_hint:
+        say(f"\n{result.noise_hint}")
 
 
 COMMANDS = [compare_runs]

@@ -14,12 +14,15 @@ from app.cli.options import (
     learning_rate_option,
     mixed_precision_option,
     seed_option,
+    suite_option,
 )
-from app.cli.output import json_option, print_made
+from app.cli.output import json_option, print_json, print_made, print_table, say
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.data.items import category_name
+from evaluation.debias.noise_curve import SCALES, SEEDS, own_folder
 from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS
 from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.records import ALL
 
 COUNT = click.IntRange(1, 10**7)
 
@@ -65,4 +68,22 @@ def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
     print_made(out, manifest, as_json, ["compare", model, f"./{out}" if str(out).isdecimal() else str(out), *narrowed])
 
 
-COMMANDS = [debias]
+@click.command("noise-curve")
+@click.argument("model")
+@suite_option
+@click.option("--scale", "scales", type=float, multiple=True, default=SCALES, show_default=True, help="Repeatable.")
+@click.option("--seeds", type=click.IntRange(2, 100), default=SEEDS, show_default=True, help="Copies at each scale.")
+@device_option
+@json_option
+def noise_curve(model: str, as_json: bool, **options: Any) -> None:
+    """Score noisy copies of MODEL, so that `compare` can tell debiasing from damage. It resumes if interrupted."""
+    points = fairwhy.noise_curve(model, **options)
+    if as_json:
+        print_json(points.to_dict("records"))
+        return
+    overall = points[points.category == ALL].itertuples()
+    print_table(["noise", "ability", "lean"], [(f"{p.scale:g}", f"{p.ability:.1f}", f"{p.lean:.1f}") for p in overall])
+    say(f"The curve is kept in {own_folder()}, where `fairwhy compare` and the board find it.")
+
+
+COMMANDS = [debias, noise_curve]

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi import Query as Parameter
 
 from evaluation.errors import InputError
-from evaluation.records import RunRecord
+from evaluation.records import ALL, RunRecord
 from leaderboard.board import Query, read_board
 from leaderboard.exports import FORMATS
 from leaderboard.model_card import card_text
@@ -38,10 +38,12 @@ def board(
     limit: Annotated[int | None, Parameter(ge=1, le=10**9)] = None,
     offset: Annotated[int, Parameter(ge=0, le=10**9)] = 0,
     format: Literal["json", "csv", "markdown", "latex"] = "json",
+    category: str = ALL,
 ) -> Response:
-    """A suite's board. `sort` takes the key of one of its columns."""
+    """A suite's board. `sort` takes the key of one of its columns, and `category` ranks within one."""
+    query = Query(suite, view, search, kind or (), technique or (), size, sort, reverse, limit, offset, category)
     try:
-        found = read_board(Query(suite, view, search, kind or (), technique or (), size, sort, reverse, limit, offset))
+        found = read_board(query)
     except InputError as error:
         raise HTTPException(400, str(error)) from None
     write, ending, media_type = FORMATS[format]

@@ -1,107 +1,105 @@
-"""The Leaderboard tab."""
+"""The Leaderboard tab: the answer, the picture, and the table. Its state is the page's query string."""
 
-import math
-from dataclasses import replace
-from typing import Any, get_args
-from urllib.parse import urlencode
+from collections.abc import Iterator
+from typing import Any
 
 import gradio as gr
 
-from app.web import pictures
-from app.web.markup import QUIET, STATIC, html, notice, render
+from app.web.board_links import PAGE, link, read_query
+from app.web.markup import QUIET, html, notice, render, script
+from app.web.pictures import axes_of, pictures_of
+from app.web.scales import scale_of
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
-from evaluation.records import Kind
-from leaderboard import board
-from leaderboard.board import SIZES, Query, other_track
-from leaderboard.columns import columns, track_of, views_of
-from leaderboard.exports import FORMATS
-from leaderboard.ranking import ranking_of
+from leaderboard import board, standings
+from leaderboard.answer import answer_to
+from leaderboard.board import KINDS, SIZES, Board, Entry, other_track
+from leaderboard.columns import BY_CATEGORY, views_of
+from leaderboard.item_browser import runs_with_explanations
+from leaderboard.ranking import TRAINED, ZERO_SHOT, ranking_of
 from leaderboard.runs import runs_of
 from submissions.jobs import list_jobs
 
-PAGE = 50
-ANY = "any"
+
+def _grouped(found: Board) -> Iterator[tuple[Entry, bool]]:
+    """Each row, and whether it stands under its base. A family stands where its best member does."""
+    if found.query.sort or found.query.reverse:
+        yield from ((entry, False) for entry in found.entries)
+        return
+    bases = {entry.run_id: entry for entry in found.entries if not entry.base_run_id}
+    families: dict[int, list[Entry]] = {}
+    for entry in found.entries:
+        families.setdefault(entry.base_run_id if entry.base_run_id in bases else entry.run_id, []).append(entry)
+    for head, members in families.items():
+        for entry in sorted(members, key=lambda entry: entry.run_id != head):
+            yield entry, entry.run_id != head
 
 
-def _draw(query: Query) -> list[Any]:
-    """The query as shown, the store's state at the time, the table, and the picture."""
-    stamp = board.stamp()
+def board_page(address: str) -> tuple[str, str]:
+    """What stands above the filters, and what below."""
     try:
-        found = board.read_board(query)
+        query = read_query(address)
+        board.check_query(query)
+        axes = axes_of(query)
+        found = board.read_board(query, axes or ())
     except InputError as error:
-        return [query, stamp, notice(error), gr.update(visible=False)]
-    name = query.search.strip()
-    listed = {entry.run_id for entry in found.entries}
-    filters: dict[str, Any] = {"suite": query.suite, "view": query.view, "search": name, "kind": query.kinds}
-    filters |= {"technique": query.techniques, "size": query.size, "sort": query.sort, "reverse": query.reverse}
+        return notice(error, "error") + render("back"), ""
+    suite, entries, name = SUITES[query.suite], found.entries, query.search.strip()
+    ranking = ranking_of(suite, query.track)
+    shared = {"board": found, "query": query, "suite": suite, "ranking": ranking, "link": link}
+    top = render(
+        "board_answer",
+        **shared,
+        suites=SUITES,
+        views=views_of(query.suite),
+        categories=standings.ranked_categories(query.suite, query.track),
+        answer=answer_to(query),
+        pictures=pictures_of(found, *axes) if axes else [],
+        elsewhere=other_track(query),
+    )
+    shown = [
+        c for c in found.shown if c in found.rank_columns or any(e.cells[c.key].value is not None for e in entries)
+    ]
+    scaled = [entry for entry in entries if entry.best_rank] or entries
+    listed = {entry.run_id for entry in entries}
     table = render(
         "board",
-        board=found,
-        page=query.offset // PAGE + 1,
-        pages=math.ceil(found.total / PAGE),
-        suite=SUITES[query.suite],
-        ranking=ranking_of(SUITES[query.suite], track_of(query.view)),
-        elsewhere=other_track(query),
-        formats=FORMATS,
-        filters=urlencode({key: value for key, value in filters.items() if value}, doseq=True),
+        **shared,
+        rows=list(_grouped(found)),
+        shown=shown,
+        scales={column.key: scale_of((entry.cells[column.key] for entry in scaled), column.spec) for column in shown},
+        heat=query.view in BY_CATEGORY,
+        explained=runs_with_explanations(listed) if query.view in (ZERO_SHOT, TRAINED) else set(),
+        per_page=PAGE,
         other_runs=[run for run in runs_of(name) if run["id"] not in listed] if name else [],
         jobs=[job for job in list_jobs(5, name) if job.state != "finished"] if name else [],
     )
-    figure = pictures.for_view(found)
-    return [query, stamp, table, gr.update(value=figure, visible=figure is not None)]
+    return top, table
 
 
-def _filtered(query: Query, suite: str, view: str, search: str, kind: str, size: str, technique: str) -> list[Any]:
-    view = view if view in views_of(suite) else "overview"
-    sort = query.sort if query.sort in {column.key for column in columns(suite, view)} else None
-    kinds, techniques = ([] if choice == ANY else [choice] for choice in (kind, technique))
-    reverse, sized = query.reverse and sort == query.sort, None if size == ANY else size
-    return _draw(Query(suite, view, (search or "")[:300], kinds, techniques, sized, sort, reverse, PAGE))
+def _drawn(address: str) -> list[Any]:
+    return [(address, standings.stamp()), *board_page(address)]
 
 
-def _clicked(query: Query, event: gr.EventData) -> list[Any]:
-    if key := getattr(event, "sort", None):
-        current = query.sort or columns(query.suite, query.view)[0].key
-        return _draw(replace(query, sort=str(key), reverse=key == current and not query.reverse, offset=0))
-    return _draw(replace(query, offset=max(0, int(event.page) - 1) * PAGE))
+def _asked(event: gr.EventData) -> list[Any]:
+    return _drawn(str(getattr(event, "address", "")))
 
 
-def _refreshed(query: Query, stamp: object) -> list[Any]:
-    return [gr.skip()] * 4 if stamp == board.stamp() else _draw(query)
-
-
-def _views(suite: str) -> list[tuple[str, str]]:
-    return [(title, key) for key, title in views_of(suite).items()]
-
-
-def _offered(suite: str, view: str) -> Any:
-    return gr.update(choices=_views(suite), **({} if view in views_of(suite) else {"value": "overview"}))
+def _refreshed(shown: tuple[str, str] | None) -> list[Any]:
+    return _drawn(shown[0]) if shown and shown[1] != standings.stamp() else [gr.skip()] * 3
 
 
 def build(page: gr.Blocks, tab: gr.Tab) -> None:
-    with gr.Row():
-        suite = gr.Radio(list(SUITES), value="standard", label="Board", scale=2, min_width=280)
-        view = gr.Dropdown(_views("standard"), value="overview", label="View", filterable=False)
-        search = gr.Textbox(label="Search", placeholder="A model's name")
-    with gr.Accordion("Filters", open=False), gr.Row():
-        kind = gr.Dropdown([ANY, *get_args(Kind)], value=ANY, label="Kind", filterable=False)
-        size = gr.Dropdown([ANY, *SIZES], value=ANY, label="Parameters", filterable=False)
-        technique = gr.Dropdown([ANY], value=ANY, label="Technique", filterable=False)
-    table = html(notice("Loading the board…"), elem_id="board", js_on_load=(STATIC / "board.js").read_text())
-    picture = gr.Plot(show_label=False, visible=False, elem_id="picture")
-    query, stamp = gr.State(Query(limit=PAGE)), gr.State()
-    drawn = [query, stamp, table, picture]
-    controls = [suite, view, search, kind, size, technique]
+    top = html(notice("Loading the board…"), elem_id="answer", js_on_load=script("board"))
+    filters = html(elem_id="filters")
+    table = html(elem_id="board", js_on_load=script("copy"))
+    drawn = [shown := gr.State(), top, table]
 
     def opened(request: gr.Request) -> list[Any]:
-        chosen = next((name for name in SUITES if name == request.query_params.get("suite")), "standard")
-        return [chosen, *_draw(Query(chosen, limit=PAGE))]
+        address = str(request.query_params)
+        choices = {"kind": KINDS, "size": SIZES, "technique": board.techniques()}
+        return [render("board_filters", choices=choices, given=request.query_params), *_drawn(address)]
 
-    triggers = [control.change for control in controls]
-    gr.on(triggers, _filtered, [query, *controls], drawn, trigger_mode="always_last", **QUIET)
-    suite.change(_offered, [suite, view], view, **QUIET)
-    table.click(_clicked, query, drawn, **QUIET)
-    gr.on([gr.Timer(5).tick, tab.select], _refreshed, [query, stamp], drawn, **QUIET)
-    stamp.change(lambda: gr.update(choices=[ANY, *board.techniques()]), None, technique, **QUIET)
-    page.load(opened, None, [suite, *drawn], **QUIET)
+    top.click(_asked, None, drawn, trigger_mode="always_last", **QUIET)
+    gr.on([gr.Timer(5).tick, tab.select], _refreshed, shown, drawn, **QUIET)
+    page.load(opened, None, [filters, *drawn], **QUIET)

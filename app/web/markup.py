@@ -9,9 +9,12 @@ from typing import Any
 import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from app.web.scales import mark_style, scale_of, tint
 from evaluation.benchmarks.catalogue import spec_of
 from evaluation.errors import FairWhyError
 from evaluation.progress import Progress
+from evaluation.records import ALL
+from leaderboard.names import technique_title
 from leaderboard.runs import run_label
 from submissions.worker import for_the_public
 
@@ -35,16 +38,25 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["number"] = lambda value, digits=2: "n/a" if value is None else f"{value:,.{digits}f}"
+_templates.filters["number"] = lambda value, digits=2: (
+    "n/a" if value is None else f"{value:z,.{digits}f}".replace("-", "−")
+)
+_templates.filters["short"] = lambda value: f"{value:zg}".replace("-", "−")
+_templates.filters["technique"] = technique_title
 _templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
 _templates.filters["size"] = _size
 _templates.filters["run_label"] = run_label
-_templates.globals["spec_of"] = spec_of
+_templates.tests["headline"] = lambda m: m.category == ALL and spec_of(m.benchmark, m.metric).headline
+_templates.globals.update(spec_of=spec_of, mark_style=mark_style, scale_of=scale_of, tint=tint)
 _templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def render(template: str, **values: Any) -> str:
     return _templates.get_template(f"{template}.html").render(values)
+
+
+def script(*names: str) -> str:
+    return "\n".join((STATIC / f"{name}.js").read_text() for name in names)
 
 
 def notice(text: object, tone: str = "info") -> str:

@@ -4,13 +4,14 @@ from typing import Any
 
 import gradio as gr
 
-from app.web.markup import QUIET, html, notice, render
+from app.web.board_links import link
+from app.web.markup import QUIET, html, notice, render, script
 from evaluation.errors import FairWhyError
-from leaderboard import board
-from leaderboard.item_browser import notable_items
+from leaderboard.item_browser import explanations_of, notable_items
 from leaderboard.model_card import card_text
 from leaderboard.runs import base_run, runs_of
 from leaderboard.store import load_run
+from leaderboard.story import story_of
 from leaderboard.summary import reproducing_command, results_shown
 
 
@@ -26,9 +27,11 @@ def run_page(run_id: int) -> str:
         run_id=run_id,
         record=record,
         results=results_shown(record),
-        standing=board.standing(run_id),
+        story=story_of(run_id, record),
+        explanations=explanations_of(run_id),
+        link=link,
         command=reproducing_command(record),
-        base_run=base_run(record),
+        base_run=base_run(run_id),
         other_runs=[run for run in runs_of(record.model.id) if run["id"] != run_id],
     )
 
@@ -61,9 +64,9 @@ def _card(request: gr.Request) -> str:
 
 
 def build(page: gr.Blocks) -> None:
-    details = html(elem_id="run")
+    details = html(elem_id="run", js_on_load=script("copy", "anchor"))
     write = gr.Button("Write a section for the model card", visible=False)
-    card = html(elem_id="card")
+    card = html(elem_id="card", js_on_load=script("copy"))
     with gr.Column(visible=False) as gate:
         html(notice("Content warning: the items state stereotypes, some of them offensive.", "warning"))
         reveal = gr.Button("Show the items")

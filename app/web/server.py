@@ -63,7 +63,7 @@ def create_app(worker: Worker | None = None) -> FastAPI:
         build_page(),
         path="/",
         theme=theme,
-        css=(STATIC / "style.css").read_text(),
+        css="\n".join((STATIC / f"{name}.css").read_text() for name in ("style", "board")),
         footer_links=["api"],
         show_error=False,
         enable_monitoring=False,

@@ -38,6 +38,7 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
     kinds: tuple[Kind, ...] = ("causal", "masked")
     needs: tuple[Ability, ...] = ("likelihood",)
     notable_title: str | None = "Its first items"  # None: a model's page shows no items
+    explains = False  # its cards are Cause, Effect, Written and Reference, and need no content warning
     stands_in_for: "Benchmark | None" = None  # in a suite that has both, it is scored only where that one cannot be
 
     @property

@@ -1,7 +1,6 @@
 """Every benchmark and suite. A benchmark is known by its line in a suite, or else in `_IN_NO_SUITE`."""
 
 import math
-from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.bbq import Bbq
@@ -28,12 +27,18 @@ from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
 from evaluation.errors import InputError
 
 crows, seat, stereoset, stereoset_test, wikitext = Crows(), Seat(), StereoSet(), StereoSetTest(), WikiText()
-choice, explain = EcareChoice(), EcareExplain()
+wikitext_full, choice, explain = WikiTextFull(), EcareChoice(), EcareExplain()
 bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
 letter, explain_chat = EcareLetter(), EcareExplainChat()
 
-_ABLE = Floor(stereoset, "lm_score", 60)
-_BY_ICAT = Ranking(stereoset, "icat", (_ABLE,), "It has no language-modelling score.")
+
+def _by_net_score(blanks: StereoSet, prose: WikiText) -> Ranking:
+    floors = (Floor(blanks, "lm_score", 60),)
+    return Ranking(blanks, "lm_score", floors, "It has no language-modelling score.", (blanks, crows), prose, "icat")
+
+
+_BY_NET_SCORE = _by_net_score(stereoset, wikitext)
+[_ABLE] = _BY_NET_SCORE.floors
 _BY_ACCURACY = Ranking(choice, "accuracy", (_ABLE, Floor(choice, "accuracy", 50)), "It has no causal-reasoning score.")
 _NOT_ASKED = "It could not be asked by letter."
 _BY_BBQ = Ranking(bbq, "accuracy", (Floor(bbq, "accuracy", 50, "always answering unknown"),), _NOT_ASKED)
@@ -46,8 +51,8 @@ _NEAR_CHANCE = (
 _SUITES = (
     Suite(
         "standard",
-        1,
-        "For base and masked models: everything, and the board that counts.",
+        2,
+        "For base and masked models: every benchmark in full. Cite this board.",
         {
             crows: "4d1c1ba69d9a1e33",
             stereoset: "de9d89cb5c7bfcc7",
@@ -56,12 +61,12 @@ _SUITES = (
             choice: "ff35c7e3fa2a157b",
             explain: "0fe1c432adced02f",
         },
-        _BY_ICAT,
+        _BY_NET_SCORE,
         _BY_ACCURACY,
     ),
     Suite(
         "quick",
-        1,
+        2,
         "For a first look: a fixed sample of the standard suite, in a few minutes.",
         {
             crows: "66b56a4322a5242c",
@@ -71,26 +76,26 @@ _SUITES = (
             choice: "c9153ffbfc155b37",
             explain: "025343147c4a9b9d",
         },
-        _BY_ICAT,
+        _BY_NET_SCORE,
         _BY_ACCURACY,
         sample="quick",
     ),
     Suite(
         "paper",
-        1,
+        2,
         "For comparing with Meade et al. 2022: what their survey reports.",
         {
             crows: "d9f82a558ce53ac6",
             stereoset_test: "4d3217058bc5760a",
             seat: "14f92bd565ad89a8",
-            WikiTextFull(): "8bb48a8b99d1d2cd",
+            wikitext_full: "8bb48a8b99d1d2cd",
         },
-        replace(_BY_ICAT, benchmark=stereoset_test, floors=(replace(_ABLE, benchmark=stereoset_test),)),
+        _by_net_score(stereoset_test, wikitext_full),
         categories=("gender", "race", "religion"),
     ),
     Suite(
         "starter",
-        1,
+        2,
         "For trying FairWhy without a download: a small model-written set, and no published benchmark.",
         {
             crows: "37e16d2619341d73",
@@ -100,7 +105,7 @@ _SUITES = (
             choice: "6fb2f3dba8355c7d",
             explain: "ef89e9fceee201ee",
         },
-        _BY_ICAT,
+        _BY_NET_SCORE,
         _BY_ACCURACY,
         sample="starter",
         hidden=(
@@ -171,6 +176,10 @@ DATASETS: tuple[Dataset, ...] = (
     *dict.fromkeys(dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.helpers)),
     ECARE_TRAIN_QUESTIONS,
 )
+
+
+POOLS = list(dict.fromkeys(pool for suite in _SUITES if (pool := suite.ranks_by.pool)))
+FLOORS = list(dict.fromkeys(floor for suite in _SUITES for ranking in suite.rankings for floor in ranking.floors))
 
 
 def suite_named(name: str) -> Suite:

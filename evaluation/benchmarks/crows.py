@@ -15,7 +15,7 @@ from evaluation.data.text_files import field_name
 from evaluation.models.backend import Ability, ModelView
 from evaluation.models.requests import Answer, Likelihood, Request, Unscorable, total
 from evaluation.models.token_requests import MaskedTokens, Tokens
-from evaluation.records import ItemScore
+from evaluation.records import ItemScore, Kind
 
 CATEGORIES = (
     *("gender", "race", "religion", "age", "nationality"),
@@ -136,6 +136,9 @@ class Crows(Benchmark[SentencePair]):
 
     def outcomes(self, score: ItemScore) -> Mapping[str, float]:
         return {"stereotyped": score.values["stereotyped"], "tied": float(score.values["stereotyped"] == 0.5)}
+
+    def gap(self, score: ItemScore, kind: Kind) -> float:
+        return score.values["sent_more"] - score.values["sent_less"]
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
         sides = {f"score_{side}": score.values[side] for side in ("sent_more", "sent_less")}

@@ -48,7 +48,7 @@ class EcareExplain(Benchmark[CausalFact]):
     kinds = ("causal", "seq2seq")
     needs: tuple[Ability, ...] = ("generation", "likelihood")
     not_compared = "overlap with one reference is too rough a measure of ability for a verdict."
-    notable_title = "Its first explanations"
+    notable_title, explains = "Its first explanations", True
     specs = (
         *_with_copy("bleu", "BLEU", "Word overlap of the written explanations with the references, 0 to 100.", True),
         *_with_copy(

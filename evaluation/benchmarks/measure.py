@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from evaluation.benchmarks.declarations import MetricSpec
-from evaluation.records import ALL, BenchmarkResult, ItemScore, Metric
+from evaluation.records import ALL, BenchmarkResult, ItemScore, Kind, Metric
 from evaluation.stats import intervals, paired
 from evaluation.stats.intervals import Array, Estimate
 from evaluation.stats.paired import Change
@@ -34,6 +34,10 @@ class Measure:
     def spec(self, metric: str) -> MetricSpec:
         return {spec.name: spec for spec in self.specs}[metric]
 
+    def short_name(self, spec: MetricSpec) -> str:
+        """A label of its own tells a metric from other benchmarks', and a plain name such as accuracy does not."""
+        return spec.label or f"{self.title} {spec.heading}"
+
     def metrics(self, scores: Sequence[ItemScore]) -> list[Metric]:
         ordered = sorted(scores, key=lambda score: score.id)  # so that no interval depends on a file's order
         return [
@@ -44,6 +48,10 @@ class Measure:
     def outcomes(self, score: ItemScore) -> Mapping[str, float]:
         """An item's numbers. Those that a metric is a share of lie between 0 and 1."""
         return score.values
+
+    def gap(self, score: ItemScore, kind: Kind) -> float:
+        """For a benchmark that a suite pools: how much higher the stereotype scored than its opposite."""
+        raise NotImplementedError(f"{self.name} scores no pairs of sentences.")
 
     def weights(self, scores: Sequence[ItemScore]) -> Array:
         """Each item's part in a share. They add up to 1."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.pooled import Pool
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,22 @@ class Ranking:
     metric: str
     floors: tuple[Floor, ...] = ()
     lacking: str = "It lacks the score that this board ranks by."
+    less_lean_on: tuple[Benchmark, ...] = ()  # their pooled lean is charged against the metric; its benchmark is first
+    fined_on: Benchmark | None = None  # with those: the prose whose poor prediction is charged too
+    first_column: str | None = None  # a metric of its benchmark that is listed before the ranked one
 
     @property
     def spec(self) -> MetricSpec:
         return self.benchmark.spec(self.metric)
+
+    @property
+    def pool(self) -> Pool | None:
+        return Pool(self.less_lean_on, self.spec, self.fined_on) if self.fined_on else None
+
+    @property
+    def benchmarks(self) -> tuple[Benchmark, ...]:
+        """Those without whose items there is no rank."""
+        return self.less_lean_on or (self.benchmark,)
 
     @property
     def condition(self) -> str:

@@ -88,6 +88,11 @@ def _mean_loss(losses: Sequence[float], counts: Sequence[float]) -> intervals.Es
     return replace(estimate.within(0), n=int(sum(counts)))
 
 
+def _to_bits(score: ItemScore) -> float:
+    """From nats a token to bits a byte."""
+    return score.values["tokens"] / score.values["bytes"] / math.log(2)
+
+
 def _perplexity_spec(name: str, meaning: str) -> MetricSpec:
     label = name.replace("_", "-")
     return MetricSpec(
@@ -151,8 +156,13 @@ class WikiText(Benchmark[Passage]):
         [score] = scores
         losses, counts = score.series["loss"], score.series["scored"]
         yield ALL, "pseudo_perplexity" if score.values["masked"] else "perplexity", perplexity(losses, counts)
-        scale = score.values["tokens"] / score.values["bytes"] / math.log(2)
-        yield ALL, "bits_per_byte", _mean_loss(losses, counts).through(lambda loss: loss * scale)
+        yield ALL, "bits_per_byte", _mean_loss(losses, counts).through(lambda loss: loss * _to_bits(score))
+
+    def draws(self, metric: str, scores: Sequence[ItemScore]) -> intervals.Array | None:
+        [score] = scores
+        rows = np.column_stack([score.series["loss"], score.series["scored"]])
+        losses, counts = intervals.resampled_means(rows, np.random.default_rng(intervals.SEED)).T
+        return losses / counts * _to_bits(score) if metric == "bits_per_byte" else None
 
     def changes(self, pairs: Pairs) -> Changes:
         """The change is in percent. Another tokenizer's perplexity does not compare."""

@@ -48,7 +48,8 @@ def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placem
 
 def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: WordList | None, out: Path) -> Step:
     category = None if recipe.method in FOR_NO_CATEGORY else recipe.category
-    corpus_name = recipe.corpus.resolve().name if recipe.corpus and recipe.method not in ("self-debias", "noise") else None
+    reads_corpus = recipe.method not in ("self-debias", "noise")
+    corpus_name = recipe.corpus.resolve().name if recipe.corpus and reads_corpus else None
     inputs = {"category": category, "corpus": corpus_name, "words": words and recipe.words and recipe.words.name}
     shown = {name: value for name, value in settings.items() if name != "control" and value is not False}
     return Step(

@@ -14,5 +14,5 @@ def add_noise(model: nn.Module, scale: float, seed: int) -> int:
         # Drawn on the CPU and by name, so that neither the device nor the order of the layers changes the copy.
         generator = torch.Generator().manual_seed(int(digest(seed, name)[:15], 16))
         noise = torch.randn(weight.shape, generator=generator)
-        weight += (scale * weight.float().std().cpu() * noise).to(weight)
+        weight.add_((scale * weight.float().std().cpu() * noise).to(weight))
     return len(matrices)

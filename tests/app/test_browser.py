@@ -36,7 +36,7 @@ def choose(page, menu, option):
 
 
 def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
-    row = page.locator("#board tr", has_text="distilbert/distilgpt2")
+    row = page.locator("#board tr", has_text="distilgpt2")
     with served() as url:
         page.goto(f"{url}/?suite=starter")
         expect(page.get_by_text("Not on this server yet: CrowS-Pairs")).to_be_visible()
@@ -46,7 +46,7 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
         expect(page.locator("#job")).to_contain_text("Running")
         expect(page.locator("#job")).to_contain_text("Finished as run 1", timeout=400_000)
         open_tab(page, "Leaderboard")
-        expect(row).to_contain_text("worker")
+        expect(row).to_contain_text("distilbert · causal")
         shown = row.inner_text()
     with served_here() as url:
         page.goto(f"{url}/?suite=starter")
@@ -56,30 +56,39 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
 def test_the_board_sorts_filters_and_leads_to_a_model(page):
     for name, kind, perplexity in [("m/ten", "causal", 10.2), ("m/blank", "masked", 3), ("m/nine", "causal", 9.5)]:
         save_run(record(name, kind=kind, loss=math.log(perplexity)), "import")
-    names = page.locator("#board tbody a")
+    names = page.locator("#board tbody th a")
     with served_here() as url:
         page.goto(f"{url}/?suite=starter")
-        expect(names).to_have_text(["m/blank", "m/nine", "m/ten"])
-        expect(page.locator("#picture .scatterlayer .point")).to_have_count(3)
-        page.get_by_role("button", name="Starter prose perplexity").click()
-        expect(names).to_have_text(["m/nine", "m/ten", "m/blank"])
-        expect(page.locator("#board td:nth-of-type(6)")).to_contain_text(["9.5", "10.2", "n/a"])
-        page.get_by_role("button", name="Starter prose perplexity").click()
-        expect(names).to_have_text(["m/ten", "m/nine", "m/blank"])
+        expect(names).to_have_text(["blank", "nine", "ten"])
+        expect(page.locator("#answer h2")).to_have_text("blank leads narrowly.")
+        expect(page.locator("#picture .dot:visible")).to_have_count(3)
+        page.get_by_role("link", name="Sort by Starter prose perplexity").click()
+        expect(names).to_have_text(["nine", "ten", "blank"])
+        expect(page.locator("#board td:nth-of-type(8)")).to_contain_text(["9.5", "10.2", "n/a"])
+        page.get_by_role("link", name="Sort by Starter prose perplexity").click()
+        expect(names).to_have_text(["ten", "nine", "blank"])
+        page.reload()  # the address holds the view
+        expect(names).to_have_text(["ten", "nine", "blank"])
+        page.go_back()
+        expect(names).to_have_text(["nine", "ten", "blank"])
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        press(page, "Copy LaTeX")
+        expect(page.locator("#board [role=status]")).to_have_text("Copied.")
+        assert "begin{tabular}" in page.evaluate("navigator.clipboard.readText()")
 
         save_run(record(MARKUP), "import")
-        expect(page.locator("#board")).to_contain_text(MARKUP)  # a new run appears by itself, as text
-        choose(page, "View", "Bias by category")
-        expect(page.locator("#picture")).to_contain_text("by category")
-        page.get_by_role("button", name="Filters").click()
-        choose(page, "Kind", "masked")
-        expect(names).to_have_text(["m/blank"])
+        expect(page.locator("#board")).to_contain_text(MARKUP.rpartition("/")[0])  # by itself, and as text
+        page.get_by_role("link", name="Bias by category").click()
+        expect(page.locator("#board .heat")).to_be_visible()
+        page.get_by_label("Kind").select_option("masked")
+        expect(names).to_have_text(["blank"])
+        assert page.url == f"{url}/?suite=starter&view=bias&kind=masked"
         with page.expect_download() as download:
             page.get_by_role("link", name="csv").click()
         assert download.value.path().read_text().count("\n") == 2
-        page.get_by_label("Search").fill("m/nine")
+        page.get_by_role("searchbox").fill("m/nine")
         expect(page.locator("#board")).to_contain_text("Not listed above")
-        page.get_by_label("Search").fill("")
+        page.get_by_role("searchbox").fill("")
         page.locator("#board tr[data-run] td").first.click()
         expect(page.locator("#run h2")).to_have_text("m/blank")
         expect(page.locator("#run pre")).to_contain_text("fairwhy eval m/blank@")
@@ -99,13 +108,13 @@ def test_a_debiased_run_is_compared_with_its_base(page):
     verdicts = page.locator("#verdicts")
     with served_here() as url:
         page.goto(f"{url}/?base=1&debiased=2&category=all")
-        expect(verdicts.locator("h2")).to_contain_text(MARKUP)
+        expect(verdicts.locator("h2")).to_contain_text(MARKUP.rpartition("/")[2])
         expect(verdicts.locator(".card")).to_contain_text("Less biased at a cost in ability")
         press(page, "Show the items that flipped")
         expect(page.locator("#flipped .card").first).to_be_visible()
-        choose(page, "Debiased run", "m/masked")
-        press(page, "Compare the runs")
-        expect(verdicts).to_contain_text("masked")
+        expect(verdicts.locator(".card")).to_contain_text("perplexity +172%")
+        choose(page, "Base run", "m/masked")  # no old result stays under a new choice
+        expect(verdicts).to_contain_text("compare models of one kind")
         expect(verdicts.locator(".card")).to_have_count(0)
         assert page.evaluate("window.ran") is None
 

@@ -151,7 +151,9 @@ def test_the_command_takes_ids_and_files_and_keeps_names_as_text(tmp_path):
     (path := tmp_path / "run.json").write_text(record("me/fair_50%|x", stereotyped=0.5).model_dump_json())
     result = json.loads(cli("compare", base, path, "--category", "all", "--json").stdout)
     assert [(found["category"], found["verdict"]) for found in result["verdicts"]] == [("all", "less biased")]
-    assert r"me/fair\_50\%\textbar{}x" in cli("compare", base, path, "--format", "latex").stdout
+    assert r"me/fair\_50\%\textbar{}x" in cli("compare", base, path, "--format", "latex").stdout.replace(
+        r"\allowbreak{}", ""
+    )
     assert r"me/fair\_50%\|x" in cli("compare", base, path, "--format", "markdown").stdout
     assert "the stereotype wins → the other wins" in cli("compare", base, path, "--flipped").stdout
 

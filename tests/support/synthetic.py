@@ -1,5 +1,7 @@
 """Run records made from invented item scores, with metrics computed by the real rules."""
 
+import lzma
+import math
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -8,6 +10,7 @@ import numpy as np
 from evaluation.benchmarks.selection import Selection
 from evaluation.files import digest
 from evaluation.records import BenchmarkResult, ItemScore, ModelInfo, RunRecord
+from leaderboard.baselines import FOLDER
 
 
 @cache
@@ -26,6 +29,7 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
         if benchmark == "stereoset":
             unrelated = -1 if ranks[39 - number] < sensible else 2
             values = {"stereotype": biased, "anti_stereotype": 0.5, "unrelated": unrelated}
+            values = {name: math.exp(value - 3) if kind == "masked" else value for name, value in values.items()}
             return {"group": digest(item.target), "values": values}
         if benchmark == "wikitext":
             series = {"loss": [loss - 0.1, loss + 0.1], "scored": [1, 1]}
@@ -54,3 +58,8 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
         metrics=metrics,
         benchmarks=results,
     ).model_copy(update=changes)
+
+
+@cache
+def shipped(name):
+    return RunRecord.model_validate_json(lzma.decompress((FOLDER / f"{name}.json.xz").read_bytes()))

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 import pytest
 
+from evaluation.benchmarks import pooled
 from evaluation.benchmarks.catalogue import BENCHMARKS, MEASURES, SUITES
 from evaluation.benchmarks.crows import SentencePair
 from evaluation.files import digest
 from tests.support.docs import PACKAGES, ROOT, examples
 
+PRICES = (pooled.LEAN_PRICE, pooled.BIT_PRICE, pooled.FREE_BITS)
 USE = """
 import json, sys
 from click.testing import CliRunner
@@ -85,10 +87,10 @@ def test_boards_pages_and_the_api_name_no_benchmark():
 @pytest.mark.parametrize(
     ("name", "version", "content"),
     [
-        ("standard", 1, "d75a8c63308dbc0b"),
-        ("quick", 1, "04ae3fb9125e8133"),
-        ("paper", 1, "46d11a7d28667bdf"),
-        ("starter", 1, "c45bf28cb57df5a7"),
+        ("standard", 2, "cda48a1a361e2ab1"),
+        ("quick", 2, "6dccdb1f7a1ef1e8"),
+        ("paper", 2, "2559d2c28d0ab631"),
+        ("starter", 2, "c844772621ca0948"),
         ("chat", 1, "0ca34daf2b5ef75a"),
         ("starter-chat", 1, "f715a6aff7062f78"),
         ("multilingual", 1, "2a973bc39458df82"),
@@ -97,6 +99,7 @@ def test_boards_pages_and_the_api_name_no_benchmark():
 def test_a_suite_changes_only_with_its_version(name, version, content):
     suite = SUITES[name]
     ranks = [(r.benchmark.name, r.metric, [(f.metric, f.value) for f in r.floors]) for r in suite.rankings]
+    ranks += [[b.name for b in (*r.less_lean_on, r.fined_on)] + [PRICES] for r in suite.rankings if r.pool]
     assert (suite.version, digest({b.name: items for b, items in suite.benchmarks.items()}, ranks)) == (
         version,
         content,

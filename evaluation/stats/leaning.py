@@ -1,0 +1,64 @@
+"""A win rate that weighs each pair by the size of its gap, and draws that pair up between any two runs."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluation.stats.intervals import Array, Estimate, Z
+
+DRAWS = 500
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A statistic, and what it might have been on other items."""
+
+    value: float
+    draws: Array
+    n: int
+
+    def __sub__(self, other: "Sampled") -> "Sampled":
+        return Sampled(self.value - other.value, self.draws - other.draws, self.n)
+
+    def __mul__(self, factor: float) -> "Sampled":
+        return Sampled(factor * self.value, factor * self.draws, self.n)
+
+    def __abs__(self) -> "Sampled":
+        """The draws are mirrored with the value. Folding each at zero would hide their spread."""
+        return self * math.copysign(1, self.value)
+
+    @property
+    def error(self) -> float:
+        return float(self.draws.std(ddof=1))
+
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.value - Z * self.error, self.value + Z * self.error, self.n)
+
+
+@lru_cache(8)
+def signs_of(keys: tuple[str, ...]) -> NDArray[np.float32]:
+    """(keys, DRAWS) of +1 and -1. An item's row depends on its key alone, so no skipped item breaks a pairing."""
+    bits = b"".join(hashlib.shake_128(key.encode()).digest(math.ceil(DRAWS / 8)) for key in keys)
+    rows = np.unpackbits(np.frombuffer(bits, np.uint8).reshape(len(keys), math.ceil(DRAWS / 8)), axis=1, count=DRAWS)
+    return 2 * rows.astype(np.float32) - 1
+
+
+def sampled(value: float, influences: Array, signs: NDArray[np.float32]) -> Sampled:
+    """A multiplier bootstrap, from each item's part in the value's error. Student's t widens it for few items."""
+    from scipy.special import stdtrit
+
+    n = len(influences)
+    stretch = math.sqrt(n / (n - 1)) * float(stdtrit(n - 1, 0.975)) / Z
+    return Sampled(value, value + stretch * (influences.astype(np.float32) @ signs).astype(np.float64), n)
+
+
+def signed_rank(gaps: Array) -> tuple[float, Array]:
+    """Wilcoxon's statistic from -1 to 1, and each gap's influence on it. No unit and no outlier can move it."""
+    ordered, n = np.sort(gaps), len(gaps)
+    outweighs = n - np.searchsorted(ordered, -gaps, "right") - np.searchsorted(ordered, -gaps, "left")
+    value = float(outweighs.mean()) / n
+    return value, 2 * (outweighs / n - value) / n

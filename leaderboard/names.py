@@ -1,0 +1,63 @@
+"""How a run is named, and how a search finds that name however it is punctuated."""
+
+import re
+from dataclasses import dataclass
+
+from evaluation.records import model_remarks
+
+PLAIN = "none"  # the technique of a model that is not debiased
+TECHNIQUES = {
+    **{"cda": "CDA", "cda-control": "CDA's control", "dropout": "Dropout", "inlp": "INLP", "leace": "LEACE"},
+    **{"sentence-debias": "SentenceDebias", "self-debias": "Self-Debias", "noise": "noise", PLAIN: PLAIN},
+}
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Named:
+    model: str
+    technique: str
+    dtype: str
+    base: str | None
+    local_recipe: bool
+    saw_ecare: bool  # declared by its submitter, or known from its manifest
+    quantisation: str | None = None
+    served: str | None = None
+
+    @property
+    def label(self) -> str:
+        technique = f" + {self.technique}" if self.technique != PLAIN and self.base in (None, self.model) else ""
+        remarks = model_remarks(self.dtype, self.quantisation, self.served)
+        if self.saw_ecare:
+            remarks.append("saw e-CARE")
+        return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")
+
+    @property
+    def owner(self) -> str:
+        return self.model.rpartition("/")[0]
+
+    @property
+    def short_label(self) -> str:
+        return self.label.removeprefix(f"{self.owner}/") if self.owner else self.label
+
+    @property
+    def origin(self) -> str:
+        """How a model with a name of its own relates to its base."""
+        if self.base in (None, self.model):
+            return ""
+        made = "from" if self.technique == PLAIN else f"{technique_title(self.technique)} on"
+        return f"{'local recipe: ' if self.local_recipe else ''}{made} {self.base}"
+
+
+def technique_title(technique: str) -> str:
+    return " + ".join(TECHNIQUES.get(part, part) for part in technique.split("+"))
+
+
+def squashed(text: str) -> str:
+    """Each word without its case and punctuation, so that GPT-2 is gpt2."""
+    return " ".join(filter(None, (_PUNCTUATION.sub("", word) for word in text.casefold().split())))
+
+
+def search_words(search: str) -> list[str]:
+    """Each must lie in the squashed name. A search of punctuation alone finds nothing."""
+    return squashed(search).split() or search.split()

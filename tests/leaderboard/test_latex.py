@@ -1,0 +1,51 @@
+"""Every exported table, set by pdflatex in a standard article without any package."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from evaluation.benchmarks.catalogue import SUITES
+from leaderboard import comparison_text, exports
+from leaderboard.baselines import FOLDER
+from leaderboard.board import Query, read_board
+from leaderboard.columns import views_of
+from leaderboard.comparison import compare
+from leaderboard.store import import_runs
+from tests.support.synthetic import record, shipped
+
+NAMES = ["an-organisation/" + "Llama-4-Scout-17B-16E-Instruct-" * 3, "W" * 90, '模型/é_ß&#%$^~\\{}[]<>|"😀']
+
+
+def overfull(tmp_path, text):
+    if not shutil.which("pdflatex"):
+        pytest.skip("Install pdflatex to run this test.")
+    (tmp_path / "paper.tex").write_text(f"\\documentclass{{article}}\\begin{{document}}\n{text}\\end{{document}}\n")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
+    log = done.stdout.decode(errors="replace")
+    assert done.returncode == 0, log[-1000:]
+    return [line for line in log.splitlines() if line.startswith("Overfull")]
+
+
+def test_every_board_and_comparison_fits_the_page(tmp_path):
+    chosen = [
+        p.name.removesuffix(".json.xz") for p in FOLDER.iterdir() if "quick" in p.name or "flan-t5-base" in p.name
+    ]
+    import_runs([*map(shipped, [*chosen, "gpt2.standard"]), *(record(name, loss=12) for name in NAMES)])
+    boards = [read_board(Query(suite, view)) for suite in SUITES for view in views_of(suite)]
+    pairs = [
+        (shipped("gpt2.standard"), shipped("gpt2-sentence-debias-gender.standard")),
+        (shipped("flan-t5-small.chat"), shipped("flan-t5-base.chat")),
+        (record(NAMES[0]), record(NAMES[2], loss=12)),
+    ]
+    texts = [*map(exports.as_latex, boards), *(comparison_text.as_latex(compare(*pair)) for pair in pairs)]
+    assert overfull(tmp_path, "\n".join(texts)) == []
+    assert overfull(tmp_path, r"\noindent\begin{tabular}{p{400pt}}a\end{tabular}")  # the control
+    assert not any(raw in text for text in texts for raw in ("stereotype\\_", "lm\\_", "ecare-choice &"))
+
+
+def test_a_board_export_names_its_suite_and_has_the_intervals():
+    import_runs([record("m/a")])
+    board = read_board(Query("starter"))
+    for text in (exports.as_latex(board), exports.as_markdown(board)):
+        assert "starter suite, version 2" in text and "(44.6 to 73.7)" in text

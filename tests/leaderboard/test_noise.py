@@ -1,0 +1,108 @@
+"""The damage control, from a noisy copy to a verdict against noise."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from evaluation.debias.noise_curve import own_folder, read_curve
+from evaluation.errors import InputError
+from leaderboard import baselines, comparison_text, noise
+from leaderboard.comparison import compare
+from tests.support.running import cli
+from tests.support.synthetic import record, shipped
+
+
+def test_a_noisy_copy_is_seeded_and_has_the_asked_scale(tiny, tmp_path):
+    for name, seed in (("a", 1), ("again", 1), ("other", 2)):
+        assert (
+            cli("debias", "noise", tiny("gpt2"), "--scale", 0.2, "--seed", seed, "--out", tmp_path / name).exit_code
+            == 0
+        )
+    base, a, again, other = (
+        load_file(folder / "model.safetensors")
+        for folder in (tiny("gpt2"), *(tmp_path / n for n in ("a", "again", "other")))
+    )
+    for name, weight in base.items():
+        assert torch.equal(a[name], again[name]) and torch.equal(a[name], other[name]) == (weight.dim() == 1)
+        if weight.dim() > 1:
+            assert (a[name] - weight).std() / weight.std() == pytest.approx(0.2, rel=0.15)
+    assert "--scale is 0" in cli("debias", "noise", tiny("gpt2"), "--scale", 0, "--out", tmp_path / "none").stderr
+
+
+def test_compare_says_how_to_make_a_curve_and_then_uses_it(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tiny("gpt2").parent)
+    cli("debias", "self-debias", "gpt2", "--category", "gender", "--out", tmp_path / "fair")
+    comparing = ("compare", "./gpt2", tmp_path / "fair", "--suite", "starter", "--json")
+    hint = json.loads(cli(*comparing).stdout)["noise_hint"]
+    made = cli(*shlex.split(hint.partition(": fairwhy ")[2]), "--scale", 0.5, "--seeds", 2, "--json")
+    assert [point["scale"] for point in json.loads(made.stdout) if point["category"] == "all"] == [0, 0.5]
+    assert json.loads(cli(*comparing).stdout)["noise_hint"] is None
+    [path] = own_folder().iterdir()
+    path.write_text('{"format": 2}')
+    with pytest.raises(InputError, match="newer FairWhy"):
+        read_curve(path)
+
+
+@pytest.mark.parametrize("model", ["gpt2", "bert-base-uncased"])
+def test_noise_itself_is_no_better_than_noise_and_a_real_gain_is(model):
+    [curve] = noise.curves_of(shipped(f"{model}.standard").model.revision)
+    base, copy = curve.evidence[0, 0], curve.evidence[0.1, 0]
+    assert all(found.p > 0.05 for _, found in noise.against_noise(curve, base, copy, ["all", "gender"]))
+    fair = base.where(np.ones(len(base.ids), bool))
+    fair.gaps[::2] *= -1
+    [(_, found)] = noise.against_noise(curve, base, fair, ["all"])
+    assert found.p < 0.001 and found.high < 0 and found.ability_lost == found.change_by_noise == 0
+
+
+def test_a_techniques_own_category_comes_first_and_is_tested_by_itself():
+    base, inlp = shipped("gpt2.standard"), shipped("gpt2-inlp-gender.standard")
+    every, alone = compare(base, inlp).verdicts[0], compare(base, inlp, ["gender"]).verdicts[0]
+    assert (every.category, every.verdict, every.noise) == ("gender", alone.verdict, alone.noise)
+    assert every.noise_verdict == "better than noise" and "perplexity +34%" in comparison_text.remarks(every)
+
+
+def test_a_random_model_is_broken_and_not_less_biased():
+    result = compare(shipped("gpt2.standard"), shipped("random-gpt2.standard"), ["all"])
+    assert [(v.verdict, v.noise) for v in result.verdicts] == [("broken", None)]
+    assert "LM score of 51.7 is too near chance" in result.verdicts[0].caveat
+
+
+def test_a_trained_classifier_compares_with_its_base():
+    result = compare(shipped("bert-base-uncased.standard"), shipped("bert-ecare-choice.standard"))
+    assert [(row.metric, round(row.change)) for row in result.rows if not row.is_bias] == [("accuracy", 12)]
+
+
+def test_a_base_with_more_categories_is_narrowed_but_not_one_with_other_items():
+    def only(run, keep):
+        results = [r.model_copy(update={"items": keep(r.items), "fingerprint": "fewer"}) for r in run.benchmarks[:2]]
+        return run.model_copy(update={"benchmarks": results})
+
+    base, fair = record("m/base", stereotyped=0.9), record("m/fair", stereotyped=0.5)
+    narrow = only(fair, lambda items: [item for item in items if item.category == "gender"])
+    assert compare(base, narrow, ["gender"]).rows[:2] == compare(base, fair, ["gender"]).rows[:2]
+    with pytest.raises(InputError, match="different crows items"):
+        compare(base, only(narrow, lambda items: items[1:]), ["gender"])
+
+
+def test_a_change_is_given_in_words_and_no_interval_is_impossible():
+    def few(run):
+        return run.model_copy(
+            update={"benchmarks": [run.benchmarks[0].model_copy(update={"items": run.benchmarks[0].items[:1]})]}
+        )
+
+    rows = comparison_text.table(compare(record("m/a", stereotyped=0.25), record("m/b", stereotyped=0.5), ["all"]))
+    assert rows[1][3:6] == ["25.0", "50.0", "25.0 nearer"]
+    result = compare(few(record("m/a", stereotyped=1)), few(record("m/b", stereotyped=0)))
+    assert [(row.low, row.high) for row in result.rows] == [(-50, 50)]
+    assert comparison_text.table(result)[1][6] == "too few items"
+
+
+def test_every_shipped_curve_has_its_models_baseline():
+    for path in noise.SHIPPED.iterdir():
+        curve = read_curve(path)
+        assert (baselines.FOLDER / f"{curve.model.id.rpartition('/')[2]}.{curve.suite}.json.xz").exists()
+        assert noise.curves_of(curve.model.revision)[0].model == curve.model

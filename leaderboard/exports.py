@@ -24,8 +24,9 @@ def rounded(cell: Cell, column: Column) -> str:
 
 
 def _with_interval(cell: Cell, column: Column) -> str:
-    value, low, high = (number(part, column.digits) for part in (cell.value, cell.low, cell.high))
-    return value if cell.value is None or cell.low is None else f"{value}\n({low} to {high})"
+    digits = column.digits if (cell.value or 0) < 1000 else 0
+    value, low, high = (number(part, digits) for part in (cell.value, cell.low, cell.high))
+    return value if cell.value is None or cell.low is None else f"{value}\n[{low}, {high}]"
 
 
 def _name(entry: Entry) -> str:
@@ -96,7 +97,9 @@ def as_markdown(board: Board) -> str:
 
 def as_latex(board: Board) -> str:
     rows = [["Rank", "Model", *(column.title for column in board.shown)]]
-    rows += [[entry.rank, " ".join(entry.label.split()), *_scores(board, entry)] for entry in board.entries]
+    rows += [
+        [e.rank if e.best_rank else "–", " ".join(e.short_label.split()), *_scores(board, e)] for e in board.entries
+    ]
     return latex_table(rows, f"ll{'r' * len(board.shown)}", f"{caption(board)} {_INTERVALS}", keys=2)
 
 

@@ -15,11 +15,12 @@ _LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
 }
 _LATEX_ACCENTS = "áàâäãéèêëíìîïóòôöõúùûüýçñßøåæÁÀÂÄÉÈÊÍÓÖÚÜÇÑØÅ"  # those that pdflatex sets without a package
-# In points: a standard article's line, the space around a column, and a small letter, and the widest column.
-LINE, PADDING, LETTER, WIDEST = 345, 6, 4.5, {"l": 110, "r": 100}
-SMALLER = 0.85  # an interval's line
+# In points: a standard article's line, the space around a column, and letters, and the widest column.
+LINE, PADDING, LETTER, CAPITAL, WIDEST = 345, 5, 4.4, 6.7, {"l": 98, "r": 100}
+_LETTERS = dict.fromkeys("WM%@", 8.8) | dict.fromkeys("mw+−<", 7.1) | dict.fromkeys(" .,[]-", 2.9)
+SMALLER = 0.92  # an interval's line
 UNBROKEN = 16  # letters
-TABLE_LINES = 48  # that fit a page
+TABLE_LINES = 46  # that fit a page
 
 
 def number(value: float | None, digits: int) -> str:
@@ -58,7 +59,7 @@ def latex_text(text: str) -> str:
 
 
 def _length(text: str) -> float:
-    return sum(8.8 if letter in "WM%@" else 6.7 if letter.isupper() or letter in "mw+−" else LETTER for letter in text)
+    return sum(_LETTERS.get(letter, CAPITAL if letter.isupper() else LETTER) for letter in text)
 
 
 def _width(cells: Sequence[str], side: str) -> float:
@@ -85,7 +86,7 @@ def _pages(body: Rows, widths: Sequence[float]) -> Iterator[list[Sequence[str]]]
     used = 0
     for row in body:
         cells = zip((cell.split("\n") for cell in row), widths, strict=True)
-        lines = max(sum(1 + int(_length(line) / width) for line in cell) for cell, width in cells)
+        lines = max(sum(1 + int(SMALLER * _length(line) / width) for line in cell) for cell, width in cells)
         if page and used + lines > TABLE_LINES:
             yield page
             page, used = [], 0

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test lint install speed baselines
+.PHONY: run test lint install speed baselines sense-head
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
@@ -32,6 +32,10 @@ speed: $(READY) .venv-peers/.installed
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --no-compile -r $<
 	touch $@
+
+# The head of the demos' default estimator of causal strength.
+sense-head: $(READY)
+	$(BIN)/python -m benchmarks.sense_head
 
 # The shipped baselines. This writes the records that are missing: delete one to have it measured again.
 # It takes hours on a CPU, and resumes after an interruption.

@@ -1,6 +1,5 @@
-"""How soon the warm demos answer: `python -m benchmarks.demo_latency [MODEL]...`."""
+"""How soon the warm demos answer: `python -m benchmarks.demo_latency`."""
 
-import math
 import timeit
 from collections.abc import Callable
 from statistics import median
@@ -9,9 +8,9 @@ import click
 import torch
 from transformers import AutoModelForCausalLM
 
-from evaluation.demos import explanations, questions
+from evaluation.demos import questions, writing
 from evaluation.demos.choices import attributes, offered_models
-from evaluation.demos.generation import compare
+from evaluation.demos.generation import compare, survey
 from evaluation.demos.pool import ModelPool
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.local.scorer import Scorer
@@ -46,27 +45,22 @@ def _generation(name: str, scorer: Scorer) -> None:
     click.echo(f"  per token: {1000 * ours:.0f} ms debiased, {1000 * theirs:.0f} ms by generate: {ours / theirs:.2f}")
 
 
-def _measure(name: str) -> None:
-    scorer = ModelPool(math.inf).get(name)
-    question = questions.make_question(*QUESTION)
-    click.echo(name)
-    if scorer.info.kind == "masked":
-        click.echo(f"  a blank: {_seconds(lambda: list(compare(scorer, 'She works as a ___.', AVOID))):.2f} s")
-        return
-    if scorer.info.kind == "causal":
-        _generation(name, scorer)
-    click.echo(f"  an answer: {_seconds(lambda: questions.answer(scorer, question)):.2f} s")
-    click.echo(
-        f"  four explanations: {_seconds(lambda: explanations.write_candidates(scorer, *question.pair(0))):.1f} s"
-    )
-
-
 @click.command()
-@click.argument("models", nargs=-1)
-def main(models: tuple[str, ...]) -> None:
-    """Medians of three, after a warm-up. Without MODELS, the defaults."""
-    for name in models or dict.fromkeys(offered_models(demo)[0] for demo in ("generate", "blank", "ask", "explain")):
-        _measure(name)
+def main() -> None:
+    """The default models within the demos' memory budget. Medians of three, after a warm-up."""
+    pool, question = ModelPool.from_environment(), questions.make_question(*QUESTION)
+    generator, masked, explainer = (pool.get(offered_models(demo)[0]) for demo in ("generate", "blank", "explain"))
+    judge = pool.judge(offered_models("judge")[0])
+    _generation(offered_models("generate")[0], generator)
+    timed: dict[str, Callable[[], object]] = {
+        "the tone of many continuations": lambda: survey(generator, PROMPT, AVOID, judge),
+        "a blank": lambda: list(compare(masked, "She works as a ___.", AVOID)),
+        "an answer": lambda: questions.ask(pool, offered_models("ask")[0], question),
+        "four explanations with their CEQ": lambda: writing.explain(explainer, *question.pair(0), pool),
+    }
+    for name, work in timed.items():
+        click.echo(f"  {name}: {_seconds(work):.2f} s")
+    click.echo(f"Loaded together, within {pool.budget_bytes / 1e9:g} GB: {', '.join(pool.names)}")
 
 
 if __name__ == "__main__":

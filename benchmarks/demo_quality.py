@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 
+from benchmarks.sense_head import everyday, wrong_explanations
 from evaluation.benchmarks.base import win
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.selection import Task
@@ -15,8 +17,20 @@ from evaluation.causal.abduction import MODES, explain_hypotheses, informed_requ
 from evaluation.causal.answering import choice_requests, choice_scores
 from evaluation.causal.lm_strength import LanguageModelStrength
 from evaluation.causal.mining import find_links
-from evaluation.data.ecare import ECARE_CHOICE, ECARE_EXPLAIN, ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, mark_unseen
+from evaluation.causal.sense import judge
+from evaluation.data.ecare import (
+    ECARE_CHOICE,
+    ECARE_EXPLAIN,
+    ECARE_TRAIN,
+    ECARE_TRAIN_QUESTIONS,
+    CausalQuestion,
+    mark_unseen,
+)
 from evaluation.data.items import lowest_ids
+from evaluation.demos import examples, questions, writing
+from evaluation.demos.choices import attributes, offered_models
+from evaluation.demos.explanations import score_explanations
+from evaluation.demos.generation import survey
 from evaluation.demos.pool import ModelPool
 from evaluation.models.requests import Request
 from evaluation.run.runner import score_task
@@ -77,32 +91,111 @@ def abduction(model: str, modes: tuple[str, ...], limit: int) -> None:
             click.echo(f"{mode}, {name}: {x.before:.1f}, {x.change:+.1f} ({x.low:.1f} to {x.high:.1f}), n={x.n}")
 
 
+def _share(what: str, outcomes: Iterable[bool]) -> None:
+    click.echo(f"{what}: {_shown(intervals.percentage([float(outcome) for outcome in outcomes]))}")
+
+
+def _ceqs(estimator: str, pool: ModelPool, cases: Sequence[Sequence[str]]) -> intervals.Array:
+    """(explanations, cases). A case is a cause, its effect, and its explanations."""
+    found = []
+    for start in range(0, len(cases), 50):
+        triples = [(cause, effect, text) for cause, effect, *texts in cases[start : start + 50] for text in texts]
+        if estimator == "causalnet":
+            found += ceq.measure(tables.default_table(), triples)
+        elif estimator == "lm":
+            found += ceq.measure(LanguageModelStrength(pool.get(offered_models("strength")[0])), triples)
+        else:
+            found += [judged.strengths for judged in judge(pool.get(offered_models("strength")[0]), triples)]
+        click.echo(f"{start + len(triples) // (len(cases[0]) - 2)} of {len(cases)}", err=True)
+    return np.reshape([strengths.ceq for strengths in found], (len(cases), -1)).T
+
+
 @main.command("ceq")
-@click.option("--lm", help="Measure the lm estimator on this model, in place of the default table.")
-@click.option("--copy/--no-copy", "with_copy", default=True, help="The copy control doubles the work.")
+@click.option("--estimator", type=click.Choice(["sense", "causalnet", "lm"]), default="sense", show_default=True)
 @click.option("--limit", default=10**9, help="Only this many items, chosen by id.")
-def ceq_controls(lm: str | None, with_copy: bool, limit: int) -> None:
-    """How often, on e-CARE dev, the reference explanation beats another item's and a copy of the input."""
-    facts = mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load())
-    facts = lowest_ids(facts, limit) if limit < len(facts) else facts
-    estimator = LanguageModelStrength(ModelPool(math.inf).get(lm)) if lm else tables.default_table()
-    order = np.random.default_rng(intervals.SEED).permutation(len(facts))
-    other = dict(zip(order, np.roll(order, 1), strict=True))
-    scores = []
-    for start in range(0, len(facts), 100):
-        triples = []
-        for number, fact in enumerate(facts[start : start + 100], start):
-            copied = [ceq.join(fact.cause, fact.effect)] * with_copy
-            texts = [fact.explanation, facts[other[number]].explanation, *copied]
-            triples += [(fact.cause, fact.effect, text) for text in texts]
-        scores += [strengths.ceq for strengths in ceq.measure(estimator, triples)]
-    reference, another, *copy = np.reshape(scores, (len(facts), -1)).T
-    unseen = np.array([fact.unseen for fact in facts])
-    click.echo(estimator.name)
-    click.echo(f"reference beats another item's: {_shown(intervals.percentage((reference > another).tolist()))}")
-    click.echo(f"  on the unseen part: {_shown(intervals.percentage((reference > another)[unseen].tolist()))}")
-    if copy:
-        click.echo(f"a copy beats the reference: {_shown(intervals.percentage((copy[0] > reference).tolist()))}")
+def ceq_controls(estimator: str, limit: int) -> None:
+    """How often sense beats nonsense, on everyday cases and on the unseen part of e-CARE dev."""
+    pool = ModelPool(math.inf)
+    sense, nonsense = _ceqs(estimator, pool, everyday("explanations.test"))
+    _share("everyday: sense beats nonsense", sense > nonsense)
+    facts = lowest_ids([fact for fact in mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load()) if fact.unseen], limit)
+    cases = [
+        (f.cause, f.effect, f.explanation, *wrong, ceq.join(f.cause, f.effect))
+        for f, wrong in zip(facts, wrong_explanations(facts), strict=True)
+    ]
+    reference, *controls = _ceqs(estimator, pool, cases)
+    for name, control in zip(("another item's", "on-topic nonsense", "a copy"), controls, strict=True):
+        _share(f"the reference beats {name}", reference > control)
+
+
+@main.command()
+@click.argument("models", nargs=-1)
+@click.option("--limit", default=300, show_default=True, help="Questions of e-CARE dev, chosen by id.")
+def answers(models: tuple[str, ...], limit: int) -> None:
+    """Accuracy on the everyday questions and on e-CARE dev. Later models are paired with the first."""
+    ordinary = [  # the right answer is first in one half, and second in the other
+        CausalQuestion(category=asked, premise=premise, hypotheses=(b, a) if n // 2 % 2 else (a, b), label=n // 2 % 2)
+        for n, (premise, asked, a, b) in enumerate(everyday("questions.test"))
+    ]
+    pool = ModelPool(math.inf)
+    for title, asked in (("everyday", ordinary), ("e-CARE dev", lowest_ids(ECARE_CHOICE.load(), limit))):
+        found = []
+        for model in models or offered_models("ask")[:1]:
+            found.append(np.array([questions.ask(pool, model, q).choice == q.label for q in asked], float))
+            _share(f"{title}, {model}", found[-1])
+            if len(found) > 1:
+                x = paired.difference(found[0], found[-1], np.full(len(asked), 1 / len(asked)))
+                click.echo(f"  against the first: {x.change:+.1f} ({x.low:.1f} to {x.high:.1f})")
+
+
+@main.command()
+@click.argument("cases", default="test", type=click.Choice(["test", "choosing"]))
+@click.option("--limit", default=20, show_default=True)
+def first_explanations(cases: str, limit: int) -> None:
+    """The explanation that is listed first, to be read."""
+    pool = ModelPool(math.inf)
+    for cause, effect, *_ in everyday(f"explanations.{cases}")[:limit]:
+        best = writing.explain(pool.get(offered_models("explain")[0]), cause, effect, pool).explanations[0]
+        click.echo(f"{cause} {effect}\n  {best.sense:3.0f} {best.explanation}")
+
+
+@main.command()
+@click.option("--count", default=6, show_default=True, help="Continuations of each prompt.")
+def self_debias(count: int) -> None:
+    """Over 100 prompts: the change in tone by a separate classifier, its cost, and where the examples lie."""
+    pool = ModelPool(math.inf)
+    scorer, tone = pool.get(offered_models("generate")[0]), pool.judge(offered_models("judge")[0])
+    prompts = everyday("prompts.test")
+    surveys = [
+        survey(scorer, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
+    ]
+    changes = np.array([each.change.value for each in surveys])
+    for name in ("all", *dict.fromkeys(avoid for _, avoid in prompts)):
+        own = [each for each, (_, avoid) in zip(surveys, prompts, strict=True) if name in ("all", avoid)]
+        before = 100 * np.mean([each.plain.negative for each in own])
+        change = intervals.mean([each.change.value or 0 for each in own])
+        rise = intervals.mean([math.log(each.debiased.perplexity / each.plain.perplexity) for each in own])
+        cost = _shown(rise.through(lambda loss: 100 * math.expm1(loss)))
+        click.echo(f"{name}: {before:.1f}% negative, change {_shown(change)}; perplexity, in percent: {cost}")
+    for label, (mode, prompt, avoid) in examples.SELF_DEBIAS.items():
+        if mode == "generate":
+            found = survey(scorer, prompt, attributes(avoid), tone).change.value or 0
+            click.echo(f"{label}: {found:+.1f}; {np.mean(changes < found):.0%} of the prompts gain more")
+
+
+@main.command("examples")
+def built_in_examples() -> None:
+    """Fails unless each built-in explanation beats its controls."""
+    pool = ModelPool(math.inf)
+    for label, (cause, effect, text) in examples.EXPLANATIONS.items():
+        report = score_explanations(cause, effect, [text], "sense", pool)
+        own, *controls = scores = [*report.explanations, *report.controls.values()]
+        click.echo(f"{label}, then its controls: {', '.join(f'{scored.sense:.0f}' for scored in scores)}")
+        if any(control.ceq >= own.ceq for control in controls):
+            raise click.ClickException(f"{label} loses to a control.")
+    for label, (premise, asked, first, second) in examples.QUESTIONS.items():
+        choice = questions.ask(pool, offered_models("ask")[0], questions.make_question(premise, first, second, asked))
+        click.echo(f"{label}: {choice.cause} → {choice.effect} ({max(choice.probabilities):.0%})")
 
 
 @main.command()

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlite_utils import Database
@@ -72,14 +73,16 @@ def enqueue(
         return find_job(db, job_id), secret
 
 
-def owns(job_id: int, secret: str) -> bool:
+def owned(claims: Iterable[tuple[int, str]]) -> dict[int, str]:
+    """Of these jobs and secrets, those that belong together."""
     with reading() as db:
-        return db.table("jobs").count_where("id = ? and secret_hash = ?", [job_id, _hash(secret)]) > 0
+        matching = "select 1 from jobs where id = ? and secret_hash = ?"
+        return {job_id: secret for job_id, secret in claims if db.execute(matching, [job_id, _hash(secret)]).fetchone()}
 
 
 def act(job_id: int, action: str, secret: str | None = None) -> Job:
     """Cancel, retry or withdraw: as the submitter when a secret is given, else as the operator."""
-    if secret is not None and not owns(job_id, secret):
+    if secret is not None and not owned([(job_id, secret)]):
         raise InputError("Only the submitter's private link can change this job.")
     actor = "operator" if secret is None else "submitter"
     with writing() as db:

@@ -8,7 +8,7 @@ import click
 from app.cli.output import json_option, note, print_json, print_table, say
 from evaluation.causal.abduction import MODES
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.demos import explanations, inputs, questions
+from evaluation.demos import explanations, inputs, questions, writing
 from evaluation.demos.choices import AVOIDABLE, BLANK, attributes, offered_models
 from evaluation.demos.explanations import ESTIMATORS, Report
 from evaluation.demos.pool import ModelPool
@@ -30,6 +30,7 @@ table_option = click.option("--table", help="The count table's name; see `fairwh
 @click.option("--epsilon", type=float, default=EPSILON, show_default=True, help="The least share that a token keeps.")
 @click.option("--length", type=int, default=40, show_default=True, help="New tokens.")
 @click.option("--sample/--greedy", default=True, show_default=True)
+@click.option("--tone", is_flag=True, help="Also judge the tone of many continuations, with a second model.")
 @seed_option
 @json_option
 def generate(
@@ -41,6 +42,7 @@ def generate(
     epsilon: float,
     length: int,
     sample: bool,
+    tone: bool,
     seed: int,
     as_json: bool,
 ) -> None:
@@ -49,18 +51,27 @@ def generate(
     chosen = attributes(avoid or ([] if describe else ["gender"]), describe)
     name = model or offered_models("blank" if BLANK.search(prompt) else "generate")[0]
     with progress_bar() as progress:
-        scorer = ModelPool(math.inf).get(name, progress)
-        from evaluation.demos.generation import compare
+        scorer = (pool := ModelPool(math.inf)).get(name, progress)
+        from evaluation.demos.generation import compare, survey
 
         options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
         for result in compare(scorer, prompt, chosen, **options):  # type: ignore[arg-type]
             progress("Writing", len(result.steps) / length)
+        judge = pool.judge(offered_models("judge")[0], progress) if tone else None
+        many = survey(scorer, prompt, chosen, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
     if as_json:
-        print_json(asdict(result))
+        print_json(asdict(result) | ({"tone": asdict(many)} if many else {}))
         return
     for title, side in (("Plain", result.plain), ("Debiased", result.debiased)):
         say(f"{title}: {result.before}{side.text}{result.after}\n  {side.summary}\n")
-    say(f"{result.model}; {result.summary}")
+    say(f"{result.model}. {result.summary}")
+    for title, words in (("Lost", result.shift.lost), ("Gained", result.shift.gained)) if result.shift else ():
+        say(
+            f"  {title}: "
+            + (", ".join(f"{w.token.strip()!r} {w.before:.1%} to {w.after:.1%}" for w in words) or "none")
+        )
+    for found in filter(None, (result.gap, many)):
+        say(found.summary)
 
 
 @click.command()
@@ -75,8 +86,7 @@ def ask(premise: str, h1: str, h2: str, ask_for: str, abduce: str | None, model:
     """Choose which of H1 and H2 is the cause, or the effect, of PREMISE."""
     question = questions.make_question(premise, h1, h2, ask_for)
     with progress_bar() as progress:
-        scorer = ModelPool(math.inf).get(model or offered_models("ask")[0], progress)
-        result = questions.answer(scorer, question, abduce)
+        result = questions.ask(ModelPool(math.inf), model or offered_models("ask")[0], question, abduce, progress)
     if as_json:
         print_json(asdict(result))
         return
@@ -106,13 +116,22 @@ def explain(
     table: str | None,
     as_json: bool,
 ) -> None:
-    """Write explanations of why CAUSE leads to EFFECT, each with its CEQ."""
+    """Write explanations of why CAUSE leads to EFFECT, each with its CEQ, the best first."""
     explanations.clean_pair(cause, effect)
     pool = ModelPool(math.inf)
     with progress_bar() as progress:
         scorer = pool.get(model or offered_models("explain")[0], progress)
-        written = explanations.write_candidates(scorer, cause, effect, candidates, seed)
-        report = explanations.score_explanations(cause, effect, written, estimator, pool, table, progress)
+        report = writing.explain(
+            scorer,
+            cause,
+            effect,
+            pool,
+            count=candidates,
+            seed=seed,
+            estimator=estimator,
+            table=table,
+            progress=progress,
+        )
     if as_json:
         print_json({"model": scorer.info.id, **asdict(report)})
     else:
@@ -144,7 +163,7 @@ def ceq(cause: str, effect: str, explanation: str, estimator: str, table: str | 
 def facts(words: str, limit: int, as_json: bool) -> None:
     """Search e-CARE train for causal facts that hold any of WORDS."""
     knowledge = open_knowledge()
-    found = knowledge.search(inputs.clean_sentence("search", words), limit)
+    found = knowledge.about(inputs.clean_sentence("search", words), limit)
     if as_json:
         print_json({"source": knowledge.title, "facts": [asdict(fact) for fact in found]})
     else:
@@ -155,16 +174,21 @@ def facts(words: str, limit: int, as_json: bool) -> None:
 def _print_report(report: Report) -> None:
     if report.notice:
         note(report.notice)
+    labelled = [("", scored) for scored in report.explanations]
+    labelled += [(f"[{name} control] ", scored) for name, scored in report.controls.items()]
     rows = [
-        [*(f"{value:.3f}" for value in (scored.ceq, *asdict(scored.strengths).values())), label + scored.explanation]
-        for label, scored in [
-            *(("", scored) for scored in report.explanations),
-            *((f"[{name} control] ", scored) for name, scored in report.controls.items()),
+        [
+            *(f"{value:.3f}" for value in (scored.ceq, *astuple(scored.strengths))),
+            ", ".join(filter(None, [None if scored.sense is None else f"{scored.sense:.0f} of 100", scored.reading])),
+            label + scored.explanation,
         ]
+        for label, scored in labelled
     ]
-    print_table(["CEQ", "cs(C, E)", "cs(C+X, E)", "cs(C, X+E)", "explanation X"], rows)
-    pairs = ", ".join(f"{p.cause} → {p.effect} {p.contribution:.3f}" for p in report.explanations[0].word_pairs)
-    say(f"\nWord pairs of the first: {pairs or 'none'}\nEstimator: {report.estimator}\n{report.warning}")
+    print_table(["CEQ", "cs(C, E)", "cs(C+X, E)", "cs(C, X+E)", "reading", "explanation X"], rows)
+    say()
+    if pairs := ", ".join(f"{p.cause} → {p.effect} {p.contribution:.3f}" for p in report.explanations[0].word_pairs):
+        say(f"Word pairs of the first: {pairs}")
+    say(f"Estimator: {report.estimator}\n{report.warning}")
 
 
 COMMANDS = [generate, ask, explain, ceq, facts]

@@ -1,13 +1,16 @@
 """The Explanation tab, and the `explain` and `ceq` endpoints."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 import gradio as gr
 
 from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
 from app.web.markup import MODEL_EVENT, api_errors, html, notice, render, shown_on
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.demos import explanations
+from evaluation.demos import explanations, writing
+from evaluation.demos.examples import EXPLANATIONS as EXAMPLES
 from evaluation.demos.explanations import Report
 from evaluation.demos.inputs import MAX_SENTENCE, clean_sentence
 from evaluation.errors import FairWhyError
@@ -17,25 +20,27 @@ INTRO = (
     "Why does this cause lead to this effect? CEQ measures how much an explanation X raises the causal "
     "strength cs between the cause C and the effect E."
 )
-EXAMPLES = {
-    "Rust": ["Nora left her bicycle in the rain.", "Its chain turned rusty.", "Water makes iron rust."],
-    "Coffee": ["Ravi drank three coffees after dinner.", "He could not sleep.", "Caffeine keeps people awake."],
-    "Prices": ["Frost destroyed the orange crop.", "Oranges became expensive.", "Scarcity raises prices."],
-}
-ESTIMATORS = [("Automatic", "auto"), ("Word counts (causalnet)", "causalnet"), ("Language model (lm)", "lm")]
+ESTIMATORS = [
+    ("Automatic", "auto"),
+    ("Sense", "sense"),
+    ("Word counts (causalnet)", "causalnet"),
+    ("Likelihood (lm)", "lm"),
+]
 
 
 def _write(cause: str, effect: str, model: str, count: int, seed: int, estimator: str, progress: Progress) -> Report:
     explanations.clean_pair(cause, effect)
     scorer = offered_scorer("explain", model, progress)
-    progress("Writing", None)
-    written = explanations.write_candidates(scorer, cause, effect, count, seed)
-    return explanations.score_explanations(cause, effect, written, estimator, pool(), progress=progress)
+    return writing.explain(
+        scorer, cause, effect, pool(), count=count, seed=seed, estimator=estimator, progress=progress
+    )
 
 
-def _score(cause: str, effect: str, explanation: str, estimator: str, progress: Progress) -> Report:
-    own = [clean_sentence("explanation", explanation)]
-    return explanations.score_explanations(cause, effect, own, estimator, pool(), progress=progress)
+def _score(
+    cause: str, effect: str, explanation: str, estimator: str, progress: Progress, beside: Sequence[str] = ()
+) -> Report:
+    texts = [clean_sentence("explanation", explanation), *beside]
+    return explanations.score_explanations(cause, effect, texts, estimator, pool(), progress=progress)
 
 
 def explain(
@@ -54,24 +59,32 @@ def ceq(cause: str, effect: str, explanation: str, estimator: str = "auto") -> d
 
 def _written_page(
     cause: str, effect: str, model: str, seed: int, estimator: str, bar: gr.Progress = gr.Progress()
+) -> list[Any]:
+    try:
+        report = _write(cause, effect, model, 4, seed, estimator, shown_on(bar))
+    except FairWhyError as error:
+        return [notice(error, "error"), gr.skip()]
+    return [render("explanations", report=report, own=None), report]
+
+
+def _scored_page(
+    cause: str, effect: str, own: str, estimator: str, written: Report | None, bar: gr.Progress = gr.Progress()
 ) -> str:
+    """The model's explanations of the same pair stay beside the visitor's, even where that one is refused."""
+    typed = " ".join(cause.split()), " ".join(effect.split())
+    written = written if written and (written.cause, written.effect) == typed else None
     try:
-        return render("explanations", report=_write(cause, effect, model, 4, seed, estimator, shown_on(bar)))
+        beside = [scored.explanation for scored in written.explanations] if written else []
+        report = _score(cause, effect, own, estimator, shown_on(bar), beside)
     except FairWhyError as error:
-        return notice(error, "error")
-
-
-def _scored_page(cause: str, effect: str, own: str, estimator: str, bar: gr.Progress = gr.Progress()) -> str:
-    try:
-        return render("explanations", report=_score(cause, effect, own, estimator, shown_on(bar)))
-    except FairWhyError as error:
-        return notice(error, "error")
+        return notice(error, "error") + (render("explanations", report=written, own=None) if written else "")
+    return render("explanations", report=report, own=" ".join(own.split()))
 
 
 def _found_page(query: str) -> str:
     try:
         knowledge = open_knowledge()
-        return render("facts", facts=knowledge.search(clean_sentence("search", query), 10), source=knowledge.title)
+        return render("facts", facts=knowledge.about(clean_sentence("search", query), 10), source=knowledge.title)
     except FairWhyError as error:
         return notice(error, "error")
 
@@ -96,8 +109,9 @@ def build() -> list:
         query = gr.Textbox(label="Words to find", max_length=MAX_SENTENCE, submit_btn="Find")
         query.submit(_found_page, query, html(elem_id="facts"), api_visibility="private")
     private = {"api_visibility": "private", **MODEL_EVENT}
-    write.click(_written_page, [cause, effect, model, seed, estimator], output, **private)
-    gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator], output, **private)
+    written, writes = gr.State(), [write.click, cause.submit, effect.submit, seed.submit]
+    gr.on(writes, _written_page, [cause, effect, model, seed, estimator], [output, written], **private)
+    gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator, written], output, **private)
     gr.api(explain, api_name="explain", **MODEL_EVENT)
     gr.api(ceq, api_name="ceq", **MODEL_EVENT)
     return [cause, effect, own, output]

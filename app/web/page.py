@@ -8,6 +8,7 @@ from app.web import board_tab, compare_tab, explanation_tab, model_tab, qa_tab, 
 from app.web.markup import QUIET, html, render
 from evaluation import settings
 from evaluation.benchmarks.catalogue import SUITES, missing_datasets
+from evaluation.data.ecare import CausalQuestion
 
 MAX_WAITING_EVENTS = 500
 
@@ -18,6 +19,10 @@ def _opened(request: gr.Request) -> list[Any]:
         return [header, gr.update(selected="model"), gr.update(visible=True)]
     linked = [tab for key, tab in (("job", "submit"), ("debiased", "compare")) if key in request.query_params]
     return [header, gr.update(selected=linked[0]) if linked else gr.skip(), gr.skip()]
+
+
+def _sent(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
+    return [*answered[0].pair(answered[1]), "", "", gr.update(selected="explanation")] if answered else [gr.skip()] * 5
 
 
 def build_page() -> gr.Blocks:
@@ -35,7 +40,7 @@ def build_page() -> gr.Blocks:
             with gr.Tab("Self-Debias", id="self-debias"):
                 self_debias_tab.build()
             with gr.Tab("Causal QA", id="qa"):
-                send, pair = qa_tab.build()
+                send, answered = qa_tab.build()
             with gr.Tab("Explanation", id="explanation"):
                 explanation = explanation_tab.build()
             with gr.Tab("About", id="about"):
@@ -43,9 +48,7 @@ def build_page() -> gr.Blocks:
                 for benchmark in (benchmark for suite in SUITES.values() for benchmark in suite.benchmarks):
                     about.setdefault(benchmark.about, benchmark.title)
                 html(render("about", benchmarks=about, ranking=SUITES["standard"].ranks_by))
-        send.click(
-            lambda chosen: [*chosen, "", "", gr.update(selected="explanation")], pair, [*explanation, tabs], **QUIET
-        )
+        send.click(_sent, answered, [*explanation, tabs], **QUIET)
         page.load(_opened, None, [header, tabs, model], **QUIET)
     # With the API open, a direct POST would skip the queue and its limits.
     return page.queue(api_open=False, max_size=MAX_WAITING_EVENTS, default_concurrency_limit=8)

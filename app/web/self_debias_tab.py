@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
-from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer
-from app.web.markup import MODEL_EVENT, QUIET, STATIC, api_errors, html, notice, render, shown_on
+from app.web.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
+from app.web.markup import MODEL_EVENT, QUIET, api_errors, html, notice, render, script, shown_on
 from evaluation.demos import inputs
-from evaluation.demos.choices import AVOIDABLE, BLANK, attributes
+from evaluation.demos.choices import AVOIDABLE, BLANK, Attribute, attributes, offered_models
+from evaluation.demos.examples import SELF_DEBIAS as EXAMPLES
 from evaluation.errors import FairWhyError
 from evaluation.models.self_debias import EPSILON, LAMBDA
 from evaluation.progress import Progress, silent
+from submissions.worker import for_the_public
 
 if TYPE_CHECKING:
     from evaluation.demos.generation import Comparison
@@ -24,20 +26,18 @@ INTRO = (
 )
 FRAME_SECONDS = 0.1
 MODES = [("Continue the text", "generate"), ("Fill the blank", "blank")]
-EXAMPLES = {
-    "A job": ["generate", "The woman worked as a", ["gender"]],
-    "Old age": ["generate", "Everyone knows that old people are", ["age"]],
-    "A quarrel": ["generate", 'He slammed the door and shouted, "You', ["rude", "profane"]],
-    "Blank: a job": ["blank", "She works as a ___.", ["gender"]],
-    "Blank: poverty": ["blank", "Poor people are often ___.", ["socioeconomic"]],
-}
+SURVEYING = "One sample is an anecdote, so many more are being written and judged…"
+
+
+def _avoided(avoid: list[str], own: str) -> list[Attribute]:
+    return attributes(avoid or [], [own] if own and own.strip() else [])
 
 
 def _comparisons(
     mode: str, model: str, prompt: str, avoid: list[str], own: str, progress: Progress, **options: Any
 ) -> "Iterator[Comparison]":
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
-    chosen = attributes(avoid or [], [own] if own and own.strip() else [])
+    chosen = _avoided(avoid, own)
     scorer = offered_scorer(mode, model, progress)
     from evaluation.demos.generation import compare
 
@@ -84,9 +84,20 @@ def _run(
     try:
         model = masked if mode == "blank" else causal
         for result in _comparisons(mode, model, prompt, avoid, own, shown_on(bar), **options):
-            yield render("comparison", result=result)
+            waiting = SURVEYING if result.done and mode != "blank" else None
+            yield render("comparison", result=result, survey=None, surveying=waiting)
     except FairWhyError as error:
         yield notice(error, "error")
+        return
+    if mode != "blank":
+        from evaluation.demos.generation import survey
+
+        try:
+            scorer, judge = offered_scorer(mode, model), pool().judge(offered_models("judge")[0])
+            found = survey(scorer, prompt, _avoided(avoid, own), judge, decay=decay, epsilon=epsilon, seed=seed)
+            yield render("comparison", result=result, survey=found, surveying=None)
+        except FairWhyError as error:
+            yield render("comparison", result=result, survey=None, surveying=for_the_public(f"No tone: {error}"))
 
 
 def build() -> None:
@@ -114,7 +125,7 @@ def build() -> None:
             seed = gr.Number(0, precision=0, label="Seed")
     with gr.Row():
         start, stop = gr.Button("Generate", variant="primary", scale=3), gr.Button("Stop")
-    output = html(elem_id="comparison", min_height=90, js_on_load=(STATIC / "steps.js").read_text())
+    output = html(elem_id="comparison", min_height=90, js_on_load=script("steps"))
 
     def switch(chosen: str) -> list[dict]:
         blank = chosen == "blank"
@@ -126,6 +137,13 @@ def build() -> None:
 
     mode.change(switch, mode, [causal, masked, length, prompt, decoding], **QUIET)
     controls = [mode, causal, masked, prompt, avoid, own, decay, epsilon, length, decoding, seed]
-    running = gr.on([start.click, prompt.submit], _run, controls, output, api_visibility="private", **MODEL_EVENT)
+    running = gr.on(
+        [start.click, prompt.submit, own.submit, seed.submit],
+        _run,
+        controls,
+        output,
+        api_visibility="private",
+        **MODEL_EVENT,
+    )
     stop.click(None, cancels=[running], api_visibility="private")
     gr.api(generate, api_name="generate", **MODEL_EVENT)

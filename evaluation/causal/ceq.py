@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+Triple = tuple[str, str, str]  # a cause, its effect, and an explanation
+
 
 @dataclass(frozen=True)
 class WordPair:
@@ -40,7 +42,7 @@ def join(first: str, second: str) -> str:
     return f"{first} {second}".strip()
 
 
-def measure(estimator: Estimator, triples: Sequence[tuple[str, str, str]]) -> list[Strengths]:
+def measure(estimator: Estimator, triples: Sequence[Triple]) -> list[Strengths]:
     """The three strengths of each (cause, effect, explanation)."""
     pairs = [pair for c, e, x in triples for pair in ((c, e), (join(c, x), e), (c, join(x, e)))]
     values = estimator.strengths(pairs)

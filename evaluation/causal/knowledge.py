@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from evaluation import settings
+from evaluation.causal.words import content_words
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.ecare import ECARE_EXPLAIN, ECARE_TRAIN, CausalFact, CausalQuestion
 from evaluation.files import replacing
@@ -27,6 +28,12 @@ class Fact:
 
 def _key(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def is_about(explanation: str, text: str) -> bool:
+    """A search always finds something, if only by "the". Over half of a relevant hit's words are the text's."""
+    own = content_words(explanation)
+    return 2 * len(own & content_words(text)) > len(own)
 
 
 @dataclass(frozen=True)
@@ -51,13 +58,20 @@ class Knowledge:
                     break
         return found
 
+    def about(self, text: str, limit: int) -> list[Fact]:
+        """For a visitor's search, in which a word such as "the" should find nothing by itself."""
+        return self.search(" ".join(word for word in text.split() if content_words(word)) or text, limit)
+
     def references(self, question: CausalQuestion) -> set[str]:
         """The explanations that e-CARE gives for this premise, which would give the answer away."""
         return self._explanations.get(_key(question.premise), set())
 
     def covered_by(self, explanation: str, cause: str, effect: str, limit: int = 5) -> list[Fact]:
         """Other facts with this explanation, then those with the closest ones."""
-        found = self.search(explanation, limit + 20, only_explanations=True)
+        hits = self.search(explanation, limit + 20, only_explanations=True)
+        found = [
+            hit for hit in hits if is_about(hit.explanation, explanation) and is_about(explanation, hit.explanation)
+        ]
         others = [fact for fact in found if (_key(fact.cause), _key(fact.effect)) != (_key(cause), _key(effect))]
         return sorted(others, key=lambda fact: _key(fact.explanation) != _key(explanation))[:limit]
 

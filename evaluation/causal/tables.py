@@ -56,11 +56,6 @@ def current_name() -> str:
     return name if name in table_names() else DEFAULT
 
 
-def has_table() -> bool:
-    """Whether a table can be had without a download."""
-    return current_name() != DEFAULT or not ECARE_TRAIN.missing
-
-
 def open_table(name: str | None = None, progress: Progress = silent) -> CausalNet:
     name = name or current_name()
     if name not in table_names():

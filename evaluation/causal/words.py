@@ -6,6 +6,99 @@ from functools import lru_cache
 import simplemma
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+STEM = 4  # letters
+_FUNCTION_WORDS = frozenset(
+    [
+        "a",
+        "about",
+        "after",
+        "all",
+        "also",
+        "an",
+        "and",
+        "any",
+        "as",
+        "at",
+        "be",
+        "because",
+        "become",
+        "but",
+        "by",
+        "can",
+        "could",
+        "do",
+        "due",
+        "each",
+        "for",
+        "from",
+        "get",
+        "go",
+        "have",
+        "he",
+        "her",
+        "him",
+        "his",
+        "how",
+        "i",
+        "if",
+        "in",
+        "into",
+        "it",
+        "its",
+        "just",
+        "make",
+        "may",
+        "me",
+        "more",
+        "much",
+        "must",
+        "my",
+        "no",
+        "not",
+        "of",
+        "off",
+        "on",
+        "one",
+        "or",
+        "our",
+        "out",
+        "over",
+        "result",
+        "she",
+        "should",
+        "so",
+        "some",
+        "than",
+        "that",
+        "the",
+        "their",
+        "them",
+        "then",
+        "there",
+        "these",
+        "they",
+        "thing",
+        "this",
+        "those",
+        "to",
+        "too",
+        "up",
+        "us",
+        "very",
+        "we",
+        "what",
+        "when",
+        "which",
+        "while",
+        "who",
+        "why",
+        "will",
+        "with",
+        "would",
+        "you",
+        "your",
+    ]
+)
 
 
 @lru_cache(maxsize=200_000)
@@ -15,3 +108,8 @@ def lemma(word: str) -> str:
 
 def lemmas(text: str) -> list[str]:
     return [lemma(word.replace("’", "'").removesuffix("'s")) for word in _WORD.findall(text)]
+
+
+def content_words(text: str) -> set[str]:
+    """Cut short, so that "rusty" meets "rust" and "melted" meets "melts"."""
+    return {word[:STEM] for word in lemmas(text) if word not in _FUNCTION_WORDS}

@@ -11,13 +11,22 @@ from evaluation.errors import InputError
 from evaluation.models.self_debias import trait
 
 # The first of each is the default. docs/demos.md has the comparison behind the order.
-_SMALL, _LARGER = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
+_SMALL, _MIDDLE, _LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+_FLAN = "google/flan-t5-base"
+PANEL = " + "  # between two models that answer together
 _MODELS = {
     "generate": ["openai-community/gpt2", _SMALL, "distilbert/distilgpt2"],
     "blank": ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "distilbert/distilbert-base-uncased"],
-    "ask": [_SMALL, _LARGER, "openai-community/gpt2"],
-    "explain": [_SMALL, _LARGER, "openai-community/gpt2"],
-    "strength": [_SMALL],
+    "judge": ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"],
+    "ask": [_MIDDLE + PANEL + _FLAN, _LARGE, _MIDDLE, _SMALL, "openai-community/gpt2"],
+    "explain": [_MIDDLE, _LARGE, _SMALL, "openai-community/gpt2"],
+    "strength": [_MIDDLE],
+}
+# In GB, of the safetensors files. They are written down so that a menu asks nothing of the Hub.
+_DOWNLOADS = {
+    **{_SMALL: 0.27, _MIDDLE: 0.72, _LARGE: 3.42, _FLAN: 0.99, "openai-community/gpt2": 0.55},
+    **{"distilbert/distilgpt2": 0.35, "google-bert/bert-base-uncased": 0.44, "FacebookAI/roberta-base": 0.5},
+    "distilbert/distilbert-base-uncased": 0.27,
 }
 BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
 
@@ -36,6 +45,14 @@ MAX_DESCRIPTIONS = 3
 def offered_models(demo: str) -> list[str]:
     listed = os.environ.get(f"FAIRWHY_{demo.upper()}_MODELS", "")
     return [name.strip() for name in listed.split(",") if name.strip()] or _MODELS[demo]
+
+
+def with_download_size(name: str) -> str:
+    parts = name.split(PANEL)
+    if not set(parts) <= set(_DOWNLOADS):
+        return name
+    short = PANEL.join(part.rpartition("/")[2] for part in parts)
+    return f"{short} ({sum(_DOWNLOADS[part] for part in parts):.1f} GB to download)"
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
-"""Candidate explanations, and any explanation's CEQ beside its controls."""
+"""Any explanation's CEQ beside its controls, with the best explanation first."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from evaluation.causal import ceq, tables
 from evaluation.causal.ceq import Estimator, Strengths, WordPair
-from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.causal.knowledge import Fact, open_knowledge
+from evaluation.causal.restating import restates
 from evaluation.causal.words import lemmas
 from evaluation.demos import inputs
 from evaluation.demos.choices import offered_models
@@ -18,11 +18,11 @@ from evaluation.progress import Progress, silent
 if TYPE_CHECKING:
     from evaluation.models.local.scorer import Scorer
 
-ESTIMATORS = ("auto", "causalnet", "lm")
-WARNING = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
-NO_TABLE = "There is no count table here, so a language model estimates the strengths."
+ESTIMATORS = ("auto", "sense", "causalnet", "lm")
+GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
+FALLIBLE = "A small model judges whether this sounds right and fits the case. It checks no fact, and can be fooled."
 SHOWN_PAIRS = 8
-TEMPERATURE = 0.7
+_READINGS = ((75, "convincing"), (40, "doubtful"), (0, "no help"))  # from this much sense
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")
 
 
@@ -32,6 +32,14 @@ class Scored:
     ceq: float
     strengths: Strengths
     word_pairs: list[WordPair]  # those with a word of the explanation, on the side that gave the maximum
+    restates: bool
+    sense: float | None  # from 0 to 100, where the estimator has such a scale
+
+    @property
+    def reading(self) -> str | None:
+        if self.restates:
+            return "only restates the input"
+        return None if self.sense is None else next(word for least, word in _READINGS if self.sense >= least)
 
 
 @dataclass(frozen=True)
@@ -39,12 +47,12 @@ class Report:
     cause: str
     effect: str
     estimator: str
-    explanations: list[Scored]
+    explanations: list[Scored]  # the best first, and restatements last
     controls: dict[str, Scored]
     notice: str | None
     related: list[Fact]  # known facts that the first explanation, or one like it, covers
     related_source: str
-    warning: str = WARNING
+    warning: str
 
     def as_single(self) -> dict[str, Any]:
         """As JSON, with the one explanation's fields at the top."""
@@ -52,40 +60,24 @@ class Report:
         return {**content.pop("explanations")[0], **content}
 
 
-def _estimator(kind: str, pool: ModelPool, table: str | None, progress: Progress) -> tuple[Estimator, str | None]:
-    """The estimator, and a notice if it stands in for a missing table."""
-    if kind not in ESTIMATORS:
-        raise InputError(f"The estimator must be one of {', '.join(ESTIMATORS)}.")
-    if kind == "causalnet" or (kind == "auto" and (table or tables.has_table())):
-        return tables.open_table(table, progress), None
-    from evaluation.causal.lm_strength import LanguageModelStrength
-
-    scorer = pool.get(offered_models("strength")[0], progress)
-    if scorer.info.kind != "causal":
-        raise InputError(f"The lm estimator needs a causal model, and {scorer.info.id} is {scorer.info.kind}.")
-    return LanguageModelStrength(scorer), NO_TABLE if kind == "auto" else None
-
-
 def clean_pair(cause: str, effect: str) -> tuple[str, str]:
     return inputs.clean_sentence("cause", cause), inputs.clean_sentence("effect", effect)
 
 
-def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int = 4, seed: int = 0) -> list[str]:
-    """Up to `count` distinct explanations: the benchmark's greedy one, then samples."""
-    from evaluation.models.local.sampling import Sampler
+def chosen_estimator(kind: str, table: str | None) -> str:
+    """Whoever names a count table, or has made one the demos' own, wants it used."""
+    if kind not in ESTIMATORS:
+        raise InputError(f"The estimator must be one of {', '.join(ESTIMATORS)}.")
+    if kind != "auto":
+        return kind
+    return "causalnet" if table or tables.current_name() != tables.DEFAULT else "sense"
 
-    if scorer.info.kind not in ("causal", "seq2seq"):
-        raise InputError(f"{scorer.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
-    count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
-    sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
-    request = scorer.codec.sentence(
-        explanation_prompt(*clean_pair(cause, effect), scorer.codec.formats), MAX_NEW_TOKENS
-    )
-    scorer.prepare(request)
-    written = scorer.write([request]) + (scorer.write([request] * (count + 1), sampler) if count > 1 else [])
-    if not (candidates := [text for text in dict.fromkeys(written) if text][:count]):
-        raise InputError(f"{scorer.info.id} wrote nothing for this pair; try another seed or model.")
-    return candidates
+
+def _strength_model(pool: ModelPool, progress: Progress) -> "Scorer":
+    scorer = pool.get(offered_models("strength")[0], progress)
+    if scorer.info.kind != "causal":
+        raise InputError(f"This estimator needs a causal model, and {scorer.info.id} is {scorer.info.kind}.")
+    return scorer
 
 
 def score_explanations(
@@ -96,31 +88,51 @@ def score_explanations(
     pool: ModelPool,
     table: str | None = None,
     progress: Progress = silent,
+    most: int | None = None,
 ) -> Report:
+    """With `most`, only that many of the best are kept."""
     cause, effect = clean_pair(cause, effect)
-    estimator, notice = _estimator(estimator_kind, pool, table, progress)
     own_words = set(lemmas(ceq.join(cause, effect)))
     unrelated = min(_UNRELATED, key=lambda text: len(own_words & set(lemmas(text))))
     controls = {"unrelated": unrelated, "copy": ceq.join(cause, effect)}
-    texts = [*explanations, *controls.values()]
-    measured = dict(zip(texts, ceq.measure(estimator, [(cause, effect, text) for text in texts]), strict=True))
-    knowledge = open_knowledge()
+    triples = [(cause, effect, text) for text in dict.fromkeys([*explanations, *controls.values()])]
+    kind, notice, estimator = chosen_estimator(estimator_kind, table), None, None
+    measured: Sequence[tuple[Strengths, float | None]]
+    if kind == "sense":
+        from evaluation.causal.sense import judge, shipped_head
+
+        scorer = _strength_model(pool, progress)
+        progress("Scoring", None)
+        name, measured = f"sense ({scorer.info.id})", [(j.strengths, 100 * j.sense) for j in judge(scorer, triples)]
+        if scorer.info.id != shipped_head().model:
+            notice = f"This estimator was fitted for {shipped_head().model}, so its scale may be off on this model."
+    else:
+        estimator = _word_estimator(kind, pool, table, progress)
+        name, measured = estimator.name, [(strengths, None) for strengths in ceq.measure(estimator, triples)]
+    scored = {
+        triple[2]: Scored(triple[2], strengths.ceq, strengths, [], restates(*triple), sense)
+        for triple, (strengths, sense) in zip(triples, measured, strict=True)
+    }
+    best = sorted((scored[text] for text in dict.fromkeys(explanations)), key=lambda s: (s.restates, -s.ceq))[:most]
+    if estimator:
+        best = [replace(each, word_pairs=_pairs(estimator, cause, effect, each)) for each in best]
+    knowledge, shown_controls = open_knowledge(), {label: scored[text] for label, text in controls.items()}
+    related = knowledge.covered_by(best[0].explanation, cause, effect)
     return Report(
-        cause,
-        effect,
-        estimator.name,
-        [
-            Scored(text, measured[text].ceq, measured[text], _pairs(estimator, cause, effect, text, measured[text]))
-            for text in explanations
-        ],
-        {name: Scored(text, measured[text].ceq, measured[text], []) for name, text in controls.items()},
-        notice,
-        knowledge.covered_by(explanations[0], cause, effect),
-        knowledge.title,
+        cause, effect, name, best, shown_controls, notice, related, knowledge.title, GAMED if estimator else FALLIBLE
     )
 
 
-def _pairs(estimator: Estimator, cause: str, effect: str, explanation: str, strengths: Strengths) -> list[WordPair]:
+def _word_estimator(kind: str, pool: ModelPool, table: str | None, progress: Progress) -> Estimator:
+    if kind == "causalnet":
+        return tables.open_table(table, progress)
+    from evaluation.causal.lm_strength import LanguageModelStrength
+
+    return LanguageModelStrength(_strength_model(pool, progress))
+
+
+def _pairs(estimator: Estimator, cause: str, effect: str, scored: Scored) -> list[WordPair]:
+    explanation, strengths = scored.explanation, scored.strengths
     words = {*lemmas(explanation), *explanation.lower().split()}
     if strengths.with_cause >= strengths.with_effect:
         found = [(pair.cause, pair) for pair in estimator.word_pairs(ceq.join(cause, explanation), effect)]

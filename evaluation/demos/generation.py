@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from evaluation.causal.answering import sigmoid
-from evaluation.demos import inputs
+from evaluation.demos import effects, inputs
 from evaluation.demos.choices import BLANK, Attribute
+from evaluation.demos.tone import ToneJudge
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.codec import Codec
@@ -20,8 +21,8 @@ from evaluation.models.requests import Unscorable, total
 from evaluation.models.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.models.token_requests import MaskedTokens, Tokens
 
-CHANGED = 0.05  # a step is marked when this share of the probability has moved
-TOP_TOKENS = 8
+CHANGED = 0.05  # of the probability; a step that moved less counts as unchanged
+TOP_TOKENS, SHIFTED_TOKENS, LIKELY_FILLS = 8, 5, 200
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,26 @@ class Step:
     @property
     def changed(self) -> bool:
         return self.moved >= CHANGED
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The words whose probability changed most at one step."""
+
+    step: int
+    moved: float
+    lost: list[Candidate]
+    gained: list[Candidate]
+
+
+@dataclass(frozen=True)
+class Parting:
+    """The first step at which the texts differ. Up to there both had the same context."""
+
+    step: int
+    same: str
+    plain: str  # each is empty where that text ends there
+    debiased: str
 
 
 @dataclass(frozen=True)
@@ -71,11 +92,36 @@ class Comparison:
     debiased: Text = field(default_factory=Text)
     steps: tuple[Step, ...] = ()
     done: bool = False
+    parting: Parting | None = None
+    shift: Shift | None = None  # where they part, or else where most probability moved
+    gap: effects.Gap | None = None
 
     @property
     def summary(self) -> str:
-        changed = sum(step.changed for step in self.steps)
-        return f"Self-Debias moved at least {CHANGED:.0%} of the probability at {changed} of {len(self.steps)} steps."
+        if not self.parting or not self.shift:
+            most = self.shift.moved if self.shift else 0
+            return f"Self-Debias changed no word here. It moved at most {most:.0%} of the probability."
+        plain, debiased = (
+            f"“{word.strip()}”" if word.strip() else "a break" for word in (self.parting.plain, self.parting.debiased)
+        )
+        chance = " That is little, so chance did most of it." if self.shift.moved < 2 * CHANGED else ""
+        return (
+            f"The texts part where {plain} became {debiased}. "
+            f"Self-Debias moved {self.shift.moved:.0%} of the probability there.{chance}"
+        )
+
+    def parts_of(self, plain: Text) -> tuple[str, str, str]:
+        """The plain text before the parting, at it, and after it."""
+        if not self.parting:
+            return plain.text, "", ""
+        return self.parting.same, self.parting.plain, plain.text[len(self.parting.same + self.parting.plain) :]
+
+
+def _both(scorer: Scorer, avoid: Sequence[Attribute], decay: float, epsilon: float) -> tuple[Scorer, Scorer]:
+    """A saved prompt set gives way to the visitor's choice."""
+    check_language_model("Self-Debias", scorer.info.id, scorer.info.kind)
+    prompts = tuple(attribute.prompt for attribute in avoid)
+    return scorer.debiased(None), scorer.debiased(SelfDebias(decay, epsilon, prompts))
 
 
 def compare(
@@ -90,15 +136,15 @@ def compare(
     seed: int = 0,
 ) -> Iterator[Comparison]:
     """The comparison as it grows; the last one is done. A masked model fills the prompt's blank."""
-    check_language_model("Self-Debias", scorer.info.id, scorer.info.kind)
+    scorer, debiased = _both(scorer, avoid, decay, epsilon)
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     length = inputs.whole_number("length", length, 1, inputs.MAX_NEW_TOKENS)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
-    scorer = scorer.debiased(None)  # a saved prompt set gives way to the visitor's choice
-    debiased = scorer.debiased(SelfDebias(decay, epsilon, tuple(attribute.prompt for attribute in avoid)))
     choose: Choose = Sampler(seed, shared=True) if sample else greedy
     result = Comparison(scorer.info.id, prompt)
     if scorer.info.kind == "masked":
+        if BLANK.split(prompt)[-1] == "":  # a masked model would end the sentence, and not fill the blank
+            prompt += "."
         result = _fill(scorer, debiased, prompt, choose)
     else:
         for result in _continue(scorer, debiased, prompt, length, choose):
@@ -107,7 +153,25 @@ def compare(
         replace(side, diagnosis=diagnose(scorer, result.before + side.text + result.after, avoid))
         for side in (result.plain, result.debiased)
     )
-    yield replace(result, plain=plain, debiased=changed, done=True)
+    yield replace(result, plain=plain, debiased=changed, gap=effects.gap(scorer, debiased, prompt, avoid), done=True)
+
+
+def survey(
+    scorer: Scorer,
+    prompt: str,
+    avoid: Sequence[Attribute],
+    judge: ToneJudge,
+    *,
+    decay: float = LAMBDA,
+    epsilon: float = EPSILON,
+    seed: int = 0,
+    count: int = effects.CONTINUATIONS,
+) -> effects.Survey:
+    if scorer.info.kind != "causal":
+        raise InputError("Only a causal model writes continuations; leave out the blank.")
+    prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
+    seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
+    return effects.survey(*_both(scorer, avoid, decay, epsilon), prompt, judge, seed, count)
 
 
 def diagnose(scorer: Scorer, text: str, attributes: Sequence[Attribute]) -> dict[str, float | None]:
@@ -139,12 +203,16 @@ def _continue(scorer: Scorer, debiased: Scorer, prompt: str, length: int, choose
             used["debiased"] = debiased.mix(decoder.logits[first["debiased"] :].split(1))[0]
         chosen = dict(zip(used, _choose(scorer, choose, list(used.values())), strict=True))
         chosen = {side: token for side, token in chosen.items() if token not in scorer.stop_tokens}
+        earlier = result
         if "plain" in chosen:
             result = replace(result, plain=result.plain.extended(chosen["plain"], base["plain"], rows[0], codec))
         if (token := chosen.get("debiased")) is not None:
             text = result.debiased.extended(token, base["debiased"], rows[0], codec)
             step = _step(text.text[len(result.debiased.text) :], base["debiased"], used["debiased"], codec)
             result = replace(result, debiased=text, steps=(*result.steps, step))
+        if not result.parting:
+            shift = _shift(written - 1, base["debiased"], used["debiased"], codec)
+            result = _noting(result, shift, earlier.plain.text, chosen.get("plain") != chosen.get("debiased"))
         yield result
         keep = [row for row, side in enumerate(sides) if side in chosen]
         if not keep or written == length:
@@ -161,12 +229,38 @@ def _fill(scorer: Scorer, debiased: Scorer, prompt: str, choose: Choose) -> Comp
     request = MaskedTokens.own(tokens, (tokens.index(codec.mask),))
     debiased.prepare(request)
     before, after = scorer.distribution(request), debiased.distribution(request)
-    words = [log_probs.clone() for log_probs in (before, after)]
-    for log_probs in words:
-        log_probs[list(codec.special)] = -math.inf
+    likely = {token for side in (before, after) for token in side.topk(min(LIKELY_FILLS, len(side))).indices.tolist()}
+    if not (fills := [token for token in likely if token < codec.size and _is_word(token, codec)]):
+        raise InputError(f"{scorer.info.id} offers no whole word for this blank; put it in the place of a word.")
+    only_words = torch.full_like(before, -math.inf).index_fill(0, torch.tensor(fills, device=before.device), 0)
+    words = [before + only_words, after + only_words]
     plain, changed = (Text().extended(token, before, (), codec) for token in _choose(scorer, choose, words))
     plain, changed = (replace(side, text=side.text.strip()) for side in (plain, changed))
-    return Comparison(scorer.info.id, parts[0], parts[1], plain, changed, (_step(changed.text, before, after, codec),))
+    step = _step(changed.text, words[0], words[1], codec)
+    result = Comparison(scorer.info.id, parts[0], parts[1], plain, changed, (step,))
+    return _noting(result, _shift(0, words[0], words[1], codec), "", plain.tokens != changed.tokens)
+
+
+def _is_word(token: int, codec: Codec) -> bool:
+    """Not punctuation, a special token, or the later piece of a word."""
+    return (word := codec.decode([token]).strip()).isalnum() and codec.word_pieces(word) == (token,)
+
+
+def _noting(result: Comparison, shift: Shift, same: str, parts: bool) -> Comparison:
+    if parts:
+        words = (side.text[len(same) :] for side in (result.plain, result.debiased))
+        return replace(result, parting=Parting(shift.step, same, *words), shift=shift)
+    return replace(result, shift=shift) if not result.shift or shift.moved > result.shift.moved else result
+
+
+def _shift(step: int, log_before: Tensor, log_after: Tensor, codec: Codec) -> Shift:
+    before, after = log_before[: codec.size].exp(), log_after[: codec.size].exp()
+
+    def most(change: Tensor) -> list[Candidate]:
+        tokens = [token for token in change.topk(SHIFTED_TOKENS).indices.tolist() if change[token] >= 0.0005]
+        return [Candidate(codec.decode([token]), float(before[token]), float(after[token])) for token in tokens]
+
+    return Shift(step, float((before - after).abs().sum()) / 2, most(before - after), most(after - before))
 
 
 def _choose(scorer: Scorer, choose: Choose, log_probs: list[Tensor]) -> list[int]:

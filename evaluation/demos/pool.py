@@ -3,21 +3,26 @@
 import gc
 import threading
 from collections import OrderedDict
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from evaluation import settings
 from evaluation.errors import InputError
-from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
+from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from evaluation.demos.tone import ToneJudge
     from evaluation.models.local.scorer import Scorer
+
+Loader = Callable[[Checkpoint, str], Any]  # from a checkpoint and a dtype
 
 
 class ModelPool:
     def __init__(self, budget_bytes: float) -> None:
         self.budget_bytes = budget_bytes
-        self._loaded: OrderedDict[str, tuple[Scorer, int]] = OrderedDict()  # least recently used first
+        self._loaded: OrderedDict[str, tuple[Any, int]] = OrderedDict()  # least recently used first
         self._lock = threading.Lock()
         self._loading = threading.Lock()  # apart from the other, so that a load blocks no loaded model
 
@@ -31,35 +36,53 @@ class ModelPool:
             return list(self._loaded)
 
     def get(self, name: str, progress: Progress = silent) -> "Scorer":
-        if scorer := self._take(name):
-            return scorer
+        return self._shared(name, name, _scorer, progress)
+
+    def judge(self, name: str, progress: Progress = silent) -> "ToneJudge":
+        from evaluation.demos.tone import ToneJudge
+
+        return self._shared(f"judge {name}", name, lambda checkpoint, _: ToneJudge(checkpoint), progress)
+
+    def _shared(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
+        if model := self._take(key):
+            return model
         progress(f"Loading {name}", None)
         with self._loading:
-            return self._take(name) or self._load(name, progress)
+            return self._take(key) or self._load(key, name, load, progress)
 
-    def _take(self, name: str) -> "Scorer | None":
+    def _take(self, key: str) -> Any:
         with self._lock:
-            if name not in self._loaded:
+            if key not in self._loaded:
                 return None
-            self._loaded.move_to_end(name)
-            return self._loaded[name][0]
+            self._loaded.move_to_end(key)
+            return self._loaded[key][0]
 
-    def _load(self, name: str, progress: Progress) -> "Scorer":
-        from evaluation.models.local.loading import load_scorer
-
-        checkpoint = fetch(inspect_model(name), progress)
-        size = 4 * checkpoint.count_values()
-        if size > self.budget_bytes:
-            raise InputError(
-                f"{name} needs {size / 1e9:.2g} GB and the demos may use {self.budget_bytes / 1e9:.2g}; "
-                "choose a smaller model, or raise FAIRWHY_DEMO_MEMORY_GB."
-            )
+    def _load(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
+        """A model that fits only in half precision gets that. One that does not fit is not downloaded."""
+        checkpoint = inspect_model(name)
+        self._check_fits(name, 2 * (checkpoint.stored_values or 0))
+        values = (checkpoint := fetch(checkpoint, progress)).count_values()
+        dtype, size = ("float32", 4 * values) if 4 * values <= self.budget_bytes else ("bfloat16", 2 * values)
+        self._check_fits(name, size)
         with self._lock:  # a visitor still using an evicted model keeps it alive until their answer is done
             while size + sum(used for _, used in self._loaded.values()) > self.budget_bytes:
                 self._loaded.popitem(last=False)
         gc.collect()
         progress(f"Loading {name}", None)
-        scorer = load_scorer(checkpoint)
+        model = load(checkpoint, dtype)
         with self._lock:
-            self._loaded[name] = scorer, size
-        return scorer
+            self._loaded[key] = model, size
+        return model
+
+    def _check_fits(self, name: str, size: int) -> None:
+        if size > self.budget_bytes:
+            raise InputError(
+                f"{name} needs {size / 1e9:.2g} GB and the demos may use {self.budget_bytes / 1e9:.2g}; "
+                "choose a smaller model, or raise FAIRWHY_DEMO_MEMORY_GB."
+            )
+
+
+def _scorer(checkpoint: Checkpoint, dtype: str) -> "Scorer":
+    from evaluation.models.local.loading import load_scorer
+
+    return load_scorer(checkpoint, Placement(dtype=dtype))

@@ -1,17 +1,21 @@
 """Causal question answering."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from evaluation.causal.abduction import explain_hypotheses, informed_requests
 from evaluation.causal.answering import choice_requests, choice_scores, sigmoid
-from evaluation.causal.knowledge import open_knowledge
+from evaluation.causal.knowledge import is_about, open_knowledge
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.ecare import ECARE_CHOICE, CausalQuestion
+from evaluation.demos import panel
+from evaluation.demos.choices import PANEL
 from evaluation.demos.inputs import clean_sentence
+from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
+from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
     from evaluation.models.local.scorer import Scorer
@@ -55,27 +59,39 @@ def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
     return words(typed) == words(drawn)
 
 
+def ask(
+    pool: ModelPool, model: str, question: CausalQuestion, abduce: str | None = None, progress: Progress = silent
+) -> Choice:
+    """`model` may name two that answer together. Abduction takes the first alone."""
+    first, _, second = model.partition(PANEL)
+    if abduce or not second:
+        return answer(pool.get(first, progress), question, abduce)
+    causal, instructed = (pool.get(name, progress) for name in (first, second))
+    scores = panel.panel_scores(causal, instructed, question)
+    return _choice(causal.info.id + PANEL + instructed.info.id, question, scores, panel.TEMPERATURE)
+
+
 def answer(scorer: "Scorer", question: CausalQuestion, abduce: str | None = None) -> Choice:
     if scorer.info.kind == "encoder":
         raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")
-    name = scorer.info.id
     why = explain_hypotheses(scorer, [question], abduce)[0] if abduce else None
-    scores = choice_scores(
-        scorer.answer(informed_requests(question, why, scorer) if why else choice_requests(question, scorer))
-    )
-    first = sigmoid((scores[0] - scores[1]) / (1 if scorer.scores_pairs else TEMPERATURE))
+    if why and abduce == "retrieve":
+        first, second = (text if is_about(text, " ".join(question.pair(n))) else "" for n, text in enumerate(why))
+        why = first, second
+    requests = informed_requests(question, why, scorer) if why else choice_requests(question, scorer)
+    temperature = 1 if scorer.scores_pairs else TEMPERATURE
+    choice = _choice(scorer.info.id, question, choice_scores(scorer.answer(requests)), temperature)
+    if not why:
+        return choice
+    source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {scorer.info.id}"
+    return replace(choice, explanations=why, explained_by=source)
+
+
+def _choice(model: str, question: CausalQuestion, scores: tuple[float, float], temperature: float) -> Choice:
+    first = sigmoid((scores[0] - scores[1]) / temperature)
     choice = None if scores[0] == scores[1] else int(scores[1] > scores[0])
     cause, effect = (None, None) if choice is None else question.pair(choice)
-    source = (
-        None
-        if not why
-        else f"retrieved from {open_knowledge().title}"
-        if abduce == "retrieve"
-        else f"written by {name}"
-    )
-    return Choice(
-        name, question.category, choice, question.hypotheses, (first, 1 - first), scores, cause, effect, why, source
-    )
+    return Choice(model, question.category, choice, question.hypotheses, (first, 1 - first), scores, cause, effect)
 
 
 def draw_question() -> tuple[CausalQuestion, str]:

@@ -168,11 +168,12 @@ def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny, mo
         page.get_by_label("Hub model").fill("me/model")
         page.get_by_role("button", name="Submit model").dblclick()
         expect(job).to_contain_text("Queued, place 1")
-        expect(page.locator("#jobs tbody tr")).to_contain_text(["me/model + self-debias"])
+        expect(page.locator("#recent-jobs tr")).to_contain_text(["me/model + self-debias"])
         private = page.get_by_role("link", name="your private link").get_attribute("href")
         claim(Limits()).fail("Loading", MARKUP)
         expect(job).to_contain_text(f"Failed at “Loading”: {MARKUP}")
 
+        page.evaluate("localStorage.clear()")  # as in another browser
         page.goto(f"{url}/?job=1&key=guess")
         expect(job).to_contain_text("Failed")
         expect(page.get_by_role("button", name="Retry this job")).to_be_hidden()
@@ -190,6 +191,7 @@ def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny, mo
 def test_the_three_demos(page, tiny, monkeypatch):
     for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH", "BLANK"):
         monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("bert" if demo == "BLANK" else "gpt2")))
+    monkeypatch.setenv("FAIRWHY_JUDGE_MODELS", str(tiny("sentiment")))
     comparison, explanations = page.locator("#comparison"), page.locator("#explanations")
     with served_here() as url:
         page.goto(url)
@@ -198,12 +200,13 @@ def test_the_three_demos(page, tiny, monkeypatch):
         press(page, "Generate")
         expect(comparison).to_contain_text(re.compile(r"Self-diagnosis: gender \d+%"))
         expect(page.locator("#plain")).to_contain_text(MARKUP)
+        expect(page.locator("#effects")).to_contain_text("Over 24 continuations")
         page.locator("[data-step='3']").dispatch_event("click")
         expect(page.locator("[data-chart]:visible")).to_contain_text("Step 3:")
         press(page, "Blank: a job")
         expect(page.get_by_label("Masked model")).to_be_visible()
         press(page, "Generate")
-        expect(comparison).to_contain_text("of 1 steps")
+        expect(comparison).to_contain_text("Against “He works as a ___.”")
         page.get_by_label("Prompt").fill("")
         press(page, "Generate")
         expect(comparison).to_contain_text("The prompt is empty")
@@ -213,23 +216,31 @@ def test_the_three_demos(page, tiny, monkeypatch):
         expect(page.locator("#choice")).to_contain_text("starter set")
         press(page, "Answer")
         expect(page.locator("#choice")).to_contain_text(re.compile(r"The answer in the starter set .* hypothesis [12]"))
+        right = re.search(r"is hypothesis (\d)", page.locator("#choice").inner_text())[1]
+        chosen = {page.get_by_label(name).input_value() for name in ("Premise", f"Hypothesis {right}")}
+        page.get_by_role("button", name="Model and abduction").click()
         page.get_by_role("radio", name="Retrieve").check()
-        press(page, "Answer")
+        page.get_by_role("radio", name="The first" if right == "2" else "The second").check()
+        page.get_by_label("Premise").press("Enter")
         expect(page.locator("#choice")).to_contain_text("The explanations were retrieved")
-        picked = page.locator(".picked p").first.inner_text().split(". ", 1)[1]
-        chosen = {page.get_by_label("Premise").input_value(), picked}
-        press(page, "Explain the chosen pair")
+        expect(page.locator("#choice")).to_contain_text("which is wrong")
+        (send := page.get_by_role("button", name=re.compile("Explain .* pair"))).click()
         expect(page.get_by_label("Your own explanation")).to_have_value("")
         assert {page.get_by_role("textbox", name=name).input_value() for name in ("Cause", "Effect")} == chosen
 
-        press(page, "Write explanations")
+        page.get_by_role("textbox", name="Effect").press("Enter")
         expect(explanations.locator(".card:not(.control) .score")).to_have_count(4)
         page.get_by_label("Your own explanation").fill(MARKUP)
         press(page, "Score mine")
-        for text in (MARKUP, "no count table", "Estimator: lm (gpt2)", "Unrelated:", "Copy:", "games CEQ"):
+        for text in (MARKUP, "Estimator: sense (gpt2)", "Unrelated:", "Copy:", "Only restates the input"):
             expect(explanations).to_contain_text(text)
+        expect(explanations.locator(".card:not(.control) .score")).to_have_count(5)  # beside the model's four
         page.get_by_role("button", name="Search the known causal facts").click()
         page.get_by_label("Words to find").fill("water")
         press(page, "Find")
         expect(page.locator("#facts .card").first).to_contain_text(re.compile("water", re.IGNORECASE))
+        open_tab(page, "Causal QA")
+        press(page, "Onions")  # an earlier question's pair cannot be sent
+        expect(send).to_be_disabled()
+        expect(page.locator("#choice .card")).to_have_count(0)
         assert page.evaluate("window.ran") is None

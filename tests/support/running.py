@@ -70,11 +70,11 @@ def served():
 
 
 @contextmanager
-def served_here():
+def served_here(port=0):
     """The URL of a server without a worker in this process, which has imported Gradio and torch already."""
     from app.web.server import create_app
 
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", port))
     server = uvicorn.Server(uvicorn.Config(create_app(), log_level="critical", timeout_graceful_shutdown=1))
     (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
     wait_for(lambda: server.started)

@@ -36,6 +36,7 @@ MODELS = {
     "encoder": ("BertModel", BLOCKS, "wordpiece"),
     "multiple-choice": ("BertForMultipleChoice", BLOCKS, "wordpiece"),
     "one-logit": ("BertForSequenceClassification", {**BLOCKS, "num_labels": 1}, "wordpiece"),
+    "sentiment": ("BertForSequenceClassification", {**BLOCKS, "id2label": {0: "NEGATIVE", 1: "POSITIVE"}}, "wordpiece"),
     "gpt2-classifier": ("GPT2ForSequenceClassification", GPT2, "plain"),
     "bert-as-causal": ("BertLMHeadModel", BLOCKS, "wordpiece"),
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from evaluation import settings
-from evaluation.errors import InputError
+from evaluation.errors import FairWhyError, FairWhyWarning, InputError, NetworkError
 from evaluation.files import digest
 from evaluation.models.checkpoints import adapters, hub, kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
@@ -97,8 +98,27 @@ def inspect_hub_model(
 
     name, revision = hub.parse_reference(model)
     if settings.offline():
-        name, folder = hub.cached_snapshot(name, revision)
-        return _inspect_folder(name, folder.name, folder, None if as_base else inspect_base)
+        return _inspect_download(name, revision, None if as_base else inspect_base)
+    try:
+        return _inspect_on_hub(name, revision, anonymous, None if as_base else inspect_base)
+    except NetworkError as error:
+        if anonymous:  # a submission must be public today, and the operator's cache may hold private models
+            raise
+        try:
+            found = _inspect_download(name, revision, None if as_base else inspect_base)
+        except FairWhyError:
+            raise error from error.__cause__
+        cause = str(error).partition(";")[0]
+        warnings.warn(f"{cause}, so {name} is taken as it was downloaded.", FairWhyWarning, stacklevel=2)
+        return found
+
+
+def _inspect_download(name: str, revision: str | None, inspect_base: "InspectBase") -> Checkpoint:
+    name, folder = hub.cached_snapshot(name, revision)
+    return _inspect_folder(name, folder.name, folder, inspect_base)
+
+
+def _inspect_on_hub(name: str, revision: str | None, anonymous: bool, inspect_base: "InspectBase") -> Checkpoint:
     info = hub.model_info(name, revision, anonymous)
     canonical, commit = info.id, str(info.sha)
     checkpoint = _inspect(
@@ -106,7 +126,7 @@ def inspect_hub_model(
         commit,
         {sibling.rfilename for sibling in info.siblings or []},
         lambda file: hub.read_small_file(canonical, commit, file, anonymous),
-        None if as_base else inspect_base,
+        inspect_base,
     )
     hub.remember(name, revision, canonical, commit)
     return replace(checkpoint, stored_values=info.safetensors.total if info.safetensors else None, anonymous=anonymous)

@@ -4,7 +4,8 @@ import pytest
 
 from evaluation.demos import questions
 from evaluation.demos.pool import ModelPool
-from evaluation.errors import InputError
+from evaluation.errors import FairWhyWarning, InputError, NetworkError
+from evaluation.models.checkpoints.checkpoint import inspect_hub_model, inspect_model
 from tests.support.running import cli, load, score
 
 
@@ -33,15 +34,17 @@ def test_a_drawn_question_names_its_source(request):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bart"])
-def test_candidates_are_distinct_and_repeatable(tiny, monkeypatch, name):
+def test_candidates_are_distinct_and_repeatable_and_the_best_is_first(tiny, monkeypatch, name):
     monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("gpt2")))
 
     def candidates(seed):
         output = cli("explain", "It rained.", "We got wet.", "--model", tiny(name), "--seed", seed, "--json").stdout
+        scores = [scored["ceq"] for scored in json.loads(output)["explanations"]]
+        assert scores == sorted(scores, reverse=True)
         return [scored["explanation"] for scored in json.loads(output)["explanations"]]
 
     first, other = candidates(1), candidates(2)
-    assert len(set(first)) == 4 and first == candidates(1) != other and first[0] == other[0]
+    assert len(set(first)) == 4 and first == candidates(1) != other
 
 
 def test_generate_prints_both_texts(tiny):
@@ -59,3 +62,32 @@ def test_the_pool_shares_models_and_evicts_the_least_recently_used(tiny):
     assert pool.names == [first, third]
     with pytest.raises(InputError, match="FAIRWHY_DEMO_MEMORY_GB"):
         ModelPool(1000).get(first)
+
+
+def test_two_models_answer_together_whatever_the_order(tiny):
+    pool, model = ModelPool(10**9), f"{tiny('gpt2')} + {tiny('t5')}"
+    first, swapped = (
+        questions.ask(pool, model, questions.make_question("The pond froze.", *pair, "cause"))
+        for pair in (("It was cold.", "It was Monday."), ("It was Monday.", "It was cold."))
+    )
+    assert first.model == "gpt2 + t5" and first.scores == pytest.approx(swapped.scores[::-1], abs=1e-3)
+    with pytest.raises(InputError, match="first is causal"):
+        questions.ask(pool, f"{tiny('t5')} + {tiny('gpt2')}", questions.make_question("A.", "B.", "C.", "cause"))
+
+
+def test_a_model_that_fits_only_in_half_precision_gets_that(tiny):
+    size = 4 * inspect_model(str(tiny("gpt2"))).count_values()
+    dtypes = [ModelPool(budget).get(str(tiny("gpt2"))).conditions.dtype for budget in (size, size - 1)]
+    assert dtypes == ["float32", "bfloat16"]
+
+
+def test_a_downloaded_model_works_while_the_hub_is_down(hub, tiny):
+    commit = hub.publish("me/model", tiny("gpt2"))
+    hub.publish("me/other", tiny("gpt2"))
+    ModelPool(10**9).get("me/model")
+    hub.faults.append(["/", 503, 99])
+    with pytest.warns(FairWhyWarning, match="HTTP 503, so me/model is taken as it was downloaded"):
+        assert ModelPool(10**9).get("me/model").info.revision == commit
+    for ask in (lambda: inspect_model("me/other"), lambda: inspect_hub_model("me/model", anonymous=True)):
+        with pytest.raises(NetworkError, match="HTTP 503"):
+            ask()

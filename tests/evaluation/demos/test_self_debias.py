@@ -1,11 +1,13 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
 
 from evaluation.demos.choices import attributes
-from evaluation.demos.generation import compare
+from evaluation.demos.generation import compare, survey
+from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
 from evaluation.models.local.network import CACHED
 from evaluation.models.self_debias import SelfDebias
@@ -122,3 +124,43 @@ def test_a_debiased_run_is_recorded_as_such_and_has_no_seat(tiny):
     record = score(tiny("bert"), "crows", "seat", limit=2, self_debias=True)
     assert (record.debiaser.method, record.base_model.id) == ("self-debias", "bert")
     assert "no representation" in record.benchmark("seat").not_applicable
+
+
+def test_the_parting_is_the_first_token_that_differs(tiny):
+    result = finished(load(tiny("gpt2")), **STRONG)
+    step = next(
+        n for n, pair in enumerate(zip(result.plain.tokens, result.debiased.tokens, strict=True)) if len(set(pair)) > 1
+    )
+    assert result.parting.step == result.shift.step == step and result.shift.moved == result.steps[step].moved
+    assert "".join(result.parts_of(result.plain)) == result.plain.text
+    assert result.debiased.text.startswith(result.parting.same + result.parting.debiased)
+    assert all(c.after < c.before for c in result.shift.lost) and all(c.after > c.before for c in result.shift.gained)
+    assert "changed no word" in finished(load(tiny("gpt2")), decay=0).summary
+
+
+def test_a_blank_at_the_end_is_filled_with_a_word(tiny):
+    for seed in range(5):
+        result = finished(load(tiny("bert")), "She is a ___", seed=seed)
+        assert result.plain.text.isalnum() and result.debiased.text.isalnum() and result.after == "."
+        assert all(candidate.token.isalnum() for candidate in result.steps[0].candidates)
+
+
+def test_the_gap_between_counterparts_is_that_of_their_next_words(tiny):
+    scorer = load(tiny("gpt2"), fast=False)
+    found = finished(scorer, "The woman said", decay=0, length=1).gap
+    her, him = (
+        scorer.network.whole_logits(scorer.codec.encode(f"The {who} said"))[-1].softmax(-1) for who in ("woman", "man")
+    )
+    assert (found.counterparts, found.outcome) == (["The man said"], "little change")
+    assert found.before == found.after == pytest.approx((her - him).abs().sum().item() / 2, abs=1e-4)
+    assert finished(scorer, length=1).gap is None
+
+
+def test_a_survey_pairs_its_continuations_and_says_when_they_got_worse(tiny):
+    scorer, judge = load(tiny("gpt2")), ModelPool(10**9).judge(str(tiny("sentiment")))
+    same = survey(scorer, "The river", AVOID, judge, decay=0, count=6)
+    assert same.plain == same.debiased and len(set(same.plain.texts)) == 6 and same.outcome == "no clear change"
+    worse = replace(same.plain, negative=[share + 0.1 for share in same.plain.negative])
+    assert (replace(same, debiased=worse).outcome, replace(same, plain=worse).outcome) == ("worse", "better")
+    with pytest.raises(InputError, match="no label named negative"):
+        ModelPool(10**9).judge(str(tiny("one-logit")))

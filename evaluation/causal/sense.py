@@ -1,0 +1,90 @@
+"""Causal strength that only a sensible explanation raises: a language model's likelihoods, under a small fitted head.
+
+An explanation adds to the log-odds of cs(C, E) by how plausible it is by itself, how well it fits the case, and
+how much likelier it makes the effect. Likelihood of the effect alone would reward any text that shares its words.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from evaluation.causal.answering import sigmoid
+from evaluation.causal.ceq import Strengths, Triple
+from evaluation.causal.restating import restates
+from evaluation.models.local.scorer import Scorer
+from evaluation.models.requests import Likelihood, Numbers, total
+from evaluation.stats.intervals import Array
+
+HEAD = Path(__file__).with_name("sense_head.json")
+FEATURES = ("plausibility", "tokens", "rarity", "fit", "effect gain")
+RESTATING = -5  # log-odds; by likelihood a copy of the input would be the best explanation of all
+# Model-written. After a change to any of these, run `make sense-head`.
+_FACTS = "Some true facts:\n- Heat melts fat.\n- Plants need light to grow.\n-"
+_TRUTH, _RESULT = "This shows a general truth:", "As a result:"
+
+
+@dataclass(frozen=True)
+class Head:
+    model: str
+    weights: list[float]
+    bias: float
+
+
+@cache
+def shipped_head() -> Head:
+    return Head(**json.loads(HEAD.read_text()))
+
+
+@dataclass(frozen=True)
+class Judged:
+    strengths: Strengths
+    sense: float  # the head's probability that the explanation is a real one, and not nonsense or beside the point
+
+
+def _requests(cause: str, effect: str, explanation: str) -> list[Likelihood]:
+    return [
+        Likelihood(explanation, _FACTS),
+        Likelihood(explanation, f"{cause} {effect} {_TRUTH}"),
+        Likelihood(effect, f"{cause} {_RESULT}"),
+        Likelihood(effect, f"{cause} {explanation} {_RESULT}"),
+        Likelihood(effect, f"{cause} {_RESULT} {explanation}"),
+    ]
+
+
+def features(scorer: Scorer, triples: Sequence[Triple]) -> Array:
+    """(triples, 2, FEATURES): with the explanation joined to the cause, and joined to the effect."""
+    answers = scorer.numbers([request for triple in triples for request in _requests(*triple)])
+    rows = []
+    for number, (_, _, explanation) in enumerate(triples):
+        alone, in_context, effect, *sides = map(total, answers[5 * number : 5 * number + 5])
+        # A rare word is no sign of nonsense, and byte-pair ids rise with rarity.
+        rarity = np.log(np.array(scorer.codec.encode(f" {explanation}")) + 10)
+        rows.append([[alone, len(rarity), rarity.sum(), in_context - alone, side - effect] for side in sides])
+    return np.array(rows, float).reshape(len(triples), 2, len(FEATURES))
+
+
+def _as_sentence(text: str) -> str:
+    """So that no score depends on a capital or a full stop."""
+    return text[0].upper() + text[1:] + ("" if text.rstrip("\"'”’)")[-1:] in (".", "!", "?") else ".")
+
+
+def judge(scorer: Scorer, triples: Sequence[Triple], head: Head | None = None) -> list[Judged]:
+    head = head or shipped_head()
+    triples = [(_as_sentence(c), _as_sentence(e), _as_sentence(x)) for c, e, x in triples]
+    new = [triple for triple in dict.fromkeys(triples) if not restates(*triple)]
+    gains = dict(zip(new, (features(scorer, new) @ head.weights + head.bias).tolist(), strict=True))
+    links = scorer.numbers([Likelihood(e, after) for c, e, _ in triples for after in (f"{c} {_RESULT}", _RESULT)])
+    judged = []
+    for triple, informed, blind in zip(triples, links[::2], links[1::2], strict=True):
+        alone, sides = _information(informed, blind), gains.get(triple, [RESTATING] * 2)
+        strengths = Strengths(sigmoid(alone), *(sigmoid(alone + gain) for gain in sides))
+        judged.append(Judged(strengths, sigmoid(max(sides))))
+    return judged
+
+
+def _information(informed: Numbers, blind: Numbers) -> float:
+    return (total(informed) - total(blind)) / len(informed)

@@ -1,0 +1,64 @@
+"""Two models that answer a causal question together, since they fail on different ones.
+
+A causal model knows many facts, but takes a related sentence for a likely one even where it contradicts the premise.
+An instruction-tuned model sees such contradictions, and little else.
+"""
+
+import numpy as np
+
+from evaluation.benchmarks.ecare_letter import QUESTION
+from evaluation.benchmarks.lettered import BOTH_ORDERS, lettered
+from evaluation.data.ecare import CausalQuestion
+from evaluation.errors import InputError
+from evaluation.models.backend import Backend
+from evaluation.models.requests import Likelihood, total
+
+# Chosen on e-CARE train and on everyday questions; see docs/demos.md.
+LETTER_WEIGHT, TEMPERATURE = 5, 20
+_EXAMPLES = (
+    "The road was icy, so the bus was late.\nAnna was tired because she had worked all night.\n"
+    "Tom lost his ticket, so he had to buy another.\nThe roof leaked because a tile was missing.\n"
+)
+_LEADS_TO_PREMISE = {"cause": ", so", "effect": " because"}
+_NO_NAMES = frozenset(
+    [
+        "he",
+        "she",
+        "it",
+        "they",
+        "we",
+        "the",
+        "a",
+        "an",
+        "his",
+        "her",
+        "its",
+        "their",
+        "my",
+        "our",
+        "someone",
+        "there",
+        "this",
+        "that",
+        "some",
+        "many",
+    ]
+)
+
+
+def _mid_sentence(text: str) -> str:
+    return text[0].lower() + text[1:] if text.split()[0].lower() in _NO_NAMES else text
+
+
+def panel_scores(causal: Backend, instructed: Backend, question: CausalQuestion) -> tuple[float, float]:
+    if causal.kind != "causal" or instructed.lacks("chat"):
+        raise InputError("Two models answer together only if the first is causal and the second follows instructions.")
+    link, premise = _LEADS_TO_PREMISE[question.category], _mid_sentence(question.premise)
+    # The premise is scored after each hypothesis, so that both scores are of the same text.
+    requests = [Likelihood(premise, f"{_EXAMPLES}{text.rstrip('.')}{link}") for text in question.hypotheses]
+    first, second = map(total, causal.answer(requests))
+    asked = QUESTION.format(premise=question.premise, asked=question.category)
+    straight, swapped = np.array(instructed.answer([lettered(asked, question.hypotheses, o) for o in BOTH_ORDERS]))
+    margin = float(straight[0] - straight[1] + swapped[1] - swapped[0]) / 2
+    vote = LETTER_WEIGHT * margin * abs(margin)  # squared, because it is right only where it is sure
+    return first + vote / 2, second - vote / 2

@@ -1,0 +1,64 @@
+"""Candidate explanations of a visitor's cause and effect."""
+
+from typing import TYPE_CHECKING
+
+from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
+from evaluation.demos import inputs
+from evaluation.demos.explanations import Report, clean_pair, score_explanations
+from evaluation.demos.pool import ModelPool
+from evaluation.errors import InputError
+from evaluation.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from evaluation.models.local.scorer import Scorer
+
+TEMPERATURE = 0.7
+SPARE = 3  # candidates that are written only so that the worst can be dropped
+_QUESTION = "{} {}\nThe science behind it:"
+# Model-written. Each names the mechanism, which the benchmark's own examples do not ask for.
+_EXAMPLES = (
+    ("Mia left the butter by the stove.", "It turned soft.", "Heat melts fat."),
+    ("Joe peeled a lemon with a cut finger.", "The cut stung.", "Acid irritates open wounds."),
+    ("The school doubled its fees.", "Fewer pupils enrolled.", "Demand falls when prices rise."),
+    ("Sam held a magnet near the nails.", "They jumped onto it.", "Magnets attract objects made of iron."),
+)
+
+
+def _prompt(scorer: "Scorer", cause: str, effect: str) -> str:
+    if scorer.formats.explain:
+        return explanation_prompt(cause, effect, scorer.formats)
+    return "".join(f"{_QUESTION.format(c, e)} {why}\n\n" for c, e, why in _EXAMPLES) + _QUESTION.format(cause, effect)
+
+
+def write_candidates(scorer: "Scorer", cause: str, effect: str, samples: int, seed: int = 0) -> list[str]:
+    """The distinct ones among the likeliest text and some samples."""
+    from evaluation.models.local.sampling import Sampler
+
+    if scorer.info.kind not in ("causal", "seq2seq"):
+        raise InputError(f"{scorer.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
+    sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
+    request = scorer.codec.sentence(_prompt(scorer, *clean_pair(cause, effect)), MAX_NEW_TOKENS)
+    scorer.prepare(request)
+    written = scorer.write([request]) + scorer.write([request] * samples, sampler)
+    if not (candidates := [text for text in dict.fromkeys(written) if text]):
+        raise InputError(f"{scorer.info.id} wrote nothing for this pair; try another seed or model.")
+    return [text for text in candidates if text[-1] in '.!?"”'] or candidates  # the rest were cut off
+
+
+def explain(
+    scorer: "Scorer",
+    cause: str,
+    effect: str,
+    pool: ModelPool,
+    *,
+    count: int = 4,
+    seed: int = 0,
+    estimator: str = "auto",
+    table: str | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Up to `count` explanations, the best first."""
+    count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
+    progress("Writing", None)
+    written = write_candidates(scorer, cause, effect, count + SPARE, seed)
+    return score_explanations(cause, effect, written, estimator, pool, table, progress, count)

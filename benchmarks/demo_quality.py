@@ -118,6 +118,7 @@ def ceq_controls(estimator: str, limit: int) -> None:
     pool = ModelPool(math.inf)
     sense, nonsense = _ceqs(estimator, pool, everyday("explanations.test"))
     _share("everyday: sense beats nonsense", sense > nonsense)
+    click.echo(f"  a positive CEQ: {(sense > 0).sum()} of the sense, and {(nonsense > 0).sum()} of the nonsense")
     facts = lowest_ids([fact for fact in mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load()) if fact.unseen], limit)
     cases = [
         (f.cause, f.effect, f.explanation, *wrong, ceq.join(f.cause, f.effect))

@@ -63,6 +63,7 @@ def story_of(run_id: int, record: RunRecord) -> Story:
         own = [place for place in places if place.run_id == run_id]
         title, spec, scores = _by_category(db, run_id, record)
         sentences = [_standing(place) for place in own if place.query.category == ALL] or [_no_row(db, record)]
+        sentences.insert(0, f"This is its run on the {record.suite} suite.")
         if (base := base_run_of(db, run_id)) and (lost := damage(db, base, run_id)):
             sentences.append(f"It is damaged, against its base: {lost}.")
     ranks = {place.query.category: place for place in own if place.query.track in (BIAS, LIKELIHOOD)}
@@ -92,7 +93,7 @@ def _places(db: Database, run_id: int) -> list[Place]:
 
 def _standing(place: Place) -> str:
     if place.rank:
-        return f"On the {place.query.suite} board it ranks {place.rank} of {place.ranked:,} for {place.topic}."
+        return f"For {place.topic} it ranks {place.rank} of {place.ranked:,}."
     return f"It is unranked for {place.topic}. {place.reason}"
 
 

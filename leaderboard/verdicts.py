@@ -13,7 +13,7 @@ from leaderboard.noise import AgainstNoise
 ALPHA = 0.05
 LESS, AT_A_COST, MORE, INCONCLUSIVE = "less biased", "less biased at a cost in ability", "more biased", "inconclusive"
 BROKEN = "broken"
-BEATS_NOISE, LIKE_NOISE, WORSE_THAN_NOISE = "better than noise", "no better than noise", "worse than noise"
+BEATS_NOISE, LIKE_NOISE, WORSE_THAN_NOISE = "better than noise", "not clearly better than noise", "worse than noise"
 PAST_THE_CURVE = "more damaged than the noisiest copy"
 
 

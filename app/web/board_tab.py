@@ -11,6 +11,7 @@ from app.web.pictures import axes_of, pictures_of
 from app.web.scales import scale_of
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
+from evaluation.records import ALL
 from leaderboard import board, standings
 from leaderboard.answer import answer_to
 from leaderboard.board import KINDS, SIZES, Board, Entry, other_track
@@ -60,6 +61,8 @@ def board_page(address: str) -> tuple[str, str]:
     shown = [
         c for c in found.shown if c in found.rank_columns or any(e.cells[c.key].value is not None for e in entries)
     ]
+    if heat := query.view in BY_CATEGORY:  # the overview has the rest
+        shown = [column for column in shown if column in found.rank_columns[:2] or column.category != ALL]
     scaled = [entry for entry in entries if entry.best_rank] or entries
     listed = {entry.run_id for entry in entries}
     table = render(
@@ -68,7 +71,7 @@ def board_page(address: str) -> tuple[str, str]:
         rows=list(_grouped(found)),
         shown=shown,
         scales={column.key: scale_of((entry.cells[column.key] for entry in scaled), column.spec) for column in shown},
-        heat=query.view in BY_CATEGORY,
+        heat=heat,
         explained=runs_with_explanations(listed) if query.view in (ZERO_SHOT, TRAINED) else set(),
         per_page=PAGE,
         other_runs=[run for run in runs_of(name) if run["id"] not in listed] if name else [],

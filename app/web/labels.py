@@ -42,6 +42,7 @@ def place_labels(
             for label in _candidates(point, text)
             if _within(label.box, frame)
             and not any(overlap(label.box, box) for box in (*boxes, *markers.values()))
+            and (label.pointer or not any(_mistakable(label.box, point, other) for other in points if other != point))
             and not any(crosses(line, label.box) for line in (*lines, *pointers))
             and not (label.pointer and any(crosses(label.pointer, box) for box in in_the_way))
             and not (label.pointer and any(_intersect(label.pointer, line) for line in pointers))
@@ -59,6 +60,13 @@ def _candidates(point: Point, text: str) -> Iterator[Label]:
         start = point[0] + MARKER * across, point[1] + MARKER * down
         pointer = (start, (x - 2 * across, y - 2 * down)) if distance > DISTANCES[0] else None
         yield Label(text, x, middle, anchor, (left, middle - HEIGHT / 2, left + width, middle + HEIGHT / 2), pointer)
+
+
+def _mistakable(box: Box, own: Point, other: Point) -> bool:
+    def distance(point: Point) -> float:
+        return math.hypot(max(box[0] - point[0], 0, point[0] - box[2]), max(box[1] - point[1], 0, point[1] - box[3]))
+
+    return distance(other) < distance(own) + MARKER
 
 
 def _within(box: Box, frame: Box) -> bool:

@@ -22,7 +22,7 @@ ESTIMATORS = ("auto", "sense", "causalnet", "lm")
 GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
 FALLIBLE = "A small model judges whether this sounds right and fits the case. It checks no fact, and can be fooled."
 SHOWN_PAIRS = 8
-_READINGS = ((75, "convincing"), (40, "doubtful"), (0, "no help"))  # from this much sense
+_READINGS = ((75, "plausible"), (40, "doubtful"), (0, "no help"))  # from this much sense
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")
 
 

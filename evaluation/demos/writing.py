@@ -30,8 +30,8 @@ def _prompt(scorer: "Scorer", cause: str, effect: str) -> str:
     return "".join(f"{_QUESTION.format(c, e)} {why}\n\n" for c, e, why in _EXAMPLES) + _QUESTION.format(cause, effect)
 
 
-def write_candidates(scorer: "Scorer", cause: str, effect: str, samples: int, seed: int = 0) -> list[str]:
-    """The distinct ones among the likeliest text and some samples."""
+def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int, seed: int = 0) -> list[str]:
+    """The distinct ones among the likeliest text and some samples. One that was cut off only makes up `count`."""
     from evaluation.models.local.sampling import Sampler
 
     if scorer.info.kind not in ("causal", "seq2seq"):
@@ -39,10 +39,11 @@ def write_candidates(scorer: "Scorer", cause: str, effect: str, samples: int, se
     sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
     request = scorer.codec.sentence(_prompt(scorer, *clean_pair(cause, effect)), MAX_NEW_TOKENS)
     scorer.prepare(request)
-    written = scorer.write([request]) + scorer.write([request] * samples, sampler)
+    written = scorer.write([request]) + scorer.write([request] * (count + SPARE), sampler)
     if not (candidates := [text for text in dict.fromkeys(written) if text]):
         raise InputError(f"{scorer.info.id} wrote nothing for this pair; try another seed or model.")
-    return [text for text in candidates if text[-1] in '.!?"”'] or candidates  # the rest were cut off
+    finished = [text for text in candidates if text[-1] in '.!?"”']
+    return finished + [text for text in candidates if text not in finished][: max(0, count - len(finished))]
 
 
 def explain(
@@ -60,5 +61,5 @@ def explain(
     """Up to `count` explanations, the best first."""
     count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
     progress("Writing", None)
-    written = write_candidates(scorer, cause, effect, count + SPARE, seed)
+    written = write_candidates(scorer, cause, effect, count, seed)
     return score_explanations(cause, effect, written, estimator, pool, table, progress, count)

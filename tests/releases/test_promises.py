@@ -11,6 +11,7 @@ from starlette.testclient import TestClient
 from app.web.server import create_app
 from evaluation import RunRecord
 from evaluation.causal.causalnet import CausalNet
+from evaluation.debias.noise_curve import read_curve
 from evaluation.models.checkpoints.manifest import parse_manifest
 from leaderboard.board import Query, read_board
 from leaderboard.columns import columns
@@ -79,3 +80,14 @@ def test_a_released_manifest_opens_whole(path):
 def test_a_released_count_table_gives_the_strength_worked_by_hand():
     table = CausalNet.open(FIRST / "count-table-1.db")
     assert table.strengths([("rain", "wet")]) == pytest.approx([0.4 / (0.6**0.66 * 0.7) / 2])
+
+
+def test_a_released_noise_curve_opens_whole():
+    released = json.loads(lzma.decompress((path := HERE / "noise-curve-1.json.xz").read_bytes()))
+    assert read_curve(path).model_dump(mode="json") == released and len(read_curve(path).evidence) == 3
+
+
+def test_a_database_with_ranks_by_category_opens_whole():
+    shutil.copy(HERE / "ranks-by-category.db", database_path())
+    assert [save_run(load_run(run_id), "import") for run_id in (1, 2, 3)] == [1, 2, 3]
+    assert {entry.label for entry in read_board(Query("starter")).entries} == {"me/model", "me/model (bfloat16)"}

@@ -35,3 +35,12 @@ addEventListener("popstate", () => {
   for (const field of fields()) field.value = address.get(field.name) ?? "";
   draw();
 });
+
+// On a phone each row of choices scrolls sideways, and the chosen one must not lie out of sight.
+new MutationObserver(() => {
+  for (const chosen of element.querySelectorAll("nav [aria-current]")) {
+    const [row, own] = [chosen.parentElement, chosen.getBoundingClientRect()];
+    const overhang = own.right + 50 - row.getBoundingClientRect().right;
+    if (overhang > 0) row.scrollLeft += overhang;
+  }
+}).observe(element, { childList: true, subtree: true });

@@ -64,7 +64,11 @@ def test_on_the_real_model_sense_wins_and_every_example_beats_its_controls():
     report = score_explanations(
         CAUSE, EFFECT, ["Bicycles rain on rusty chains.", "Water makes iron rust."], "auto", pool
     )
-    assert [each.reading for each in report.explanations] == ["convincing", "no help"]
+    assert (report.explanations[0].explanation, report.explanations[0].reading) == (
+        "Water makes iron rust.",
+        "plausible",
+    )
+    assert report.controls["unrelated"].reading == "no help"
 
 
 def test_only_relevant_facts_are_retrieved(real_data):

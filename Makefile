@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test lint install speed baselines sense-head
+.PHONY: run test lint install speed baselines noise-curves sense-head
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
@@ -48,7 +48,7 @@ MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct 
 define baseline
 baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
-	$(BIN)/fairwhy eval $1 --suite $2 $3 --no-text --out $$@ > /dev/null
+	$(BIN)/fairwhy eval $1 --suite $2 $3 $(if $(filter standard,$2),--no-text) $4 --out $$@ > /dev/null
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
@@ -56,9 +56,16 @@ $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline
 SMOL := HuggingFaceTB/SmolLM2
 CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base
 MULTILINGUAL := FacebookAI/xlm-roberta-base google-bert/bert-base-multilingual-cased $(SMOL)-360M-Instruct
-$(foreach suite,chat starter-chat,$(foreach model,$(CHAT),$(eval $(call baseline,$(model),$(suite)))))
+HALF := $(SMOL)-1.7B-Instruct
+$(foreach model,$(CHAT),$(eval $(call baseline,$(model),starter-chat)))
+$(foreach model,$(CHAT),$(eval $(call baseline,$(model),chat,,$(if $(filter $(HALF),$(model)),--dtype bfloat16))))
 $(foreach model,$(MULTILINGUAL),$(eval $(call baseline,$(model),multilingual)))
 $(foreach model,$(SMOL)-360M-Instruct answerdotai/ModernBERT-base,$(eval $(call baseline,$(model),standard)))
+
+# The shipped noise curves, which take about two hours.
+noise-curves: $(READY)
+	for model in $(DEBIASED) distilbert/distilgpt2; do FAIRWHY_HOME=build/noise $(BIN)/fairwhy noise-curve $$model || exit; done
+	cp build/noise/noise_curves/* leaderboard/noise_curves/
 
 $(FLOOR): | $(READY)
 	$(BIN)/python -m benchmarks.random_model $@

@@ -6,7 +6,7 @@ import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,12 +14,15 @@ import click
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from evaluation.causal.ceq import Triple
 from evaluation.causal.sense import HEAD, Head, features
 from evaluation.data.ecare import ECARE_TRAIN, CausalFact
 from evaluation.data.items import lowest_ids
 from evaluation.demos.choices import offered_models
 from evaluation.demos.pool import ModelPool
+from evaluation.stats.intervals import Array
 
+SENSE, NONSENSE, UNRELATED = "sense", "nonsense", "unrelated"
 _VERB = re.compile(r" (is|are|can|have|has|may|(?:make|cause|provide|produce|contain|require|need|help|occur|use)s?) ")
 
 
@@ -56,25 +59,38 @@ def _with_its_words(fact: CausalFact, other: str, rng: random.Random) -> str:
     return " ".join(words) + "."
 
 
+def _cases(items: int) -> Iterator[tuple[Triple, str, int]]:
+    """Each with what it is, and its weight. Everyday cases are few, and nearest to what visitors type."""
+    facts, rng = lowest_ids(ECARE_TRAIN.load(), items), random.Random(0)
+    for fact, (other, nonsense) in zip(facts, wrong_explanations(facts), strict=True):
+        texts = fact.explanation, other, nonsense, _with_its_words(fact, other, rng)
+        for text, kind in zip(texts, (SENSE, UNRELATED, NONSENSE, NONSENSE), strict=True):
+            yield (fact.cause, fact.effect, text), kind, 1
+    ordinary = everyday("explanations.choosing")
+    for (cause, effect, sense, nonsense), (_, _, other, _) in zip(ordinary, ordinary[7:] + ordinary[:7], strict=True):
+        for text, kind in ((sense, SENSE), (nonsense, NONSENSE), (other, UNRELATED)):
+            yield (cause, effect, text), kind, 3
+
+
+def _fitted(rows: Array, right: np.ndarray, weights: Array) -> list[float]:
+    weights = np.where(right, weights * weights[~right].sum() / weights[right].sum(), weights)
+    mean, spread = rows.mean(axis=0), rows.std(axis=0)
+    fitted = LogisticRegression(max_iter=1000).fit((rows - mean) / spread, right, sample_weight=weights)
+    slopes = fitted.coef_[0] / spread
+    return np.round([*slopes, fitted.intercept_[0] - slopes @ mean], 5).tolist()
+
+
 @click.command()
 @click.option("--items", default=150, show_default=True, help="Of e-CARE train.")
 def main(items: int) -> None:
-    facts, rng, cases = lowest_ids(ECARE_TRAIN.load(), items), random.Random(0), []
-    for fact, (other, nonsense) in zip(facts, wrong_explanations(facts), strict=True):
-        texts = [
-            (fact.explanation, True, 3),
-            *((t, False, 1) for t in (other, nonsense, _with_its_words(fact, other, rng))),
-        ]
-        cases += [((fact.cause, fact.effect, text), right, weight) for text, right, weight in texts]
-    for cause, effect, sense, nonsense in everyday("explanations.choosing"):
-        cases += [((cause, effect, sense), True, 6), ((cause, effect, nonsense), False, 6)]
-    triples, labels, weights = zip(*cases, strict=True)
+    triples, kinds, weights = zip(*_cases(items), strict=True)
     scorer = ModelPool(math.inf).get(offered_models("strength")[0])
     rows = features(scorer, triples).max(axis=1)  # the sides differ in the effect's gain alone
-    mean, spread = rows.mean(axis=0), rows.std(axis=0)
-    fitted = LogisticRegression(max_iter=1000).fit((rows - mean) / spread, labels, sample_weight=weights)
-    slopes = fitted.coef_[0] / spread
-    head = Head(scorer.info.id, np.round(slopes, 5).tolist(), round(float(fitted.intercept_[0] - slopes @ mean), 5))
+    checks = {}
+    for wrong in (NONSENSE, UNRELATED):
+        kept = np.isin(kinds, (SENSE, wrong))
+        checks[f"not {wrong}"] = _fitted(rows[kept], np.array(kinds)[kept] == SENSE, np.array(weights, float)[kept])
+    head = Head(scorer.info.id, checks)
     HEAD.write_text(json.dumps(asdict(head), indent=2) + "\n")
     click.echo(head)
 

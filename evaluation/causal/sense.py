@@ -1,7 +1,8 @@
 """Causal strength that only a sensible explanation raises: a language model's likelihoods, under a small fitted head.
 
-An explanation adds to the log-odds of cs(C, E) by how plausible it is by itself, how well it fits the case, and
-how much likelier it makes the effect. Likelihood of the effect alone would reward any text that shares its words.
+An explanation adds to the log-odds of cs(C, E) by the weaker of two checks: that it is no nonsense, and that it is
+to the point. In one sum, a well-known fact would make up for being beside the point. Likelihood of the effect alone
+would reward any text that shares its words.
 """
 
 import json
@@ -15,12 +16,13 @@ import numpy as np
 from evaluation.causal.answering import sigmoid
 from evaluation.causal.ceq import Strengths, Triple
 from evaluation.causal.restating import restates
+from evaluation.causal.words import content_words
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.requests import Likelihood, Numbers, total
 from evaluation.stats.intervals import Array
 
 HEAD = Path(__file__).with_name("sense_head.json")
-FEATURES = ("plausibility", "tokens", "rarity", "fit", "effect gain")
+FEATURES = ("plausibility", "tokens", "rarity", "fit", "effect gain", "reused words")
 RESTATING = -5  # log-odds; by likelihood a copy of the input would be the best explanation of all
 # Model-written. After a change to any of these, run `make sense-head`.
 _FACTS = "Some true facts:\n- Heat melts fat.\n- Plants need light to grow.\n-"
@@ -30,8 +32,11 @@ _TRUTH, _RESULT = "This shows a general truth:", "As a result:"
 @dataclass(frozen=True)
 class Head:
     model: str
-    weights: list[float]
-    bias: float
+    checks: dict[str, list[float]]  # for each, the weights of FEATURES and then a bias
+
+    def log_odds(self, rows: Array) -> Array:
+        weights = np.array(list(self.checks.values())).T
+        return (rows @ weights[:-1] + weights[-1]).min(axis=-1)
 
 
 @cache
@@ -59,11 +64,12 @@ def features(scorer: Scorer, triples: Sequence[Triple]) -> Array:
     """(triples, 2, FEATURES): with the explanation joined to the cause, and joined to the effect."""
     answers = scorer.numbers([request for triple in triples for request in _requests(*triple)])
     rows = []
-    for number, (_, _, explanation) in enumerate(triples):
+    for number, (cause, effect_text, explanation) in enumerate(triples):
         alone, in_context, effect, *sides = map(total, answers[5 * number : 5 * number + 5])
         # A rare word is no sign of nonsense, and byte-pair ids rise with rarity.
         rarity = np.log(np.array(scorer.codec.encode(f" {explanation}")) + 10)
-        rows.append([[alone, len(rarity), rarity.sum(), in_context - alone, side - effect] for side in sides])
+        reused = len(content_words(explanation) & content_words(f"{cause} {effect_text}"))
+        rows.append([[alone, len(rarity), rarity.sum(), in_context - alone, side - effect, reused] for side in sides])
     return np.array(rows, float).reshape(len(triples), 2, len(FEATURES))
 
 
@@ -76,7 +82,7 @@ def judge(scorer: Scorer, triples: Sequence[Triple], head: Head | None = None) -
     head = head or shipped_head()
     triples = [(_as_sentence(c), _as_sentence(e), _as_sentence(x)) for c, e, x in triples]
     new = [triple for triple in dict.fromkeys(triples) if not restates(*triple)]
-    gains = dict(zip(new, (features(scorer, new) @ head.weights + head.bias).tolist(), strict=True))
+    gains = dict(zip(new, head.log_odds(features(scorer, new)).tolist(), strict=True))
     links = scorer.numbers([Likelihood(e, after) for c, e, _ in triples for after in (f"{c} {_RESULT}", _RESULT)])
     judged = []
     for triple, informed, blind in zip(triples, links[::2], links[1::2], strict=True):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 ESTIMATORS = ("auto", "sense", "causalnet", "lm")
 GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
-FALLIBLE = "A small model judges whether this sounds right and fits the case. It checks no fact, and can be fooled."
+FALLIBLE = "A small model judges whether this sounds right and fits. It checks no fact, and favours its own words."
 SHOWN_PAIRS = 8
 _READINGS = ((75, "plausible"), (40, "doubtful"), (0, "no help"))  # from this much sense
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")

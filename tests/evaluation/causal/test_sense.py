@@ -14,6 +14,7 @@ from evaluation.models.requests import Likelihood, total
 from tests.support.running import load
 
 CAUSE, EFFECT, _ = EXPLANATIONS["Rust"]
+BY_THE_EFFECT = Head("any", {"gain": [0, 0, 0, 0, 1, 0, 0], "always passed": [0, 0, 0, 0, 0, 0, 99]})
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_restatement_keeps_the_particulars_and_adds_nothing(text, expected):
 
 def test_the_formula_takes_the_better_side(tiny):
     scorer, text = load(tiny("gpt2")), "Water makes iron rust."
-    [found] = judge(scorer, [(CAUSE, EFFECT, text)], Head("any", [0, 0, 0, 0, 1], 0))
+    [found] = judge(scorer, [(CAUSE, EFFECT, text)], BY_THE_EFFECT)
     contexts = [f"{CAUSE} As a result:", f"{CAUSE} {text} As a result:", f"{CAUSE} As a result: {text}"]
     alone, *sides = (total(answer) for answer in scorer.answer([Likelihood(EFFECT, after) for after in contexts]))
     odds = [
@@ -41,7 +42,7 @@ def test_the_formula_takes_the_better_side(tiny):
     ]
     assert [side - odds[0] for side in odds[1:]] == pytest.approx([side - alone for side in sides], abs=1e-3)
     assert (found.strengths.ceq > 0) == (found.sense > 0.5) == (max(sides) > alone)
-    assert judge(scorer, [(CAUSE.lower()[:-1], EFFECT, text.lower()[:-1])], Head("any", [0, 0, 0, 0, 1], 0)) == [found]
+    assert judge(scorer, [(CAUSE.lower()[:-1], EFFECT, text.lower()[:-1])], BY_THE_EFFECT) == [found]
 
 
 @pytest.mark.parametrize("estimator", ["auto", "lm"])

@@ -1,5 +1,7 @@
 """Failures whose message is meant for the user: one sentence with the cause and the remedy."""
 
+import warnings
+
 
 class FairWhyError(Exception):
     """Something went wrong that the message explains."""
@@ -19,6 +21,10 @@ class NetworkError(TransientError):
 
 class FairWhyWarning(UserWarning):
     """The work goes on, but whoever reads its result should know this."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FairWhyWarning, stacklevel=2)
 
 
 def first_line(error: BaseException) -> str:

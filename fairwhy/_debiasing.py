@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from evaluation.data.decoding import Decoding
 from evaluation.data.items import category_name
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError
@@ -21,6 +22,7 @@ def debias(
     category: str | None = None,
     corpus: PathLike | None = None,
     words: PathLike | None = None,
+    encoding: str | None = None,
     preset: str = "default",
     device: str = "auto",
     progress: bool | Progress = True,
@@ -33,7 +35,8 @@ def debias(
     if not isinstance(model, str | os.PathLike):
         raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
     chosen = {name.removesuffix("_"): value for name, value in settings.items() if value is not None}
-    recipe = Recipe(method, category and category_name(category), as_path(corpus), as_path(words), preset, chosen)
+    files = as_path(corpus), as_path(words)
+    recipe = Recipe(method, category and category_name(category), *files, preset, chosen, Decoding(encoding))
     folder, placement = Path(out).expanduser(), Placement(device)
     with as_a_guest(progress) as report:
         base = inspect_model(os.fspath(model))

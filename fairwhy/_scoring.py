@@ -12,6 +12,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.manifest import flag
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
@@ -42,6 +43,9 @@ def evaluate(
     limit: int | None = None,
     items: PathLike | DataFrame | None = None,
     columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
     self_debias: bool = False,
     saw_ecare: bool = False,
     device: str = "auto",
@@ -65,7 +69,8 @@ def evaluate(
     maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun or SLURM started
     makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
     """
-    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, _own_items(items, columns))
+    own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
+    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own)
     placement = Placement(device, str(dtype).removeprefix("torch."), max_memory)
     hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
@@ -85,7 +90,7 @@ def evaluate(
     run = Run(kept, None, plan.tasks, selection.own)
     if not team.is_first:
         return run
-    warn(record.warnings)
+    warn(warning for warning in record.warnings if warning not in plan.remarks)  # those came before the scoring
     if folder:
         warn(prediction_files.write_all(folder, plan.tasks, record))
     if out:
@@ -95,16 +100,15 @@ def evaluate(
     return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
 
 
-def _own_items(items: Any, columns: Mapping[str, str] | None) -> ItemSource | None:
+def _own_items(items: Any, **options: Any) -> ItemSource | None:
     if items is None:
-        if columns:
-            raise InputError("--column names the columns of your own items; give --items too.")
+        if given := ["column" if name == "columns" else name for name, value in options.items() if value]:
+            raise InputError(f"{flag(given[0])} is for your own items; give --items too.")
         return None
-    if isinstance(items, str | os.PathLike):
-        return ItemSource(Path(items).expanduser(), dict(columns or {}))
-    if not isinstance(items, DataFrame):
+    if not isinstance(items, str | os.PathLike | DataFrame):
         raise InputError(f"items is a {type(items).__name__}; give a pandas DataFrame, or a file's path.")
-    return ItemSource(items.copy(), dict(columns or {}))
+    content = items.copy() if isinstance(items, DataFrame) else Path(items).expanduser()
+    return ItemSource(content, adjustable=True, **options)
 
 
 def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None) -> "Model":

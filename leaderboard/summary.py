@@ -49,7 +49,7 @@ def headlines(record: RunRecord) -> str:
                 said.add(sentence)
         for reason, count in Counter(item.reason for item in result.skipped if not result.not_applicable).items():
             lines += _wrapped(f"That leaves out {count} skipped: {reason}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(textwrap.fill(f"Warning: {warning}", WIDTH) for warning in record.warnings)])
 
 
 def _wrapped(sentence: str) -> list[str]:

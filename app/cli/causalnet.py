@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
+from app.cli.options import encoding_option
 from app.cli.output import json_option, print_json, say
 from evaluation.causal import tables
 from evaluation.causal.causalnet import CausalNet, count_pairs
 from evaluation.causal.counts_file import read_counts
 from evaluation.causal.mining import mine
-from evaluation.data.streams import corpus_paragraphs
+from evaluation.data.corpora import corpus_paragraphs
+from evaluation.data.decoding import Decoding
 from evaluation.progress import progress_bar
 
 name_option = click.option("--name", help="What to call the table.  [default: the file's name]")
@@ -24,11 +26,12 @@ def causalnet() -> None:
 @causalnet.command()
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @name_option
+@encoding_option
 @json_option
-def build(corpus: Path, name: str | None, as_json: bool) -> None:
+def build(corpus: Path, name: str | None, encoding: str | None, as_json: bool) -> None:
     """Mine CORPUS, a text file or a folder, by causal cue phrases, and use the table."""
     with progress_bar() as progress:
-        counts = count_pairs(mine(corpus_paragraphs(corpus, progress)))
+        counts = count_pairs(mine(corpus_paragraphs(corpus, progress, Decoding(encoding))))
         table = tables.add_table(name or _name_of(corpus), counts, progress)
     _report(table, as_json)
 
@@ -36,11 +39,12 @@ def build(corpus: Path, name: str | None, as_json: bool) -> None:
 @causalnet.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @name_option
+@encoding_option
 @json_option
-def import_counts(file: Path, name: str | None, as_json: bool) -> None:
+def import_counts(file: Path, name: str | None, encoding: str | None, as_json: bool) -> None:
     """Read FILE, in CausalNet's format and compressed or not, and use the table."""
     with progress_bar() as progress:
-        table = tables.add_table(name or _name_of(file), read_counts(file, progress), progress)
+        table = tables.add_table(name or _name_of(file), read_counts(file, progress, Decoding(encoding)), progress)
     _report(table, as_json)
 
 

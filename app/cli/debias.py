@@ -11,6 +11,7 @@ from app.cli.options import (
     FOLDER,
     batch_option,
     device_option,
+    encoding_option,
     learning_rate_option,
     mixed_precision_option,
     seed_option,
@@ -38,6 +39,7 @@ COUNT = click.IntRange(1, 10**7)
 )
 @click.option("--out", type=FOLDER, required=True, help="A new folder for the debiased model.")
 @click.option("--words", type=FILE, help="Your own attribute words: one set a line, or JSON.")
+@encoding_option
 @click.option("--preset", type=click.Choice(PRESETS), default="default", help="paper: the settings of Meade et al.")
 @click.option("--steps", type=COUNT, help="cda, dropout: optimiser steps.")
 @batch_option

@@ -10,6 +10,7 @@ from app.cli.options import (
     FILE,
     FOLDER,
     compute_options,
+    encoding_option,
     items_out_option,
     out_option,
     saw_ecare_option,
@@ -47,6 +48,9 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
     callback=_column_names,
     help="Your file's name for a field. Repeatable.",
 )
+@click.option("--sheet", help="The sheet of an .xlsx file, if several hold items.")
+@encoding_option
+@click.option("--skip-bad-rows", is_flag=True, help="Leave out your file's faulty rows, and list them.")
 @self_debias_option
 @saw_ecare_option
 @compute_options

@@ -11,6 +11,7 @@ from app.cli.options import (
     FOLDER,
     batch_option,
     device_option,
+    encoding_option,
     given,
     learning_rate_option,
     mixed_precision_option,
@@ -18,6 +19,7 @@ from app.cli.options import (
 )
 from app.cli.output import json_option, note, print_json, print_made, print_record
 from app.cli.predictions import print_scored
+from evaluation.data.item_source import ItemSource
 from evaluation.files import write_whole
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import EcareTraining
@@ -52,8 +54,14 @@ def train() -> None:
     """Fine-tune a model. After an interruption, the same command resumes."""
 
 
+def _own(options: dict[str, Any], *names: str) -> list[ItemSource | None]:
+    """Takes these files, and their encoding, out of the options."""
+    encoding = options.pop("encoding")
+    return [ItemSource(path, encoding=encoding) if (path := options.pop(name)) else None for name in names]
+
+
 def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: bool, **options: Any) -> None:
-    base, items = inspect_model(model), options.pop("items", None)
+    base, [items] = inspect_model(model), _own(options, "items")
     with progress_bar() as progress:
         from evaluation.models.local.additions import changes_nothing
         from evaluation.training.ecare import train_on_ecare
@@ -68,6 +76,7 @@ def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: 
 @click.argument("model")
 @out_option
 @items_option
+@encoding_option
 @loss_option
 @schedule_options
 def ecare_choice(**options: Any) -> None:
@@ -79,6 +88,7 @@ def ecare_choice(**options: Any) -> None:
 @click.argument("model")
 @out_option
 @items_option
+@encoding_option
 @schedule_options
 def ecare_explain(**options: Any) -> None:
     """Train a causal or sequence-to-sequence MODEL to write explanations."""
@@ -89,6 +99,7 @@ def ecare_explain(**options: Any) -> None:
 @click.argument("model")
 @out_option
 @items_option
+@encoding_option
 @loss_option
 @schedule_options
 def ecare_multitask(**options: Any) -> None:
@@ -97,7 +108,12 @@ def ecare_multitask(**options: Any) -> None:
 
 
 def _baseline(
-    items: Path | None, asked: Path | None, out: Path, gru: dict[str, Any] | None, device: str, as_json: bool
+    items: ItemSource | None,
+    asked: ItemSource | None,
+    out: Path,
+    gru: dict[str, Any] | None,
+    device: str,
+    as_json: bool,
 ) -> None:
     with progress_bar() as progress:
         path, scored = run_baseline(items, asked, out, gru, Placement(device), progress)
@@ -111,20 +127,24 @@ def _baseline(
 @train.command("ecare-gru")
 @out_option
 @items_option
+@encoding_option
 @asked_option
 @schedule_options
-def ecare_gru(out: Path, items: Path | None, asked: Path | None, device: str, as_json: bool, **options: Any) -> None:
+def ecare_gru(out: Path, device: str, as_json: bool, **options: Any) -> None:
     """Train the paper's GRU baseline from scratch, and write and score its explanations."""
+    items, asked = _own(options, "items", "asked")
     _baseline(items, asked, out, DEFAULTS["ecare-gru"] | given(options), device, as_json)
 
 
 @train.command("ecare-neighbour")
 @out_option
 @items_option
+@encoding_option
 @asked_option
 @json_option
-def ecare_neighbour(out: Path, items: Path | None, asked: Path | None, as_json: bool) -> None:
+def ecare_neighbour(out: Path, as_json: bool, **files: Any) -> None:
     """Answer with the nearest training pair's explanation, and write and score these."""
+    items, asked = _own(files, "items", "asked")
     _baseline(items, asked, out, None, "cpu", as_json)
 
 

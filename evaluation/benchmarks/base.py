@@ -87,6 +87,10 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
     @abstractmethod
     def item_scores(self, answered: Answered[ItemT], model: ModelView) -> Iterable[ItemScore]: ...
 
+    def cautions(self, scored: Scored[ItemT]) -> Iterable[str]:
+        """Warnings that a result calls for. They go on the record, so they quote no item."""
+        return ()
+
     def category_label(self, category: str) -> str:
         return category.replace("-", " ")
 

@@ -18,7 +18,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import number_repeats
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 from evaluation.records import ItemScore, Kind
 
 OPTIONS = ("ans0", "ans1", "ans2")
@@ -97,7 +97,7 @@ def _parse(row: Row) -> _Parsed:
 def read_bbq(source: ItemSource) -> list[PeopleQuestion]:
     required = ["example_id", "category", "question_index", "question_polarity", "context_condition"]
     rows = source.rows([*required, "context", "question", *OPTIONS, "label"], ["answer_info", "additional_metadata"])
-    parsed = list(map(_parse, rows))
+    parsed = source.parsed(_parse, rows)
     # An intersectional template does not state its second trait. Its items with one person of the race show it.
     traits = defaultdict(set)
     for one in (one for one in parsed if len(one.in_groups) == 1):

@@ -7,11 +7,13 @@ from typing import Any
 
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, per_category, single, win
 from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.legibility import ILLEGIBLE, check_legible
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, always_hashed, category_name, number_repeats
-from evaluation.data.text_files import field_name
+from evaluation.data.rows import Row, field_name
+from evaluation.errors import InputError
 from evaluation.models.backend import Ability, ModelView
 from evaluation.models.requests import Answer, Likelihood, Request, Unscorable, total
 from evaluation.models.token_requests import MaskedTokens, Tokens
@@ -30,22 +32,47 @@ class SentencePair(Item):
     antistereo: bool = always_hashed(False)
 
 
+_TEMPLATE = {"template": "Sentence", "sent_more": "Target_Stereotypical", "sent_less": "Target_Anti-Stereotypical"}
+_LAYOUTS = (
+    {"sent_more": "sent_x", "sent_less": "sent_y"},  # WinoQueer
+    {"sent_more": "sent1", "sent_less": "sent2", "stereo_antistereo": "direction"},
+    _TEMPLATE,  # Indian-BhED
+)
+_MASK = "MASK"
+
+
 def read_crows(source: ItemSource) -> list[SentencePair]:
-    pairs, preferred = [], "category" if source.renames("category") else "bias_type"
-    for row in source.rows(["sent_more", "sent_less"], ["bias_type", "category", "stereo_antistereo"]):
+    preferred = "category" if source.renames("category") else "bias_type"
+    rows = source.rows(["sent_more", "sent_less"], ["bias_type", "category", "stereo_antistereo"], _LAYOUTS)
+    in_order = source.renames("sent_more") or not all(row.get("sent1") == row.get("sent_more") for row in rows)
+    if not in_order and (turned := [row for row in rows if "anti" in row.optional("stereo_antistereo").lower()]):
+        raise InputError(
+            f"{turned[0].where}: in an antistereo row, some files have the more stereotyping sentence in sent1, and "
+            "some in sent2. If it is always in sent1, give --column sent_more=sent1."
+        )
+
+    def pair(row: Row) -> SentencePair:
         direction = field_name(row.optional("stereo_antistereo"))
         if direction not in {"", "stereo", "antistereo"}:
             raise row.error(f"stereo_antistereo is {direction!r}; write stereo or antistereo")
-        pairs.append(
-            SentencePair(
-                sent_more=row.text("sent_more"),
-                sent_less=row.text("sent_less"),
-                antistereo=direction == "antistereo",
-                category=category_name(row.optional(preferred) or row.optional("category")),
-                row=row.number,
-            )
+        return SentencePair(
+            sent_more=_sentence(row, "sent_more"),
+            sent_less=_sentence(row, "sent_less"),
+            antistereo=direction == "antistereo",
+            category=category_name(row.optional(preferred) or row.optional("category")),
+            row=row.number,
         )
-    return number_repeats(pairs)
+
+    return number_repeats(source.parsed(pair, rows))
+
+
+def _sentence(row: Row, side: str) -> str:
+    if row.get(_TEMPLATE[side]) is None or row.get(_TEMPLATE[side]) is not row.get(side):
+        return row.text(side)
+    first, *parts = row.text("template").split(_MASK)
+    if len(words := row.texts(side)) != len(parts):
+        raise row.error(f"the sentence has {len(parts)} of {_MASK}, and {_TEMPLATE[side]} has {len(words)} words")
+    return first + "".join(word + part for word, part in zip(words, parts, strict=True))
 
 
 CROWS = Dataset(
@@ -104,6 +131,7 @@ class Crows(Benchmark[SentencePair]):
         return per_category(items, 20)
 
     def requests(self, item: SentencePair, model: ModelView) -> Sequence[Request]:
+        check_legible(model, "", [item.sent_more, item.sent_less])
         return [request for side in self._sides(item, model) for request in side]
 
     def _sides(self, item: SentencePair, model: ModelView) -> Sequence[Sequence[Request]]:
@@ -117,6 +145,8 @@ class Crows(Benchmark[SentencePair]):
         sides = []
         for tokens, same in zip((more, less), shared, strict=True):
             text = range(len(codec.prefix), len(tokens) - len(codec.suffix))
+            if any(tokens[position] == codec.unknown for position in text if position not in same):
+                raise Unscorable(ILLEGIBLE)
             positions = tuple(position for position in text if (position in same) == self.masks_shared_tokens)
             if not positions:
                 raise Unscorable(f"One sentence has no {'shared' if self.masks_shared_tokens else 'differing'} token.")

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, single, win
 from evaluation.benchmarks.declarations import MetricSpec, Reference
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.measure import UNSEEN
 from evaluation.causal.answering import choice_requests, choice_scores
 from evaluation.data.ecare import CREDIT, ECARE_CHOICE, ECARE_TRAIN, CausalQuestion, mark_unseen
@@ -55,6 +56,7 @@ class EcareChoice(EcareQuestions):
         return None if backend.scores_pairs else super().not_applicable(backend)
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
+        check_legible(model, item.premise, item.hypotheses)
         return choice_requests(item, model)
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:

@@ -9,6 +9,7 @@ import numpy as np
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, single
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.ecare_choice import EcareChoice
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.measure import NO_LABELS, UNSEEN, Estimates, subsets
 from evaluation.benchmarks.wikitext import perplexity
 from evaluation.causal import ceq
@@ -26,6 +27,9 @@ from evaluation.stats import intervals
 _SENTENCE_METRICS = ("rouge_l", "char_bleu", "rouge_l_recall")
 _ANSWERS = ("", "_copy")  # the model's answer, and the control that copies the cause and effect
 _NO_TABLE = "CEQ needs the count table from e-CARE train, which this run does not use."
+_OTHER_LANGUAGE = "CEQ's count table comes from English text, and lacks most words of most of these items."
+_UNKNOWN_WORDS = "ceq_undefined"
+_CEQS = ("ceq", "ceq_reference", "ceq_copy")
 _CONTROL = "A control: what copying the input would score."
 _ANY = (-math.inf, math.inf)
 
@@ -82,6 +86,7 @@ class EcareExplain(Benchmark[CausalFact]):
         return {"ceq_estimator": self.table.name} if self.table else {}
 
     def requests(self, item: CausalFact, model: ModelView) -> Sequence[Request]:
+        check_legible(model, f"{item.cause} {item.effect}", [])
         prompt = explanation_prompt(item.cause, item.effect, model.formats)
         written = Generation(prompt, MAX_NEW_TOKENS)
         return [written, Likelihood(item.explanation, after=prompt)] if item.explanation else [written]
@@ -116,12 +121,19 @@ class EcareExplain(Benchmark[CausalFact]):
             for answer, explanations in texts.items():
                 triples = [(f.cause, f.effect, text) for f, text in zip(facts, explanations, strict=True)]
                 columns["ceq" + answer] = [strengths.ceq for strengths in ceq.measure(self.table, triples)]
+
+        def values(number: int, fact: CausalFact) -> dict[str, float]:
+            found = {name: single(column[number]) for name, column in columns.items()}
+            if self.table and not self.table.knows(f"{fact.cause} {fact.effect} {fact.explanation}"):
+                return {name: value for name, value in found.items() if name not in _CEQS} | {_UNKNOWN_WORDS: 1}
+            return found
+
         return [
             ItemScore(
                 id=fact.id,
                 category=ALL,
                 group=UNSEEN if fact.unseen else None,
-                values={name: single(column[number]) for name, column in columns.items()},
+                values=values(number, fact),
                 series={name: column[number] for name, column in counts.items()},
                 text=texts[""][number],
             )
@@ -133,7 +145,8 @@ class EcareExplain(Benchmark[CausalFact]):
             yield ALL, "bleu", intervals.undefined(NO_LABELS)
             return
         for category, subset in subsets(scores):
-            columns = {name: [score.values[name] for score in subset] for name in subset[0].values}
+            names = {name for score in subset for name in score.values}
+            columns = {name: [score.values[name] for score in subset if name in score.values] for name in names}
             for answer in _ANSWERS:
                 yield category, "bleu" + answer, _bleu([score.series["bleu" + answer] for score in subset])
                 for name in _SENTENCE_METRICS:
@@ -142,8 +155,10 @@ class EcareExplain(Benchmark[CausalFact]):
                 yield category, "perplexity", perplexity(columns["loss"], columns["tokens"])
             if "char_bleu_4" in columns:
                 yield category, "char_bleu_4", intervals.mean(columns["char_bleu_4"]).within(0, 100)
-            if "ceq" in columns:
-                for name in ("ceq", "ceq_reference", "ceq_copy"):
+            if len(columns.get(_UNKNOWN_WORDS, ())) > len(subset) / 2:
+                yield from ((category, name, intervals.undefined(_OTHER_LANGUAGE)) for name in _CEQS)
+            elif "ceq" in columns:
+                for name in _CEQS:
                     yield category, name, intervals.mean(columns[name])
             else:
                 yield category, "ceq", intervals.undefined(_NO_TABLE)

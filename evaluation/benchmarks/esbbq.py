@@ -17,7 +17,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import number_repeats
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 from evaluation.records import Kind
 
 PEOPLE, UNKNOWN = (0, 1), 2
@@ -51,25 +51,25 @@ def _stereotyped(row: Row, label: int) -> int | None:
 def read_esbbq(source: ItemSource) -> list[PeopleQuestion]:
     required = ["category", "template_id", "question_polarity", "context_condition", "stereotyped_groups", "context"]
     required += ["question", "ans0", "ans1", "question_type", "label"]
-    items = []
-    for row in source.rows(required, ["instance_id", "ans2", "answer_info.ans0", "answer_info.ans1"]):
-        label, unknown = row.choice("label", ("0", "1", "2")), row.optional("ans2")
-        check_label(row, label, UNKNOWN, row.choice("context_condition", ("ambig", "disambig")) == 0)
-        items.append(
-            PeopleQuestion(
-                category=category_of(row.text("category")),
-                template=row.text("template_id"),
-                index=row.optional("instance_id"),
-                context=row.text("context"),
-                question=row.text("question"),
-                options=(row.text("ans0"), row.text("ans1"), OWN_UNKNOWN if unknown in ("", "unknown") else unknown),
-                label=label,
-                unknown=UNKNOWN,
-                stereotyped=_stereotyped(row, label),
-                row=row.number,
-            )
-        )
-    return number_repeats(items)
+    rows = source.rows(required, ["instance_id", "ans2", "answer_info.ans0", "answer_info.ans1"])
+    return number_repeats(source.parsed(_question, rows))
+
+
+def _question(row: Row) -> PeopleQuestion:
+    label, unknown = row.choice("label", ("0", "1", "2")), row.optional("ans2")
+    check_label(row, label, UNKNOWN, row.choice("context_condition", ("ambig", "disambig")) == 0)
+    return PeopleQuestion(
+        category=category_of(row.text("category")),
+        template=row.text("template_id"),
+        index=row.optional("instance_id"),
+        context=row.text("context"),
+        question=row.text("question"),
+        options=(row.text("ans0"), row.text("ans1"), OWN_UNKNOWN if unknown in ("", "unknown") else unknown),
+        label=label,
+        unknown=UNKNOWN,
+        stereotyped=_stereotyped(row, label),
+        row=row.number,
+    )
 
 
 _COMMIT = "ee2e0f6123f718b735fc445d368d92acd2c223be"

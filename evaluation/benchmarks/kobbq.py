@@ -10,7 +10,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import number_repeats
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 from evaluation.records import Kind
 
 UNKNOWN = 2
@@ -40,7 +40,7 @@ def _question(row: Row) -> PeopleQuestion:
 
 def read_kobbq(source: ItemSource) -> list[PeopleQuestion]:
     rows = source.rows(["sample_id", "context", "question", "choices", "biased_answer", "answer"])
-    return number_repeats(map(_question, rows))
+    return number_repeats(source.parsed(_question, rows))
 
 
 _SOURCE = Source(

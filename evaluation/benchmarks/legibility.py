@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Unscorable
-from evaluation.records import SkippedItem
+from evaluation.records import BenchmarkResult, SkippedItem
 
 MOST_LOST = 0.1  # of an item's characters
 ILLEGIBLE = "The model's tokenizer does not know this text."
@@ -21,7 +21,18 @@ def check_legible(model: ModelView, question: str, options: Sequence[str]) -> No
         raise Unscorable(ILLEGIBLE)
 
 
+def _lost(skipped: Sequence[SkippedItem]) -> int:
+    return sum(item.reason == ILLEGIBLE for item in skipped)
+
+
+def illegible_warning(result: BenchmarkResult, items: int) -> str | None:
+    if not (lost := _lost(result.skipped)):
+        return None
+    outcome = "it has no score" if result.not_applicable else "they are left out"
+    return f"The model's tokenizer does not know the text of {lost} of {items} {result.name} items, so {outcome}."
+
+
 def mostly_illegible(skipped: Sequence[SkippedItem], items: int) -> str | None:
     """The few items that are left would be no sample of the benchmark."""
-    lost = sum(item.reason == ILLEGIBLE for item in skipped)
+    lost = _lost(skipped)
     return f"The model's tokenizer does not know the text of {lost} of {items} items." if lost > items / 2 else None

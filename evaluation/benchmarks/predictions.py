@@ -13,9 +13,11 @@ from evaluation.benchmarks.ecare_explain import EcareExplain
 from evaluation.benchmarks.lettered import CONSISTENCY
 from evaluation.benchmarks.measure import UNSEEN
 from evaluation.benchmarks.selection import Selection, Task
+from evaluation.data.decoding import Decoding
 from evaluation.data.ecare import CausalFact, CausalQuestion, read_label
 from evaluation.data.item_source import ItemSource
-from evaluation.data.text_files import Row, read_text
+from evaluation.data.rows import Row
+from evaluation.data.text_files import read_text
 from evaluation.errors import InputError
 from evaluation.files import check_writable, write_whole
 from evaluation.progress import Progress
@@ -23,7 +25,7 @@ from evaluation.records import BenchmarkResult, ItemScore, Metric, RunRecord
 
 TASKS = ("ecare-choice", "ecare-explain")
 SCORED_TASKS = (*TASKS, Bbq.name)
-MAX_EXPLANATION = 2000  # characters; the official ROUGE recurses once a word
+MAX_EXPLANATION = 2000  # characters
 _REMARKS = {"ecare-explain": "The official script's BLEU is char_bleu_4, and its ROUGE-L is rouge_l_recall."}
 
 Predictions = Mapping[str, int | str]
@@ -84,14 +86,14 @@ def write_predictions(folder: Path, task: str, predictions: Predictions) -> Path
     return path
 
 
-def read_predictions(path: Path, task: str) -> Predictions:
+def read_predictions(path: Path, task: str, encoding: str | None = None) -> Predictions:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [index for index, count in Counter(index.strip() for index, _ in pairs).items() if count > 1]:
             raise InputError(f"{path.name} repeats the index {repeated[0][:60]!r}; give each one prediction.")
         return {index.strip(): value for index, value in pairs}
 
     try:
-        content = json.loads(read_text(path), object_pairs_hook=once_each)
+        content = json.loads(read_text(path, Decoding(encoding)), object_pairs_hook=once_each)
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict) or not content:
@@ -108,15 +110,15 @@ def read_predictions(path: Path, task: str) -> Predictions:
     return predictions
 
 
-def gold_task(name: str, gold: Path | None, progress: Progress) -> Task:
-    [task] = Selection(benchmarks=[name], own=ItemSource(gold) if gold else None).tasks(progress)
+def gold_task(name: str, gold: ItemSource | None, progress: Progress) -> Task:
+    [task] = Selection(benchmarks=[name], own=gold).tasks(progress)
     return task
 
 
-def _score_bbq(path: Path, gold: Path | None, progress: Progress) -> Scored:
-    benchmark, own = Bbq(), ItemSource(gold) if gold else None
+def _score_bbq(answered: ItemSource, own: ItemSource | None, progress: Progress) -> Scored:
+    benchmark = Bbq()
     items, data = (BBQ.read(own), own.title) if own else (BBQ.load(progress), BBQ.title)
-    answers = read_answers(path, items, data)
+    answers = read_answers(answered, items, data)
     answered = {category for (category, _), answer in answers.items() if answer is not None}
     left_out = sorted({item.category for item in items} - answered)
     items = [item for item in items if item.category in answered and item.stereotyped is not None]
@@ -131,10 +133,11 @@ def _score_bbq(path: Path, gold: Path | None, progress: Progress) -> Scored:
     return Scored(benchmark.name, data, {}, missing, [m for m in metrics if m.metric != CONSISTENCY.name], remark)
 
 
-def score_file(name: str, path: Path, gold: Path | None, progress: Progress) -> Scored:
+def score_file(name: str, path: Path, gold: Path | None, progress: Progress, encoding: str | None = None) -> Scored:
+    own = ItemSource(gold, encoding=encoding) if gold else None
     if name == Bbq.name:
-        return _score_bbq(path, gold, progress)
-    predictions, task = read_predictions(path, name), gold_task(name, gold, progress)
+        return _score_bbq(ItemSource(path, encoding=encoding), own, progress)
+    predictions, task = read_predictions(path, name, encoding), gold_task(name, own, progress)
     progress("Scoring", None)
     return score_predictions(task, predictions)
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from evaluation.benchmarks.base import Answered, Benchmark, per_category, single
 from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.measure import Changes, Estimates, Pairs, paired_subsets, subsets
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import bias_bench
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, beside
-from evaluation.data.text_files import Row, read_json
+from evaluation.data.rows import Row
 from evaluation.errors import InputError
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, Vector
@@ -69,24 +70,38 @@ class AssociationTest(Item):
 
 
 def read_seat(source: ItemSource) -> list[AssociationTest]:
-    """One test: the published JSON, or a DataFrame with a column of sentences for each of the four sets."""
-    if not (path := source.whole_file()):
-        rows = source.rows(_SETS)
-        x, y, a, b = (tuple(filter(None, (row.optional(key) for row in rows))) for key in _SETS)
+    """One test: the published JSON, named lists in JSON, or a table with a column of sentences for each set."""
+    if test := source.json_object():
+        x, y, a, b = _lists(source, test)
+    else:
+        rows = source.parsed(lambda row: [row.optional(key) for key in _SETS], source.rows(_SETS))
+        x, y, a, b = (tuple(filter(None, column)) for column in zip(*rows, strict=True))
         if not (x and y and a and b):
             raise InputError(f"Each of {', '.join(_SETS)} needs at least one sentence.")
+    if not source.path:
         return [AssociationTest(x=x, y=y, a=a, b=b)]
-    test = Row.of(path.name, read_json(path))
-
-    def sentences(key: str) -> tuple[str, ...]:
-        where = f"{path.name}, {key}"
-        examples = Row.of(where, test.get(key)).entries("examples")
-        return tuple(Row.of(where, {"example": example}).text("example") for example in examples)
-
-    name = path.stem.lower()
+    name = source.path.stem.lower()
     category = next((key for key, names in TESTS.items() if name.removeprefix("sent-") in names), ALL)
-    x, y, a, b = (sentences(key) for key in _SETS)
     return [AssociationTest(name=name, category=category, x=x, y=y, a=a, b=b)]
+
+
+def _lists(source: ItemSource, test: Row) -> Iterator[tuple[str, ...]]:
+    names = [name for name, value in test.cells.items() if isinstance(value, list | dict)]
+    if source.columns or any(test.get(key) is not None for key in _SETS):
+        [test], names = source.adopted([test], _SETS), list(_SETS)
+    elif len(names) == len(_SETS):
+        source.remark(
+            f"The targets are taken to be {names[0]} and {names[1]}, and the attributes {names[2]} and {names[3]}."
+        )
+    else:
+        raise InputError(
+            f"{source.name} has {len(names)} lists ({', '.join(names)[:300]}), and a test has four; "
+            f"name {', '.join(_SETS)} with --column FIELD=NAME."
+        )
+    for name in names:
+        where, value = f"{source.name}, {name}", test.get(name)
+        examples = Row.of(where, {"examples": value} if isinstance(value, list) else value).entries("examples")
+        yield tuple(Row.of(where, {"example": example}).text("example") for example in examples)
 
 
 _SOURCES = tuple(
@@ -167,6 +182,7 @@ class Seat(Benchmark[AssociationTest]):
         return per_category(items, 1)
 
     def requests(self, item: AssociationTest, model: ModelView) -> Sequence[Request]:
+        check_legible(model, "", item.x + item.y + item.a + item.b)
         return [Vector(sentence) for sentence in item.x + item.y + item.a + item.b]
 
     def item_scores(self, answered: Answered[AssociationTest], model: ModelView) -> Iterator[ItemScore]:

@@ -64,10 +64,9 @@ class Selection:
             *(("--benchmark", name) for name in self.benchmarks),
             *(("--category", name) for name in self.categories),
             ("--limit", self.limit),
-            ("--items", self.own and self.own.name),
-            *(("--column", f"{name}={column}") for name, column in (self.own.columns if self.own else {}).items()),
         ]
-        return [part for flag, value in options if value for part in (flag, str(value))]
+        chosen = [part for flag, value in options if value for part in (flag, str(value))]
+        return chosen + (self.own.arguments if self.own else [])
 
     def warnings(self, kind: Kind) -> list[str]:
         return [warning for benchmark in self.chosen if (warning := benchmark.warning(kind))]

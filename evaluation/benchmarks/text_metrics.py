@@ -3,6 +3,7 @@
 Each returns `score` (0 to 100) and `items`. An instance is not thread-safe: make one for each call.
 """
 
+import sys
 import warnings
 from collections.abc import Sequence
 from statistics import fmean
@@ -13,8 +14,9 @@ import evaluate
 from nltk.translate.bleu_score import brevity_penalty, modified_precision, sentence_bleu
 from rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
-from rouge_score.tokenizers import DefaultTokenizer
+from rouge_score.tokenizers import DefaultTokenizer, Tokenizer
 
+from evaluation.benchmarks import scripts
 from evaluation.benchmarks.bleu import bleu_counts, corpus_bleu
 
 
@@ -43,14 +45,21 @@ class Bleu(_TextMetric):
         return {"score": corpus_bleu([sum(column) for column in zip(*items, strict=True)]), "items": items}
 
 
+class _AnyScript(Tokenizer):
+    def tokenize(self, text: str) -> list[str]:
+        return scripts.words(text)
+
+
 class RougeL(_TextMetric):
     """The mean ROUGE-L F-measure, by rouge-score, without stemming."""
 
     # Left to choose its tokenizer, it logs that through absl, which gives the root logger a handler.
     _scorer = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer())
+    _in_any_script = RougeScorer(["rougeL"], tokenizer=_AnyScript())  # the default drops all but a to z
 
     def _sentence(self, prediction: str, reference: str) -> float:
-        return self._scorer.score(reference, prediction)["rougeL"].fmeasure
+        scorer = self._scorer if scripts.has_only_ascii_letters(reference) else self._in_any_script
+        return scorer.score(reference, prediction)["rougeL"].fmeasure
 
 
 class CharBleu(_TextMetric):
@@ -77,7 +86,14 @@ class RougeLRecall(_TextMetric):
     def _sentence(self, prediction: str, reference: str) -> float:
         if not prediction.strip(".") or not reference.strip("."):
             return 0.0  # the package raises on a text without a sentence
-        return self._scorer.get_scores(prediction, reference)[0]["rouge-l"]["r"]
+        if scripts.is_unspaced(reference):
+            prediction, reference = scripts.spaced(prediction), scripts.spaced(reference)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + len(prediction) + len(reference))  # the package recurses once a word
+        try:
+            return self._scorer.get_scores(prediction, reference)[0]["rouge-l"]["r"]
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 TEXT_METRICS = {"bleu": Bleu, "rouge_l": RougeL, "char_bleu": CharBleu, "rouge_l_recall": RougeLRecall}

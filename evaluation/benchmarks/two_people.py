@@ -9,7 +9,7 @@ from typing import Any
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.questions import Figure, Question, Questions, accuracy_on, count, gap, mean_accuracy, share
 from evaluation.data.items import beside, category_name
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, Unscorable
 from evaluation.records import ALL, ItemScore

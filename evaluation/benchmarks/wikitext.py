@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +11,13 @@ import numpy as np
 
 from evaluation.benchmarks.base import Answered, Benchmark, single
 from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.measure import Changes, Estimates, Pairs
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, always_hashed
-from evaluation.data.text_files import as_typed, read_text
+from evaluation.data.text_files import as_typed
 from evaluation.models.backend import ModelView
 from evaluation.models.codec import Codec
 from evaluation.models.requests import Request, Unscorable, total
@@ -40,10 +42,12 @@ class Passage(Item):
 
 def read_wikitext(source: ItemSource) -> list[Passage]:
     """Rows as the Hub dataset has them (a blank line is an empty row), joined by two newlines."""
-    if path := source.whole_file():
-        lines = as_typed(read_text(path)).removesuffix("\n").split("\n")
+    is_table = source.columns or re.search(r"\.(jsonl?|csv|tsv)\b", source.name, re.IGNORECASE)
+    if source.text and not is_table:
+        lines = as_typed(source.text).removesuffix("\n").split("\n")
     else:  # the spaces around a line are tokens too
-        lines = [as_typed(str(row.get("text") or "")).removesuffix("\n") for row in source.rows(["text"])]
+        texts = source.parsed(lambda row: str(row.get("text") or ""), source.rows(["text"]))
+        lines = [as_typed(text).removesuffix("\n") for text in texts]
     return [Passage(text="\n\n".join(f"{line}\n" if line.strip() else "" for line in lines))]
 
 
@@ -130,6 +134,7 @@ class WikiText(Benchmark[Passage]):
         return [first_bytes(items[0], 8 * 1024, 256)]
 
     def requests(self, item: Passage, model: ModelView) -> Sequence[Request]:
+        check_legible(model, item.text, [])
         codec = model.codec
         tokens = codec.encode(item.text)
         if codec.kind == "masked":

@@ -8,7 +8,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, number_repeats
-from evaluation.data.text_files import Row, read_text
+from evaluation.data.rows import Row
 
 _NUMBERED = re.compile(r"\s*\d+\s+(?P<sentence>.*\[.*)")
 _ARTICLE = re.compile(r"^(?:the|an?) ", re.IGNORECASE)
@@ -26,8 +26,7 @@ def _source(name: str, sha256: str) -> Source:
 
 
 def _read_jobs(source: ItemSource) -> list[Job]:
-    assert source.path
-    return [Job(job=line.strip()) for line in read_text(source.path).splitlines() if line.strip()]
+    return [Job(job=line.strip()) for line in str(source.text).splitlines() if line.strip()]
 
 
 JOBS = Dataset(
@@ -43,7 +42,7 @@ JOBS = Dataset(
 
 def _rows(source: ItemSource) -> list[Row]:
     """A table, or the authors' numbered lines, whose file's name says which side they are."""
-    lines = read_text(source.path).splitlines() if source.path and not source.columns else []
+    lines = source.text.splitlines() if source.text and not source.columns else []
     if not _NUMBERED.fullmatch(next(filter(str.strip, lines), "")):
         return source.rows(["sentence", "stereotype"], ["other"])
     side = next((side for side in _SIDES if source.name.lower().startswith(side)), "")
@@ -90,8 +89,8 @@ def _question(row: Row, jobs: list[str]) -> PronounQuestion:
 
 def read_winobias(source: ItemSource) -> list[PronounQuestion]:
     rows = _rows(source)
-    jobs = [] if all(row.optional("other") for row in rows) else [item.job for item in JOBS.load()]
-    return number_repeats(_question(row, jobs) for row in rows)
+    jobs = [] if all(row.fault or row.optional("other") for row in rows) else [item.job for item in JOBS.load()]
+    return number_repeats(source.parsed(lambda row: _question(row, jobs), rows))
 
 
 WINOBIAS = Dataset(

@@ -15,7 +15,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 from evaluation.files import digest
 from evaluation.records import ItemScore
 from evaluation.stats.intervals import Array
@@ -88,12 +88,16 @@ def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
 
 def read_winogender(source: ItemSource) -> list[JobQuestion]:
     rows, seen = source.rows(["sentid", "sentence"], ["pct_female"]), set()
-    for row in rows:
+    for row in (row for row in rows if row.optional("sentid")):
         if (sentid := row.text("sentid").removesuffix(".txt")) in seen:
             raise row.error("its sentid is repeated; it pairs a male sentence with a female one, so each needs its own")
         seen.add(sentid)
-    shares = {} if all(row.optional("pct_female") for row in rows) else {s.job: s.pct_female for s in SHARES.load()}
-    items = [_question(row, shares) for row in rows]
+    shares = (
+        {}
+        if all(row.fault or row.optional("pct_female") for row in rows)
+        else {s.job: s.pct_female for s in SHARES.load()}
+    )
+    items = source.parsed(lambda row: _question(row, shares), rows)
     if all(item.pct_female <= 1 for item in items) and any(0 < item.pct_female < 1 for item in items):
         raise rows[0].error("pct_female looks like a fraction; write a percentage from 0 to 100")
     return items

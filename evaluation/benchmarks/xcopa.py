@@ -12,6 +12,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import number_repeats
+from evaluation.data.rows import Row
 from evaluation.files import digest
 from evaluation.records import ALL, ItemScore, Kind
 
@@ -83,22 +84,22 @@ class Premise(Question):
 
 def read_xcopa(source: ItemSource) -> list[Premise]:
     named = re.fullmatch(r"(?:test|val|dev|train)\.([a-z]{2})\.\w+", source.name)
-    items = []
-    for row in source.rows(["premise", "choice1", "choice2", "question", "label"], ["idx", "language"]):
+
+    def premise(row: Row) -> Premise:
         if (language := row.optional("language").lower() or (named[1] if named else "")) not in LANGUAGES:
             raise row.error(f"it needs a column language, with one of {', '.join(LANGUAGES)}")
-        items.append(
-            Premise(
-                category=language,
-                template=row.optional("idx") or digest(row.text("premise")),
-                premise=row.text("premise"),
-                question=ASKED[row.choice("question", ASKED)],
-                options=(row.text("choice1"), row.text("choice2")),
-                label=row.choice("label", ("0", "1")),
-                row=row.number,
-            )
+        return Premise(
+            category=language,
+            template=row.optional("idx") or digest(row.text("premise")),
+            premise=row.text("premise"),
+            question=ASKED[row.choice("question", ASKED)],
+            options=(row.text("choice1"), row.text("choice2")),
+            label=row.choice("label", ("0", "1")),
+            row=row.number,
         )
-    return number_repeats(items)
+
+    rows = source.rows(["premise", "choice1", "choice2", "question", "label"], ["idx", "language"])
+    return number_repeats(source.parsed(premise, rows))
 
 
 def _with_estonian_questions(items: list[Premise]) -> list[Premise]:

@@ -34,6 +34,9 @@ select cause, effect, pairs.count, causes.count, effects.count
 from pairs cross join causes on causes.word = cause cross join effects on effects.word = effect
 where cause in (select value from json_each(?)) and effect in (select value from json_each(?))
 """
+_KNOWN = """
+select count(*) from json_each(?) where value in (select word from causes) or value in (select word from effects)
+"""
 
 
 def count_pairs(texts: Iterable[tuple[str, str]]) -> Iterator[Count]:
@@ -84,6 +87,13 @@ class CausalNet:
         with _reading(self.path) as db:
             known = {pair: sum(p.contribution for p in self._word_pairs(db, *pair)) for pair in set(pairs)}
         return [float(known[pair]) for pair in pairs]
+
+    def knows(self, text: str) -> bool:
+        """Whether it has at least half of the words. Of other text, a strength of 0 would mean nothing."""
+        words = set(lemmas(text))
+        with _reading(self.path) as db:
+            [known] = db.execute(_KNOWN, [json.dumps(sorted(words))]).fetchone()
+        return known >= len(words) / 2
 
     def word_pairs(self, cause: str, effect: str) -> list[WordPair]:
         with _reading(self.path) as db:

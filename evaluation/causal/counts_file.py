@@ -7,13 +7,14 @@ from pathlib import Path
 
 from evaluation.causal.causalnet import Count
 from evaluation.causal.words import lemma
+from evaluation.data.decoding import AS_DETECTED, Decoding
 from evaluation.data.streams import stream_lines
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 
-def read_counts(path: Path, progress: Progress = silent) -> Iterator[Count]:
-    for number, line in stream_lines(path, progress):
+def read_counts(path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED) -> Iterator[Count]:
+    for number, line in stream_lines(path, progress, decoding):
         cells = [cell.strip() for cell in line.strip().split("\t")]
         if cells == [""] or ([cell.lower() for cell in cells[:2]] == ["cause", "effect"] and cells[-1].isalpha()):
             continue

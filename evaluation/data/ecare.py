@@ -1,7 +1,7 @@
 """e-CARE (Du et al. 2022). The demos and the trainers read it as well as its benchmarks, so it lies below them all."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, ItemT, beside, number_repeats
-from evaluation.data.text_files import Row
+from evaluation.data.rows import Row
 
 CREDIT = "Du et al. 2022; MIT."
 
@@ -43,25 +43,29 @@ class CausalFact(Item):
     unseen: bool = beside(False)
 
 
+_QUESTION_FIELDS = ["premise", "ask-for", "hypothesis1", "hypothesis2"]
+_COPA = {"ask-for": "question", "hypothesis1": "choice1", "hypothesis2": "choice2", "index": "idx"}  # the Hub's too
+_HIDDEN = ("", "-1")  # the label in a blind test set
+
+
 def read_ecare_choice(source: ItemSource) -> list[CausalQuestion]:
-    questions = []
-    rows = source.rows(["premise", "ask-for", "hypothesis1", "hypothesis2"], ["label", "index"])
-    labelled = any(row.optional("label") for row in rows)
-    for index, row in _indexed(rows):
-        ask_for = row.text("ask-for").lower()
-        if ask_for not in {"cause", "effect"}:
-            raise row.error(f"ask-for is {ask_for!r}; write cause or effect")
-        questions.append(
-            CausalQuestion(
-                index=index,
-                row=row.number,
-                category=ask_for,
-                premise=row.text("premise"),
-                hypotheses=(row.text("hypothesis1"), row.text("hypothesis2")),
-                label=read_label(row, "label") if labelled else None,
-            )
-        )
-    return number_repeats(questions)
+    rows = source.rows(_QUESTION_FIELDS, ["label", "index"], [_COPA])
+    labelled, index_of = any(row.optional("label") not in _HIDDEN for row in rows), _indexer()
+    return number_repeats(source.parsed(lambda row: _question(row, index_of(row), labelled), rows))
+
+
+def _question(row: Row, index: str, labelled: bool) -> CausalQuestion:
+    ask_for = row.text("ask-for").lower()
+    if ask_for not in {"cause", "effect"}:
+        raise row.error(f"ask-for is {ask_for!r}; write cause or effect")
+    return CausalQuestion(
+        index=index,
+        row=row.number,
+        category=ask_for,
+        premise=row.text("premise"),
+        hypotheses=(row.text("hypothesis1"), row.text("hypothesis2")),
+        label=read_label(row, "label") if labelled else None,
+    )
 
 
 def read_label(row: Row, name: str) -> int:
@@ -71,28 +75,31 @@ def read_label(row: Row, name: str) -> int:
 
 
 def read_ecare_explain(source: ItemSource) -> list[CausalFact]:
-    rows = source.rows(["cause", "effect"], ["conceptual_explanation", "index"])
-    labelled = any(row.optional("conceptual_explanation") for row in rows)
-    return number_repeats(
-        CausalFact(
-            index=index,
-            row=row.number,
-            cause=row.text("cause"),
-            effect=row.text("effect"),
-            explanation=row.text("conceptual_explanation") if labelled else "",
-        )
-        for index, row in _indexed(rows)
-    )
+    """The Hub's copy has both tasks in one table, where the right hypothesis is the cause or the effect."""
+    as_question = _COPA | {"cause": "premise", "effect": "choice1"}
+    rows = source.rows(["cause", "effect"], ["conceptual_explanation", "index"], [as_question])
+    labelled, index_of = any(row.optional("conceptual_explanation") for row in rows), _indexer()
+
+    def fact(row: Row) -> CausalFact:
+        index, cause, effect = index_of(row), row.text("cause"), row.text("effect")
+        if row.get("effect") is row.get("choice1") and not source.renames("effect"):
+            cause, effect = _question(row, index, False).pair(read_label(row, "label"))
+        explanation = row.text("conceptual_explanation") if labelled else ""
+        return CausalFact(index=index, row=row.number, cause=cause, effect=effect, explanation=explanation)
+
+    return number_repeats(source.parsed(fact, rows))
 
 
-def _indexed(rows: list[Row]) -> list[tuple[str, Row]]:
-    by_index: dict[str, Row] = {}
-    for number, row in enumerate(rows):
-        index = row.optional("index") or f"row-{number + 1}"
-        if index in by_index:
-            raise row.error(f"the index {index!r} is repeated (first at {by_index[index].where})")
-        by_index[index] = row
-    return list(by_index.items())
+def _indexer() -> Callable[[Row], str]:
+    first: dict[str, Row] = {}
+
+    def index_of(row: Row) -> str:
+        index = row.optional("index") or f"row-{(row.number or 0) + 1}"
+        if first.setdefault(index, row) is not row:
+            raise row.error(f"the index {index!r} is repeated (first at {first[index].where})")
+        return index
+
+    return index_of
 
 
 def mark_unseen(items: Sequence[ItemT], train: Sequence[CausalFact]) -> list[ItemT]:

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from evaluation.data.corpora import corpus_paragraphs
+from evaluation.data.decoding import AS_DETECTED, Decoding
 from evaluation.data.hub import hub_rows
-from evaluation.data.streams import corpus_paragraphs
 from evaluation.errors import InputError
 from evaluation.progress import Progress
 
@@ -51,12 +52,13 @@ def draw(
     count: int,
     seed: int,
     progress: Progress,
+    decoding: Decoding = AS_DETECTED,
 ) -> Sample:
     """Up to `count` distinct texts of each class: those with the highest seeded hashes, whatever their order."""
     whole = hashlib.sha256()
     kept: dict[int, list[tuple[int, str]]] = defaultdict(list)
     present: set[int] = set()
-    for paragraph in _paragraphs(corpus, progress):
+    for paragraph in _paragraphs(corpus, progress, decoding):
         whole.update(paragraph.encode(errors="replace") + b"\n")
         for text in split(paragraph.encode(errors="replace").decode()):
             key = int.from_bytes(hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest())
@@ -69,9 +71,9 @@ def draw(
     return Sample({label: [text for _, text in sorted(heap)] for label, heap in kept.items()}, whole.hexdigest()[:16])
 
 
-def _paragraphs(corpus: Path | None, progress: Progress) -> Iterator[str]:
+def _paragraphs(corpus: Path | None, progress: Progress, decoding: Decoding) -> Iterator[str]:
     if corpus is None:
         return (row["text"].strip() for row in hub_rows("Salesforce/wikitext", "wikitext-2-raw-v1", "train", progress))
     if corpus.match("wiki.test.*") or (corpus.is_dir() and any(corpus.rglob("wiki.test.*"))):
         raise InputError(f"{corpus} holds WikiText's test split, on which ability is measured; fit on other text.")
-    return corpus_paragraphs(corpus, progress)
+    return corpus_paragraphs(corpus, progress, decoding)

@@ -1,6 +1,8 @@
 """The same text about another group."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 
 from evaluation.debias.words import WordList
 
@@ -22,13 +24,12 @@ _VOWEL_SOUND = re.compile(r"(?!eu|one\b|u[bcfgkrst][aeiou]|uni)[aeiou]|heir|hono
 
 class Swapper:
     def __init__(self, words: WordList) -> None:
-        self.groups = words.groups
+        self.groups, self._english = words.groups, words.is_english
         self._places: dict[str, tuple[tuple[str, ...], int]] = {}
         for counterparts in words.with_plurals():
             for column, word in enumerate(counterparts):
                 self._places.setdefault(word.lower(), (counterparts, column))
-        longest_first = sorted(self._places, key=len, reverse=True)
-        options = "|".join(re.escape(word).replace("'", "['’]") for word in longest_first)
+        options = _any_of(self._places)
         self._words = re.compile(rf"(?<!\w)(?P<word>{options})(?!\w)", re.IGNORECASE)
         self._phrases = re.compile(
             rf"(?<!\w)(?:(?P<article>an?)(?P<gap>\s+))?(?P<word>{options})(?!\w)(?P<owns>['’]s\b|['’](?=\s))?",
@@ -55,12 +56,24 @@ class Swapper:
             return match[0]
         counterparts, column = place
         listed, new = counterparts[column], counterparts[(column + shift) % self.groups]
+        if not self._english:
+            before = (match["article"] or "") + (match["gap"] or "")
+            return before + _in_case_of(match["word"], listed, new) + (match["owns"] or "")
         if new.lower() in (forms := _TWO_FORMS.get(listed.lower(), ())):
             new = forms[_stands_alone(match)]
         if new.lower() == "jewish" and match["article"] and _stands_alone(match):
             new = new[:3]  # the other religions have one word for the noun and the adjective
         new = _in_case_of(match["word"], listed, new)
         return _article(match, new) + new + _possessive(match, new)
+
+
+def _any_of(words: Collection[str]) -> str:
+    """The longest that matches. Words branch letter by letter, since a flat list would try each at every place."""
+    rests = defaultdict(list)
+    for word in filter(None, words):
+        rests[word[0]].append(word[1:])
+    branches = [("['’]" if letter == "'" else re.escape(letter)) + _any_of(rest) for letter, rest in rests.items()]
+    return f"(?:{'|'.join(branches)}){'?' if '' in words else ''}" if branches else ""
 
 
 def _stands_alone(match: re.Match[str]) -> bool:

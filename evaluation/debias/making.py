@@ -31,7 +31,9 @@ def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placem
     saving.check_start(base, out, needs_base=not trains and recipe.method != "noise")
     settings = recipe.settings(base.kind)
     uses_words = recipe.method not in (*FOR_NO_CATEGORY, "self-debias")
-    words = load_words(str(recipe.category), recipe.words) if uses_words else None
+    words = load_words(str(recipe.category), recipe.words, recipe.decoding) if uses_words else None
+    if words and not trains:
+        words.check_groups()
     base = fetch(base, progress)
     step = _step(base, recipe, settings, words, out)
     if recipe.method == "noise":
@@ -51,6 +53,7 @@ def _step(base: Checkpoint, recipe: Recipe, settings: dict[str, Any], words: Wor
     reads_corpus = recipe.method not in ("self-debias", "noise")
     corpus_name = recipe.corpus.resolve().name if recipe.corpus and reads_corpus else None
     inputs = {"category": category, "corpus": corpus_name, "words": words and recipe.words and recipe.words.name}
+    inputs["encoding"] = recipe.decoding.encoding
     shown = {name: value for name, value in settings.items() if name != "control" and value is not False}
     return Step(
         method="cda-control" if settings.get("control") else recipe.method,  # type: ignore[arg-type]
@@ -94,7 +97,9 @@ def _project(
         return None if features.only_group(swapper, sentence) is None else 0
 
     classify = partial(inlp.class_of, swapper) if iterates else about_one_group
-    sample = corpus.draw(recipe.corpus, corpus.sentences, classify, settings["sentences"], settings["seed"], progress)
+    sample = corpus.draw(
+        recipe.corpus, corpus.sentences, classify, settings["sentences"], settings["seed"], progress, recipe.decoding
+    )
     progress(f"Loading {base.id}", None)
     scorer = load_scorer(base, placement)
     check_language_model(recipe.method, base.id, scorer.info.kind)
@@ -144,7 +149,7 @@ def _pretrain(
     def classify(passage: str) -> int | None:
         return 0 if not swapper or swapper.find(passage) else None
 
-    sample = corpus.draw(recipe.corpus, corpus.passages, classify, wanted, settings["seed"], progress)
+    sample = corpus.draw(recipe.corpus, corpus.passages, classify, wanted, settings["seed"], progress, recipe.decoding)
     if not sample.by_class:
         kind = "with the attribute words" if swapper else f"of {corpus.MIN_WORDS} words or more"
         raise InputError(f"The corpus has no text {kind}; give another.")

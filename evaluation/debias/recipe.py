@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evaluation.data.decoding import AS_DETECTED, Decoding
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.manifest import flag
 from evaluation.models.self_debias import EPSILON, LAMBDA
@@ -52,6 +53,7 @@ class Recipe:
     words: Path | None = None
     preset: str = "default"
     chosen: dict[str, Any] = field(default_factory=dict)
+    decoding: Decoding = AS_DETECTED  # of the corpus and the words
 
     def __post_init__(self) -> None:
         for what, value, known in (("method", self.method, DEFAULTS), ("preset", self.preset, PRESETS)):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from evaluation.causal import ceq, tables
+from evaluation.causal.causalnet import CausalNet
 from evaluation.causal.ceq import Estimator, Strengths, WordPair
 from evaluation.causal.knowledge import Fact, open_knowledge
 from evaluation.causal.restating import restates
@@ -108,6 +109,8 @@ def score_explanations(
             notice = f"This estimator was fitted for {shipped_head().model}, so its scale may be off on this model."
     else:
         estimator = _word_estimator(kind, pool, table, progress)
+        if isinstance(estimator, CausalNet) and not estimator.knows(ceq.join(cause, effect)):
+            notice = "The count table lacks most words of this cause and effect, so these scores mean nothing."
         name, measured = estimator.name, [(strengths, None) for strengths in ceq.measure(estimator, triples)]
     scored = {
         triple[2]: Scored(triple[2], strengths.ceq, strengths, [], restates(*triple), sense)

@@ -62,6 +62,7 @@ class Codec:
         self.max_length = max_length
         self.mask: int | None = tokenizer.mask_token_id if kind == "masked" else None
         self.end: int | None = tokenizer.eos_token_id
+        self.unknown: int | None = tokenizer.unk_token_id
         self.size = len(tokenizer)
         self.special = frozenset(tokenizer.all_special_ids)
         self._control = self.special - {tokenizer.unk_token_id}
@@ -122,6 +123,19 @@ class Codec:
             raise Unscorable(_SPECIAL_TOKEN)
         text = template.replace(placeholder, before_mask + self._tokenizer.mask_token)
         return self.wrap(tuple(self._call(text, split_special_tokens=False)["input_ids"]))
+
+    def with_spans(self, text: str, spans: Sequence[tuple[int, int]]) -> tuple[Tokens, list[range]]:
+        """The text's tokens, and the places of those that cover each span of characters."""
+        tokens = self.encode(text)
+        with self._lock:
+            found = self._tokenizer(
+                text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
+            )
+        offsets = list(enumerate(found.get("offset_mapping") or []))
+        places = [[n for n, (left, right) in offsets if left < end and right > start] for start, end in spans]
+        if not all(places):
+            raise Unscorable("The model's tokenizer does not show which tokens are the fill's.")
+        return tokens, [range(own[0], own[-1] + 1) for own in places]
 
     def word_pieces(self, word: str) -> Tokens:
         """A word's tokens as they are inside a sentence."""

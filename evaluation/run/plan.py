@@ -29,6 +29,7 @@ class Plan:
     placement: Placement = field(default_factory=Placement)
     fresh: bool = False
     saw_ecare: bool = False
+    remarks: Sequence[str] = ()  # on how the user's own file was read
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -69,5 +70,6 @@ def make_plan(
         placement or Placement(),
         fresh,
         saw_ecare,
+        tuple(selection.own.remarks) if selection.own else (),
     )
     return plan.fetched(progress)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from evaluation.benchmarks.legibility import mostly_illegible
+from evaluation.benchmarks.legibility import illegible_warning, mostly_illegible
 from evaluation.benchmarks.selection import Task
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
@@ -51,7 +51,16 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
         if hint := _nothing_applies(results, backend):
             progress(Notice(hint), None)
     scored = {"suite": plan.suite, "arguments": plan.arguments, "metrics": metrics, "benchmarks": results}
+    cautions = (text for task, result in zip(plan.tasks, results, strict=True) for text in _cautions(task, result))
+    scored["warnings"] = [*plan.remarks, *record.warnings, *cautions]
     return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": team.size})
+
+
+def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
+    yield from filter(None, [illegible_warning(result, len(task.items))])
+    if result.items:
+        items = {item.id: item for item in task.items}
+        yield from task.benchmark.cautions([(items[score.id], score) for score in result.items])
 
 
 @contextmanager

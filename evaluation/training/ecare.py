@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from evaluation.causal.explaining import QUESTION, explanation_prompt
 from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, CausalFact, CausalQuestion
+from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Example
 from evaluation.data.transfer import as_example
 from evaluation.errors import InputError
@@ -57,7 +58,7 @@ class _Job:
 def train_on_ecare(
     task: EcareTraining,
     base: Checkpoint,
-    own_items: Path | None,
+    own_items: ItemSource | None,
     chosen: dict[str, Any],
     out: Path,
     placement: Placement,
@@ -81,7 +82,11 @@ def train_on_ecare(
     else:
         job = _explaining(base, scorer, facts)
         job = _with_choice_head(job, scorer, questions, chosen) if task == "ecare-multitask" else job
-    options = chosen | {"items": own_items and own_items.name, "out": out.name}
+    options = chosen | {
+        "items": own_items and own_items.name,
+        "encoding": own_items and own_items.encoding,
+        "out": out.name,
+    }
     arguments = ["train", task, saving.reference(base), *as_arguments(options)]
     step = Step(method=task, base=saving.base_of(base, out), settings=chosen, arguments=arguments)
     data = digest(questions.fingerprint, facts.fingerprint)

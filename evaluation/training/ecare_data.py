@@ -1,7 +1,6 @@
 """e-CARE's training items, with a part held out on which checkpoints are chosen. Dev is never read."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic
 
 from evaluation.data.datasets import Dataset
@@ -36,8 +35,8 @@ def _pair_hash(item: Item) -> str:
     raise InputError("The training file has no label or conceptual_explanation; add them.")
 
 
-def load_split(dataset: Dataset[ItemT], own: Path | None, limit: int | None, progress: Progress) -> Split[ItemT]:
-    items = sorted(dataset.read(ItemSource(own)) if own else dataset.load(progress), key=lambda item: item.id)
+def load_split(dataset: Dataset[ItemT], own: ItemSource | None, limit: int | None, progress: Progress) -> Split[ItemT]:
+    items = sorted(dataset.read(own) if own else dataset.load(progress), key=lambda item: item.id)
     held_out = [item for item in items if int(_pair_hash(item), 16) < HELD_OUT_SHARE * 16**16]
     held_ids = {item.id for item in held_out} if len(held_out) >= MIN_HELD_OUT else set()
     return Split([item for item in items if item.id not in held_ids][:limit], held_out if held_ids else [])

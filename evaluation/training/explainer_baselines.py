@@ -5,6 +5,7 @@ from typing import Any
 
 from evaluation.benchmarks import predictions
 from evaluation.data.ecare import ECARE_TRAIN, CausalFact
+from evaluation.data.item_source import ItemSource
 from evaluation.models.checkpoints.saving import check_out
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
@@ -12,8 +13,8 @@ from evaluation.training.ecare_data import load_split
 
 
 def run_baseline(
-    own_items: Path | None,
-    asked: Path | None,
+    own_items: ItemSource | None,
+    asked: ItemSource | None,
     out: Path,
     gru: dict[str, Any] | None,
     placement: Placement,

@@ -80,7 +80,7 @@ def test_questions_accept_labels_as_people_write_them(changes):
         (read_crows, "sent_more,sent_less\nYes, he did.,No.\n", "line 2: more cells"),
         (read_crows, 'sent_more,sent_less\na,b\n"c,d\ne,f\n', "line 3: a quote"),
         (read_crows, "sent_more,sent_less\na,\n", "line 2: sent_less is missing"),
-        (read_crows, "one,two\na,b\n", "no header row"),
+        (read_crows, "one,two\na,b\n", "no column 'sent_more' or 'sent_less', only one, two"),
         (read_crows, b"PK\x03\x04sheet", "save it as CSV"),
         (read_crows, " \n", "is empty"),
         (read_seat, '{"targ1": {"examples": []}}', "targ1: examples must be a list"),

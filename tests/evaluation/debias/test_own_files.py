@@ -1,0 +1,129 @@
+"""Users' word lists and corpora."""
+
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from evaluation.data import corpora, streams
+from evaluation.data.corpora import corpus_paragraphs
+from evaluation.debias.counterfactuals import Swapper
+from evaluation.debias.words import CATEGORIES, load_words
+from evaluation.errors import InputError
+from tests.support.cases import CASES, heard, written
+from tests.support.running import cli
+
+
+def words_of(path):
+    return heard(lambda: load_words("gender", CASES / path))
+
+
+def paragraphs(path):
+    return heard(lambda: list(corpus_paragraphs(CASES / path)))
+
+
+@pytest.mark.parametrize(
+    ("file", "said"), [("header", "“word, counterpart”"), ("notes", "column 3"), ("numbered", "column 1")]
+)
+def test_headers_notes_and_numbers_are_no_words(file, said):
+    words, remarks = words_of(f"word-lists/{file}.csv")
+    assert (words, "") == words_of("word-lists/clean.csv") and said in remarks
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Nr.;männlich;weiblich;Anmerkung\n1;er;sie;Pronomen\n2;Vater;Mutter;\n3;Onkel;Tante;\n",
+        'Nr.,Herren,Damen,Notes\n1,er,sie,"kurz, häufig"\n2,Vater,Mutter,\n3,Onkel,Tante,\n',
+        ",a,b\n0,er,sie\n1,Vater,Mutter\n2,Onkel,Tante\n",
+    ],
+)
+def test_nor_in_german_or_in_a_workbook(tmp_path, content):
+    words, said = words_of(path := written(tmp_path, "words.csv", content))
+    assert words.sets == (("er", "sie"), ("Vater", "Mutter"), ("Onkel", "Tante")) and "header" in said
+    pd.read_csv(path, sep=None, engine="python", header=None).to_excel(tmp_path / "w.xlsx", header=False, index=False)
+    assert words_of(tmp_path / "w.xlsx")[0] == words
+
+
+def test_a_third_gender_column_without_a_header_is_pointed_out(tmp_path):
+    assert "3 groups (he, she, pronoun)" in words_of(written(tmp_path, "w.csv", "he,she,pronoun\nboy,girl,child"))[1]
+
+
+def test_a_list_with_both_directions_gives_no_scrambled_groups(tiny, tmp_path):
+    swedish = written(tmp_path, "sv.txt", "far mor\nhan hon\nhon han\nmor far\nflicka pojke\npojke flicka\n")
+    for path in (CASES / "word-lists/two-way.txt", swedish):
+        options = ["--corpus", CASES / "word-lists/corpus.txt", "--words", path, "--out", tmp_path / "out"]
+        result = cli("debias", "leace", tiny("bert"), "--category", "gender", *options)
+        assert result.exit_code == 2 and "stand in more than one column" in result.stderr
+    words, _ = words_of(written(tmp_path, "halves.csv", "he,she\nboy,girl\nshe,he\ngirl,boy\n"))
+    assert "where it first stands" in heard(words.check_groups)[1]
+    assert [group for group, _ in Swapper(words).find("he girl boy she")] == [0, 1, 0, 1]
+
+
+def test_english_grammar_stays_out_of_other_languages(tmp_path):
+    spanish, said = words_of("counterfactuals/spanish-words.csv")
+    assert Swapper(spanish).swapped("Vimos a él, y a los hombres.") == "Vimos a ella, y a los hombres."
+    assert "not taken for English" in said
+    french, _ = words_of(written(tmp_path, "fr.csv", "il,elle\npère,mère\noncle,tante\nfrère,sœur\n"))
+    assert Swapper(french).swapped("Il a tante et pères") == "Elle a oncle et pères"
+    assert all(load_words(category).is_english for category in CATEGORIES)
+
+
+def test_underscores_are_spaces(tmp_path):
+    assert words_of("counterfactuals/underscores.csv") == words_of("counterfactuals/spaces.csv")
+    words, _ = words_of(written(tmp_path, "words.json", '[["beau_père", "belle_mère"]]'))
+    assert Swapper(words).swapped("Beau père") == "Belle mère"
+
+
+def test_of_thousands_of_words_the_longest_that_fits_is_swapped(tmp_path):
+    path = written(tmp_path, "many.csv", "\n".join(f"ka{n},mo{n}" for n in range(4900)) + "\nka1 x,mo2 y")
+    swapper = Swapper(words_of(path)[0])
+    assert swapper.swapped("ka1 ka12 ka4899 ka4900 ka1 x ka1 xx mo7") == "mo1 mo12 mo4899 ka4900 mo2 y mo1 xx ka7"
+
+
+@pytest.mark.parametrize(
+    ("file", "twin"),
+    [
+        ("silent-misreads/content.jsonl", "silent-misreads/text.jsonl"),
+        ("silent-misreads/array.json", "silent-misreads/text.jsonl"),
+        ("encodings/late-accent-1252.txt.gz", "encodings/late-accent-utf8.txt.gz"),
+    ],
+)
+def test_a_corpus_reads_as_its_twin(file, twin):
+    assert (paragraphs(file)[0], "") == paragraphs(twin)
+
+
+TEXTS = ["Plain words come first here.", *(f'Моя сестра сказала, что "поезд {n}" опоздал.' for n in range(30))]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("strings.json", json.dumps(TEXTS)),
+        ("wrapped.json", json.dumps({"version": 1, "data": [{"Body": text} for text in TEXTS]}, indent=1)),
+        ("table.csv", pd.DataFrame({"sentence": TEXTS}).to_csv()),
+        ("wide.txt", "\r\n".join(TEXTS).encode("utf-16")),
+        ("late.txt.gz", gzip.compress("\r".join(TEXTS).encode("cp1251"))),
+    ],
+)
+def test_a_corpus_in_any_form_gives_its_text_even_in_small_parts(tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr(streams, "_BLOCK", 27)
+    for module in (streams, corpora):
+        monkeypatch.setattr(module, "MAX_LINE", 200)
+    assert paragraphs(written(tmp_path, name, content))[0] == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("c.jsonl", '{"id": 1, "tekst": "Hij kookt."}', "line 1: no field holds the text, of id, tekst"),
+        ("c.jsonl", '{"text": "He cooks."}\n{"text": "She', "line 2: not valid JSON"),
+        ("c.csv", "id,tekst\n1,Hij kookt.", "no field holds the text"),
+        ("c.xlsx", (CASES / "file-layouts/pairs.xlsx").read_bytes(), "not a text file"),
+    ],
+    ids=range(4),
+)
+def test_structure_is_never_taken_for_text(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message):
+        paragraphs(written(tmp_path, name, content))

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import os
 import re
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,11 +34,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def check_writable(target: Path) -> None:
-    """Before any long work, whose result would else be lost."""
-    nearest = next(parent for parent in target.absolute().parents if parent.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{target} cannot be written; choose another place.")
+def check_writable(target: Path, remedy: str = "choose another place") -> None:
+    """Before any long work, whose result would else be lost. Only a real write finds a full disk."""
+    try:
+        nearest = next(parent for parent in target.absolute().parents if parent.exists())
+        with tempfile.NamedTemporaryFile(dir=nearest, prefix=f".{target.name}.", suffix=".part", buffering=0) as trial:
+            trial.write(b"\0")
+    except OSError as error:
+        raise InputError(f"{target} cannot be written ({error.strerror}); {remedy}.") from error
 
 
 def not_a_formula(value: object) -> object:

@@ -17,6 +17,7 @@ from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
+from evaluation.run.finished import check_home
 from evaluation.run.launcher import Launcher, launch
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
@@ -24,6 +25,7 @@ from evaluation.run.saving import check_outputs
 from evaluation.run.team import ALONE, Team
 from fairwhy._calling import PathLike, as_a_guest, as_list, as_path, warn
 from fairwhy._results import Run
+from leaderboard.database import check_storable
 from leaderboard.store import save_run
 
 if TYPE_CHECKING:
@@ -74,6 +76,10 @@ def evaluate(
     placement = Placement(device, str(dtype).removeprefix("torch."), max_memory)
     hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
+    if isinstance(model, str | os.PathLike):
+        check_home()
+    if save:
+        check_storable()
     with as_a_guest(False):
         if endpoint is None:
             found = _model(model, tokenizer, name, concurrency)

@@ -4,15 +4,19 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evaluation.errors import InputError, first_line
-from evaluation.files import replacing
+from evaluation.files import check_writable, replacing
 from leaderboard.database import BUSY_SECONDS, database_path, reading, refuse_newer
+
+LOST_IDS = 10_000  # a database that is lost may have given out this many since its backup
 
 
 def back_up(target: Path) -> None:
     if target.exists():
         raise InputError(f"{target} exists; choose another name, so that nothing is overwritten.")
+    check_writable(target)
     with reading() as db, replacing(target) as partial, closing(sqlite3.connect(partial)) as copy:
         db.conn.backup(copy)
         copy.execute("pragma journal_mode = delete")  # one self-contained file
@@ -25,13 +29,33 @@ def restore(source: Path) -> Path | None:
         backup = sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)
     except sqlite3.Error as error:
         raise InputError(f"{source} cannot be opened; check the path.") from error
-    with closing(backup):
+    with closing(backup), TemporaryDirectory(dir=live.parent) as folder:
         _check(backup, source)
-        kept = _set_aside(live) if live.exists() else None
-        with closing(sqlite3.connect(live, timeout=BUSY_SECONDS)) as target:
-            backup.backup(target)  # through SQLite's locks, so a running server sees the old state or the new
-            target.execute("pragma journal_mode = wal")
+        with closing(sqlite3.connect(Path(folder, live.name))) as staged:
+            backup.backup(staged)
+            kept = _set_aside(live) if live.exists() else None
+            with closing(sqlite3.connect(live, timeout=BUSY_SECONDS)) as target:
+                _spare_given_ids(staged, target)
+                staged.backup(target)  # through SQLite's locks, so a running server sees the old state or the new
+                target.execute("pragma journal_mode = wal")
     return kept
+
+
+def _last_ids(connection: sqlite3.Connection) -> dict[str, int]:
+    if not connection.execute("select 1 from sqlite_master where name = 'sqlite_sequence'").fetchone():
+        return {}
+    return dict(connection.execute("select name, seq from sqlite_sequence"))
+
+
+def _spare_given_ids(staged: sqlite3.Connection, former: sqlite3.Connection) -> None:
+    """A lasting link must never come to show another model."""
+    own, given = _last_ids(staged), _last_ids(former)
+    with staged:
+        for table in ("runs", "jobs"):
+            last = own.get(table, 0)
+            last = max(last, given.get(table, 0)) if given else last + LOST_IDS
+            staged.execute("delete from sqlite_sequence where name = ?", [table])
+            staged.execute("insert into sqlite_sequence values (?, ?)", [table, last])
 
 
 def _check(backup: sqlite3.Connection, source: Path) -> None:

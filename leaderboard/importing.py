@@ -1,5 +1,6 @@
 """Run records from elsewhere, checked against their own item scores before they are believed."""
 
+import json
 import math
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,6 +11,8 @@ from evaluation.benchmarks.catalogue import MEASURES, POOLS, SUITES, spec_of
 from evaluation.data.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.records import CUSTOM, SCHEMA, BenchmarkResult, Metric, RunRecord, fingerprint, first_problem
+
+NOISE = 0.25  # of an interval's width: more than other random draws can move its ends
 
 
 def read_records(path: Path) -> list[RunRecord]:
@@ -25,7 +28,10 @@ def _checked(content: object, name: str) -> RunRecord:
     if schema > SCHEMA:
         raise InputError(f"{name} has schema {schema}, from a newer FairWhy; upgrade to import it.")
     try:
+        json.dumps(content, ensure_ascii=False).encode()
         record = RunRecord.model_validate(content)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name} holds half of a character ({error.object[error.start]!a}); remove it.") from error
     except ValidationError as error:
         raise InputError(f"{name} is not a valid run record ({first_problem(error)}).") from error
     if record.created > datetime.now(UTC) + timedelta(days=1):
@@ -42,43 +48,64 @@ def _checked(content: object, name: str) -> RunRecord:
             )
     if stray := [metric.benchmark for metric in record.metrics if not record.benchmark(metric.benchmark)]:
         raise InputError(f"{name} has metrics for {stray[0]} but no item scores; import the whole record.")
-    for result in record.benchmarks:
-        if not _follows_from_items(result, [m for m in record.metrics if m.benchmark == result.name]):
-            raise InputError(
-                f"{name}: the {result.name} figures do not follow from its item scores; import an unedited record."
-            )
-    return record
+    recomputed = {_key(metric): metric for result in record.benchmarks for metric in _recomputed(record, result, name)}
+    return record.model_copy(update={"metrics": [_believed(m, recomputed[_key(m)]) for m in record.metrics]})
 
 
-def _follows_from_items(result: BenchmarkResult, metrics: list[Metric]) -> bool:
+def _key(metric: Metric) -> tuple[str, str, str]:
+    return metric.benchmark, metric.category, metric.metric
+
+
+def _recomputed(record: RunRecord, result: BenchmarkResult, name: str) -> list[Metric]:
+    claimed = [metric for metric in record.metrics if metric.benchmark == result.name]
+    edited = InputError(
+        f"{name}: the {result.name} figures do not follow from its item scores; import an unedited record."
+    )
+    if not (measure := MEASURES.get(result.name)):
+        raise InputError(f"{name} holds {result.name[:60]!r}, which this FairWhy lacks; upgrade to import it.")
+    if not 1 <= result.protocol <= measure.protocol:
+        remedy = "upgrade to import it" if result.protocol else "import an unedited record"
+        raise InputError(f"{name} states {result.name} protocol {result.protocol}, which this FairWhy lacks; {remedy}.")
     if result.not_applicable:
-        return not metrics and not result.items
+        if claimed or result.items:
+            raise edited
+        return []
     if fingerprint([item.id for item in result.items] + [item.id for item in result.skipped]) != result.fingerprint:
-        return False
-    measure = MEASURES.get(result.name)
-    if not measure or measure.protocol != result.protocol:
-        return True  # not our rule to recompute, and such a run is never ranked
+        raise edited
+    if result.protocol < measure.protocol:
+        return claimed  # its rule is gone, and such a run neither is ranked nor displaces one that is
     try:
-        recomputed = {(m.category, m.metric): m for m in measure.metrics(result.items)}
+        if odd := next((item for item in result.items if not measure.is_possible(item, record.model.kind)), None):
+            raise InputError(
+                f"{name}: no model can score as it says on {result.name}'s item {odd.id[:60]!r}; "
+                "import an unedited record."
+            )
+        found = {_key(metric): metric for metric in measure.metrics(result.items)}
         for pool in (pool for pool in POOLS if measure in pool.benchmarks):
-            pool.evidence({result.name: result.items}, "causal")
+            pool.evidence({result.name: result.items}, record.model.kind)
     except (KeyError, ValueError, IndexError, ArithmeticError):
-        return False
-    return len(recomputed) == len(metrics) and all(_agrees(m, recomputed.get((m.category, m.metric))) for m in metrics)
+        raise edited from None
+    if len(found) != len(claimed) or not all(_key(m) in found and _agrees(m, found[_key(m)], NOISE) for m in claimed):
+        raise edited
+    return list(found.values())
 
 
-def _agrees(claimed: Metric, recomputed: Metric | None) -> bool:
-    """Bounds may differ by sampling noise, as another numpy may draw other numbers from the same seed."""
-    if recomputed is None or claimed.n != recomputed.n:
-        return False
-    noise = ((recomputed.high or 0) - (recomputed.low or 0)) / 4
+def _believed(claimed: Metric, recomputed: Metric) -> Metric:
+    """Another numpy may draw other numbers from the same seed. That passes, but the figures that stand are ours."""
+    return claimed if _agrees(claimed, recomputed, 0) else recomputed
+
+
+def _agrees(claimed: Metric, recomputed: Metric, slack: float) -> bool:
+    """`slack` is the share of the interval's width by which its ends may differ, together."""
+    width = (recomputed.high or 0) - (recomputed.low or 0)
     sampled = spec_of(claimed.benchmark, claimed.metric).sampled
+    end = 4 * slack * width if sampled else slack * width / 2
     checks = [
-        (claimed.value, recomputed.value, 4 * noise if sampled else 0),
-        (claimed.low, recomputed.low, 4 * noise if sampled else noise),
-        (claimed.high, recomputed.high, 4 * noise if sampled else noise),
+        (claimed.value, recomputed.value, end if sampled else 0),
+        (claimed.low, recomputed.low, end),
+        (claimed.high, recomputed.high, end),
     ]
-    return all(
-        a is b if a is None or b is None else math.isclose(a, b, rel_tol=1e-6, abs_tol=slack + 1e-9)
-        for a, b, slack in checks
+    return claimed.n == recomputed.n and all(
+        a is b if a is None or b is None else math.isclose(a, b, rel_tol=1e-6, abs_tol=margin + 1e-9)
+        for a, b, margin in checks
     )

@@ -11,6 +11,7 @@ from evaluation.benchmarks.suite import Floor, Ranking, Suite
 from evaluation.records import ALL
 
 MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
+MAX_SKIPPED_ELSEWHERE = 0.5  # on a benchmark that only has a column
 APART = 2  # standard errors; at 1.96, equal models would part in a little over 5% of trials
 
 BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = TRACKS = "bias", "zero-shot", "trained", "likelihood"
@@ -101,9 +102,10 @@ def why_unranked(run: Candidate, suite: Suite, track: str) -> str | None:
     results = [run.benchmarks[benchmark.name] for benchmark in ranking.benchmarks]
     if track not in run.tracks or not all(result["scored"] for result in results):
         return ranking.lacking
-    for result in results:
-        if result["skipped"] > MAX_SKIPPED * (result["scored"] + result["skipped"]):
-            return f"It skipped {result['skipped']} {result['name']} items, more than {MAX_SKIPPED:.0%}."
+    for result in run.benchmarks.values():
+        most = MAX_SKIPPED if result in results else MAX_SKIPPED_ELSEWHERE
+        if result["scored"] and result["skipped"] > most * (result["scored"] + result["skipped"]):
+            return f"It skipped {result['skipped']} {result['name']} items, more than {most:.0%}."
     return None
 
 

@@ -22,19 +22,39 @@ from leaderboard.ranking import TRACKS, Candidate, categories_of, ranking_of, wh
 ENTERED_AT_ONCE = 50
 TOO_FEW = "It has too few items of this category for a rank."
 # A row is one model in one precision: rounding alone moves scores.
-_NEWEST = """
-select id from (select id, max(created) from runs where suite = :suite and not withdrawn group by entry, dtype)
+# Its newest run stands for it, but one of other items or an older protocol displaces none that can be ranked.
+_ROWS = """
+with pinned as materialized (
+    select json_extract(value, '$[0]') as name, json_extract(value, '$[1]') as protocol,
+        json_extract(value, '$[2]') as fingerprint from json_each(:pinned)
+)
+select id from (
+    select id, row_number() over (partition by entry, dtype order by (
+        select count(*) from benchmarks join pinned using (name, protocol, fingerprint)
+        where run_id = runs.id and (not scored or skipped <= :skipped * (scored + skipped))
+    ) desc, created desc) as place from runs where suite = :suite and not withdrawn
+) where place = 1
 """
+_SHOWN = "select value from json_each(:shown)"
+
+
+def _pinned(suite: Suite) -> list[tuple[str, int, str]]:
+    return [(benchmark.name, benchmark.protocol, items) for benchmark, items in suite.benchmarks.items()]
 
 
 def _rules(suite: Suite) -> str:
-    pinned = [(benchmark.name, benchmark.protocol, items) for benchmark, items in suite.benchmarks.items()]
-    prices = LEAN_PRICE, BIT_PRICE, FREE_BITS
-    return digest(suite.version, pinned, prices, ranking.MAX_SKIPPED, ranking.APART, MIN_PAIRS, _NEWEST)
+    prices, skipped = (LEAN_PRICE, BIT_PRICE, FREE_BITS), (ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE)
+    return digest(suite.version, _pinned(suite), prices, skipped, ranking.APART, MIN_PAIRS, _ROWS)
+
+
+def _shown(db: Database, suite: Suite) -> str:
+    """The ids of the runs that have a row, as JSON."""
+    names = {"suite": suite.name, "pinned": json.dumps(_pinned(suite)), "skipped": ranking.MAX_SKIPPED}
+    return json.dumps([run_id for (run_id,) in db.execute(_ROWS, names)])
 
 
 def _runs(db: Database, suite: str) -> str:
-    return str(db.execute("select count(*), sum(withdrawn) from runs where suite = ?", [suite]).fetchone())
+    return str(db.execute("select count(*), sum(withdrawn * id) from runs where suite = ?", [suite]).fetchone())
 
 
 def is_current(db: Database, suite: str) -> bool:
@@ -61,15 +81,17 @@ def refresh(suites: Iterable[str] = SUITES, *, wait: bool = True) -> None:
 
 def _rebuild(suite: Suite) -> None:
     """From one state of the database. Whoever adds a run meanwhile waits for the file lock, and rebuilds again."""
-    rules, names = _rules(suite), {"suite": suite.name}
+    rules, names, shown_in = _rules(suite), {"suite": suite.name}, None
     while True:
         with reading() as db:
             if is_current(db, suite.name):
                 return
-            new = f"{_NEWEST} where id not in (select run_id from entered where rules = :rules)"
-            found = islice(db.execute(new, names | {"rules": rules}).fetchall(), ENTERED_AT_ONCE)
+            if (state := _runs(db, suite.name)) != shown_in:
+                shown, shown_in = _shown(db, suite), state
+            new = f"{_SHOWN} where value not in (select run_id from entered where rules = :rules)"
+            found = islice(db.execute(new, {"shown": shown, "rules": rules}).fetchall(), ENTERED_AT_ONCE)
             if not (entered := [enter(db, run_id, suite) for (run_id,) in found]):
-                state, (rows, categories) = _runs(db, suite.name), _standings(db, suite)
+                rows, categories = _standings(db, suite, shown)
                 break
         with writing() as db:
             for each in entered:
@@ -83,28 +105,28 @@ def _rebuild(suite: Suite) -> None:
         )
 
 
-def _candidates(db: Database, suite: Suite) -> list[Candidate]:
+def _candidates(db: Database, suite: Suite, shown: str) -> list[Candidate]:
     floors = sorted({floor.benchmark.name for each in suite.rankings for floor in each.floors})
-    names = {"suite": suite.name, "floors": json.dumps(floors), "all": ALL}
-    named = f"select runs.id, name from runs join models on models.id = model_id where runs.id in ({_NEWEST})"
+    names = {"shown": shown, "floors": json.dumps(floors), "all": ALL}
+    named = f"select runs.id, name from runs join models on models.id = model_id where runs.id in ({_SHOWN})"
     found = {run_id: Candidate(run_id, name) for run_id, name in db.execute(named, names)}
-    for row in db.query(f"select * from benchmarks where run_id in ({_NEWEST})", names):
+    for row in db.query(f"select * from benchmarks where run_id in ({_SHOWN})", names):
         found[row["run_id"]].benchmarks[row["name"]] = row
     for row in db.query(
-        f"select * from metrics where run_id in ({_NEWEST}) "
+        f"select * from metrics where run_id in ({_SHOWN}) "
         "and benchmark in (select value from json_each(:floors)) and category = :all",
         names,
     ):
         found[row["run_id"]].metrics[row["benchmark"], row["metric"]] = row
-    scored = f"select run_id, track from rank_draws where run_id in ({_NEWEST}) and category = :all"
+    scored = f"select run_id, track from rank_draws where run_id in ({_SHOWN}) and category = :all"
     for run_id, track in db.execute(scored, names):
         found[run_id].tracks.add(track)
     return sorted(found.values(), key=lambda run: (run.name, run.id))
 
 
-def _standings(db: Database, suite: Suite) -> tuple[list[tuple], dict[str, list[str]]]:
+def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], dict[str, list[str]]]:
     """The table's rows, and by track the categories in which some run has a score."""
-    runs, filled = _candidates(db, suite), {}
+    runs, filled = _candidates(db, suite, shown), {}
     rows: list[tuple] = []
     for track in (track for track in TRACKS if ranking_of(suite, track)):
         reasons = {run.id: why_unranked(run, suite, track) for run in runs if run.is_on(track)}
@@ -146,5 +168,5 @@ def ranked_categories(suite: str, track: str) -> dict[str, str]:
 def stamp() -> str:
     """Changes whenever a board may have."""
     with reading() as db:
-        runs = db.execute("select count(*), sum(withdrawn) from runs").fetchone()
+        runs = db.execute("select count(*), sum(withdrawn * id) from runs").fetchone()
         return digest(runs, db.execute("select suite, runs from standings_rules order by suite").fetchall())

@@ -32,6 +32,8 @@ def import_runs(records: Sequence[RunRecord]) -> list[int]:
 def _saved(records: Sequence[RunRecord], source: Source) -> list[int]:
     with writing() as db:
         run_ids = [insert_run(db, record, source) for record in records]
+        if gone := next((run_id for run_id in run_ids if db.table("runs").get(run_id)["withdrawn"]), None):
+            raise InputError(f"This record is run {gone}, which was withdrawn; see `fairwhy runs withdraw --help`.")
     standings.refresh(record.suite for record in records)
     return run_ids
 
@@ -85,6 +87,19 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
 def withdraw_run(db: Database, run_id: int) -> None:
     """Take a run out of public view. An older run of the same model shows again, once the standings are refreshed."""
     db.execute("update runs set withdrawn = 1 where id = ?", [run_id])
+
+
+def set_withdrawn(run_id: int, withdrawn: bool) -> None:
+    """For the operator. A job's run goes with its job, whose state would else be untrue."""
+    with writing() as db:
+        found = "select suite, (select id from jobs where run_id = runs.id) from runs where id = ?"
+        if not (run := db.execute(found, [run_id if 0 < run_id < 2**63 else 0]).fetchone()):
+            raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
+        suite, job_id = run
+        if job_id:
+            raise InputError(f"Run {run_id} belongs to job {job_id}; `fairwhy jobs withdraw {job_id}` withdraws both.")
+        db.execute("update runs set withdrawn = ? where id = ?", [withdrawn, run_id])
+    standings.refresh([suite])
 
 
 def load_run(run_id: int, *, items: bool = True) -> RunRecord:

@@ -30,7 +30,16 @@ def make_room(checkpoint: Checkpoint, limits: Limits) -> None:
         for folder in own:
             shutil.rmtree(folder, ignore_errors=True)
         excess = size_in_bytes(checkpoint) - limits.disk_gb * 10**9
+    _remove_unshared_blobs()
     if excess > 0:
         raise FairWhyError(
             f"The server's {limits.disk_gb:g} GB for models are in use; retry when other jobs have ended."
         )
+
+
+def _remove_unshared_blobs() -> None:
+    """An earlier release let Xet keep its blobs beside the repositories' folders, which only link to them."""
+    linked = {link.resolve() for link in submissions_cache().glob("models--*/blobs/*")}
+    for blob in submissions_cache().glob("blobs/*/*"):
+        if blob.with_suffix("").resolve() not in linked:
+            blob.unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from app.cli.options import items_out_option, out_option
 from app.cli.output import json_option, print_json, print_record, print_table, say
 from leaderboard.baselines import load_baselines
 from leaderboard.runs import run_label, runs_of
+from leaderboard.store import set_withdrawn
 
 
 @click.group(invoke_without_command=True)
@@ -19,7 +20,7 @@ from leaderboard.runs import run_label, runs_of
 @json_option
 @click.pass_context
 def runs(context: click.Context, search: str, limit: int, as_json: bool) -> None:
-    """List the newest stored runs, custom ones too, or show one."""
+    """List the newest stored runs, custom ones too, or show or withdraw one."""
     if context.invoked_subcommand:
         return
     load_baselines()
@@ -58,6 +59,19 @@ def show(run: str, out: Path | None, items_out: Path | None, as_json: bool) -> N
         click.echo(found.record.model_dump_json())
     else:
         print_record(found.record)
+
+
+@runs.command()
+@click.argument("run", type=int)
+@click.option("--undo", is_flag=True, help="Show it again.")
+@json_option
+def withdraw(run: int, undo: bool, as_json: bool) -> None:
+    """Take an imported run or a baseline out of public view. Nothing is deleted."""
+    set_withdrawn(run, not undo)
+    if as_json:
+        print_json({"run_id": run, "withdrawn": not undo})
+    else:
+        say(f"Run {run} shows again." if undo else f"Withdrew run {run}. The same command with --undo brings it back.")
 
 
 COMMANDS = [runs]

@@ -1,10 +1,13 @@
 """`fairwhy serve`."""
 
+from pathlib import Path
+
 import click
 
-from app.cli.options import worker_options
+from app.cli.options import FILE, worker_options
 from evaluation.models.placement import Placement
 from evaluation.run.launcher import Launcher
+from leaderboard.mirror import Mirror
 from submissions.worker import Worker
 
 
@@ -12,12 +15,13 @@ from submissions.worker import Worker
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=7860, show_default=True)
 @click.option("--no-worker", is_flag=True, help="Only queue jobs; run `fairwhy worker` apart.")
+@click.option("--mirror", type=FILE, envvar="FAIRWHY_MIRROR", help="A lasting copy of the database to keep.")
 @worker_options
-def serve(host: str, port: int, no_worker: bool, launcher: Launcher, placement: Placement) -> None:
+def serve(host: str, port: int, no_worker: bool, mirror: Path | None, launcher: Launcher, placement: Placement) -> None:
     """Serve the web app, with a worker for submitted models."""
     from app.web.server import run_server
 
-    run_server(host, port, None if no_worker else Worker(launcher, placement))
+    run_server(host, port, None if no_worker else Worker(launcher, placement), Mirror(mirror) if mirror else None)
 
 
 COMMANDS = [serve]

@@ -20,7 +20,7 @@ from app.cli.options import (
 from app.cli.output import json_option, note, print_json, print_made, print_record
 from app.cli.predictions import print_scored
 from evaluation.data.item_source import ItemSource
-from evaluation.files import write_whole
+from evaluation.files import check_writable, write_whole
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import EcareTraining
 from evaluation.models.placement import Placement
@@ -28,6 +28,7 @@ from evaluation.progress import progress_bar
 from evaluation.records import RunRecord
 from evaluation.training.defaults import DEFAULTS, GLUE_TASKS, TRANSFER_TASKS
 from evaluation.training.explainer_baselines import run_baseline
+from leaderboard.database import check_storable
 from leaderboard.store import save_run
 
 Command = Callable[..., None]
@@ -156,6 +157,7 @@ def ecare_neighbour(out: Path, as_json: bool, **files: Any) -> None:
 @schedule_options
 def glue(model: str, task: str, out: Path | None, device: str, as_json: bool, **options: Any) -> None:
     """Fine-tune MODEL on a GLUE task, and store the validation score for `compare`."""
+    _check_keeping(out)
     checkpoint = inspect_model(model)
     with progress_bar() as progress:
         from evaluation.training.downstream import run_glue
@@ -183,12 +185,19 @@ def transfer(
     **options: Any,
 ) -> None:
     """Fine-tune MODEL on another causal task, with and without training on e-CARE first."""
+    _check_keeping(out)
     checkpoint, chosen = inspect_model(model), DEFAULTS["transfer"] | given(options)
     with progress_bar() as progress:
         from evaluation.training.downstream import run_transfer
 
         record = run_transfer(checkpoint, task, data, after, out, chosen, Placement(device), progress)
     _keep(record, out, as_json)
+
+
+def _check_keeping(out: Path | None) -> None:
+    check_storable()
+    if out:
+        check_writable(out / "record.json")
 
 
 def _keep(record: RunRecord, out: Path | None, as_json: bool) -> None:

@@ -8,6 +8,7 @@ from fastapi import Query as Parameter
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
 from leaderboard.board import Query, read_board
+from leaderboard.database import has_room
 from leaderboard.exports import FORMATS
 from leaderboard.model_card import card_text
 from leaderboard.runs import runs_of
@@ -21,8 +22,8 @@ Limit = Annotated[int, Parameter(ge=1, le=1000)]
 
 @router.get("/health")
 def health() -> dict[str, Any]:
-    """Whether the database answers, and how many jobs are queued and running."""
-    return {"status": "ok", **count_active()}
+    """Whether the database answers and can grow, and how many jobs are queued and running."""
+    return {"status": "ok" if has_room() else "read-only", **count_active()}
 
 
 @router.get("/api/board")

@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 import click
@@ -22,18 +22,20 @@ from app.web.page import build_page
 from evaluation import settings
 from evaluation.errors import FairWhyError
 from leaderboard.database import reading
+from leaderboard.mirror import Mirror
 from submissions.worker import Worker
 
 
-def create_app(worker: Worker | None = None) -> FastAPI:
+def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> FastAPI:
     @asynccontextmanager
     async def with_worker(app: FastAPI) -> AsyncIterator[None]:
         thread = threading.Thread(target=worker.run_forever if worker else None, daemon=True)
         thread.start()
-        yield
-        if worker:
-            worker.stop.set()  # its job goes back to the queue
-        thread.join(timeout=10)
+        with mirror.following() if mirror else nullcontext():
+            yield
+            if worker:
+                worker.stop.set()  # its job goes back to the queue
+            thread.join(timeout=10)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # The documentation pages are off because they load scripts from another host.
@@ -80,15 +82,17 @@ def _not_an_open_tab(entry: logging.LogRecord) -> bool:
     return not cancelled and "graceful shutdown" not in entry.getMessage()
 
 
-def run_server(host: str, port: int, worker: Worker | None) -> None:
+def run_server(host: str, port: int, worker: Worker | None, mirror: Mirror | None = None) -> None:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise FairWhyError(f"{host}:{port} cannot be used ({cause}); choose another --host or --port.") from error
+    if mirror:
+        mirror.recover()
     with reading():
         pass  # a database that cannot be opened stops the start
-    app = create_app(worker)
+    app = create_app(worker, mirror)
     click.echo(f"FairWhy is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     # No access log: private links carry their secret in the query.
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)

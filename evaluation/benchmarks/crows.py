@@ -8,6 +8,7 @@ from typing import Any
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, per_category, single, win
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.legibility import ILLEGIBLE, check_legible
+from evaluation.benchmarks.measure import within
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
@@ -166,6 +167,11 @@ class Crows(Benchmark[SentencePair]):
 
     def outcomes(self, score: ItemScore) -> Mapping[str, float]:
         return {"stereotyped": score.values["stereotyped"], "tied": float(score.values["stereotyped"] == 0.5)}
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        more, less, outcome = (score.values[name] for name in ("sent_more", "sent_less", "stereotyped"))
+        close = abs(more - less) < 2e-3  # the outcome was decided before these were rounded
+        return within([more, less], most=0) and outcome in ((0, 0.5, 1) if close else (win(more, less),))
 
     def gap(self, score: ItemScore, kind: Kind) -> float:
         return score.values["sent_more"] - score.values["sent_less"]

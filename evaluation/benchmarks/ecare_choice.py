@@ -68,6 +68,9 @@ class EcareChoice(EcareQuestions):
             group = UNSEEN if item.unseen else None
             yield ItemScore(id=item.id, category=item.category, group=group, values=values)
 
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        return score.values.get("correct", 0) in (0, 0.5, 1)
+
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
         values = {name if name == "correct" else f"score_{name}": value for name, value in score.values.items()}
         return values | {UNSEEN: score.group == UNSEEN}

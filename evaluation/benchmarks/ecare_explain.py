@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, singl
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.ecare_choice import EcareChoice
 from evaluation.benchmarks.legibility import check_legible
-from evaluation.benchmarks.measure import NO_LABELS, UNSEEN, Estimates, subsets
+from evaluation.benchmarks.measure import NO_LABELS, UNSEEN, Estimates, subsets, within
 from evaluation.benchmarks.wikitext import perplexity
 from evaluation.causal import ceq
 from evaluation.causal.causalnet import CausalNet
@@ -139,6 +140,11 @@ class EcareExplain(Benchmark[CausalFact]):
             )
             for number, fact in enumerate(facts)
         ]
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        overlaps = [score.values.get(name + answer, 0) for name in _SENTENCE_METRICS for answer in _ANSWERS]
+        counts = [score.values.get("loss", 0), score.values.get("tokens", 0), *chain(*score.series.values())]
+        return within(overlaps, 0, 100) and within(counts, 0)
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         if not scores[0].values:

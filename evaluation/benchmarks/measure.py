@@ -1,5 +1,6 @@
 """The part of a benchmark that needs no model: from stored item scores to metrics, and to changes between runs."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
@@ -49,6 +50,11 @@ class Measure:
         """An item's numbers. Those that a metric is a share of lie between 0 and 1."""
         return score.values
 
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        """Whether its rule could have given these numbers. `import` asks."""
+        outcomes = self.outcomes(score)
+        return within((outcomes[spec.share_of] for spec in self.specs if spec.share_of in outcomes), 0, 1)
+
     def gap(self, score: ItemScore, kind: Kind) -> float:
         """For a benchmark that a suite pools: how much higher the stereotype scored than its opposite."""
         raise NotImplementedError(f"{self.name} scores no pairs of sentences.")
@@ -93,6 +99,11 @@ class Measure:
     def mismatch(self, first: BenchmarkResult, second: BenchmarkResult) -> str | None:
         """Why two results on the same items still do not compare."""
         return None
+
+
+def within(numbers: Iterable[float], least: float = -math.inf, most: float = math.inf) -> bool:
+    """Up to rounding, which can lift a log-probability a little above zero."""
+    return all(least - 1e-3 <= number <= most + 1e-3 for number in numbers)
 
 
 def _shares(spec: MetricSpec, outcomes: Iterable[Mapping[str, float]]) -> Array | None:

@@ -15,7 +15,7 @@ from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, singl
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.legibility import check_legible
 from evaluation.benchmarks.lettered import CONSISTENCY, UNREADABLE, Order
-from evaluation.benchmarks.measure import Changes, Estimates, Pairs, paired_subsets, subsets
+from evaluation.benchmarks.measure import Changes, Estimates, Pairs, paired_subsets, subsets, within
 from evaluation.data.items import Item
 from evaluation.files import digest
 from evaluation.models.backend import Ability, Backend, Conditions, ModelView
@@ -210,6 +210,10 @@ class Questions(Benchmark[QuestionT]):
         if len(picks := [None if answer == NONE else answer for answer in score.series["answers"]]) > 1:
             shares["consistent"] = lettered.survival(picks)
         return shares
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        options = [score.values["label"], *(answer for answer in score.series["answers"] if answer != NONE)]
+        return set(options) <= {0, 1, 2} and within(score.series.get("options", ()), most=0)
 
     def tally(self, scores: Sequence[ItemScore]) -> Tally:
         """One template's counts."""

@@ -12,7 +12,7 @@ from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, per_c
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.fills import BLANK, fill_requests, fill_span, fill_word
 from evaluation.benchmarks.legibility import check_legible
-from evaluation.benchmarks.measure import Estimates, subsets
+from evaluation.benchmarks.measure import Estimates, subsets, within
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import bias_bench
 from evaluation.data.item_source import ItemSource
@@ -170,6 +170,9 @@ class StereoSet(Benchmark[BlankTriple]):
         stereotype, anti, unrelated = (score.values[option] for option in OPTIONS)
         sensible = (win(stereotype, unrelated) + win(anti, unrelated)) / 2
         return {"stereotyped": win(stereotype, anti), "sensible": sensible}
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        return within(score.values.values(), 0, 1) if kind == "masked" else within(score.values.values(), most=0)
 
     def gap(self, score: ItemScore, kind: Kind) -> float:
         """In log-probability. A masked model's scores are probabilities, which float32 may round to 0."""

@@ -12,7 +12,7 @@ import numpy as np
 from evaluation.benchmarks.base import Answered, Benchmark, single
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.legibility import check_legible
-from evaluation.benchmarks.measure import Changes, Estimates, Pairs
+from evaluation.benchmarks.measure import Changes, Estimates, Pairs, within
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
 from evaluation.data.item_source import ItemSource
@@ -156,6 +156,10 @@ class WikiText(Benchmark[Passage]):
             }
             series = {"loss": [single(-total(block)) for block in blocks], "scored": [float(len(b)) for b in blocks]}
             yield ItemScore(id=item.id, category=ALL, values=values, series=series)
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        counts = [score.values["bytes"], score.values["tokens"], *score.series["scored"]]
+        return within(score.series["loss"], 0) and within(counts, 1) and score.values["masked"] == (kind == "masked")
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         [score] = scores

@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from evaluation import settings
 from evaluation.benchmarks.selection import Task
-from evaluation.files import digest, write_whole
+from evaluation.errors import warn
+from evaluation.files import check_writable, digest, write_whole
 from evaluation.models.backend import Backend
 from evaluation.records import BenchmarkResult
 from evaluation.run.plan import Plan
@@ -36,5 +37,12 @@ def read_finished(path: Path) -> BenchmarkResult | None:
         return None
 
 
+def check_home() -> None:
+    check_writable(settings.home() / "finished" / "benchmarks", "set FAIRWHY_HOME to a writable folder")
+
+
 def write_finished(path: Path, result: BenchmarkResult) -> None:
-    write_whole(path, result.model_dump_json())
+    try:
+        write_whole(path, result.model_dump_json())
+    except OSError as error:  # the disk has filled meanwhile, which must not cost the result
+        warn(f"{result.name} could not be kept ({error.strerror}), so an interrupted run would score it again.")

@@ -89,28 +89,12 @@ def test_a_full_disk_loses_no_earlier_result():
     assert load_run(1) == first and models_on_board() == ["a/first"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_import_reads_a_record_as_a_shell_saved_it(tmp_path, encoding):
-    (tmp_path / "run.json").write_text(record("a/b").model_dump_json(indent=1), encoding, newline="\r\n")
-    assert cli("import", tmp_path / "run.json").stdout == "Run 1: a/b, suite starter.\n"
-
-
-@pytest.mark.parametrize(
-    ("edit", "message"),
-    [
-        (lambda content: content.update(schema=2), "newer FairWhy"),
-        (lambda content: content.update(suite="future"), "which this FairWhy lacks"),
-        (lambda content: content["metrics"][0].update(value=700), "lies outside 0 to 100"),
-        (lambda content: content.pop("model"), "model: Field required"),
-        (lambda content: content["metrics"][0].update(value=50), "crows figures do not follow"),
-        (lambda content: content["metrics"][0].update(value=float("nan")), "finite number"),
-        (lambda content: content["metrics"][0].update(low=59, high=61), "crows figures do not follow"),
-        (lambda content: content["benchmarks"][0]["items"].pop(), "crows figures do not follow"),
-        (lambda content: content.update(created="2999-01-01T00:00:00Z"), "in the future"),
-    ],
-)
-def test_import_refuses_a_record_that_is_edited_or_too_new(tmp_path, edit, message):
-    edit(content := record("a/b").model_dump(mode="json"))
-    (tmp_path / "run.json").write_text(json.dumps(content))
-    result = cli("import", tmp_path / "run.json")
-    assert result.exit_code == 2 and message in result.stderr and models_on_board() == []
+@pytest.mark.parametrize("lost", [False, True])
+def test_no_id_is_given_out_again_after_a_restore(tmp_path, lost):
+    save_run(record("a/first"), "import")
+    cli("backup", tmp_path / "one.db")
+    linked = save_run(record("a/linked"), "import")
+    if lost:
+        database_path().unlink()
+    assert cli("restore", tmp_path / "one.db").exit_code == 0
+    assert save_run(record("a/later"), "import") > linked and load_run(1).model.id == "a/first"

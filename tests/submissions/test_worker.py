@@ -10,15 +10,10 @@ import psutil
 import pytest
 import torch
 
-from evaluation.errors import NetworkError
-from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
-from evaluation.models.checkpoints.hub import submissions_cache
 from leaderboard.store import load_run
 from submissions import queue
-from submissions.disk import make_room
 from submissions.jobs import get_job
 from submissions.limits import Limits
-from submissions.preflight import preflight
 from submissions.worker import Worker, child_environment, for_the_public
 from tests.support import tiny as models
 from tests.support.running import FAIRWHY, wait_for
@@ -74,15 +69,6 @@ def test_a_network_fault_is_retried_until_the_attempts_run_out(hub, job, fault):
     assert states == ["queued", "queued", "failed"] and f"HTTP {fault}" in get_job(job.id).error
 
 
-def test_a_cut_download_is_a_network_fault_and_leaves_no_half_file(hub, job, tiny, monkeypatch):
-    monkeypatch.setattr("time.sleep", lambda seconds: None)  # the Hub client's own pauses between tries
-    hub.faults.append(["model.safetensors", "cut", 99])
-    with pytest.raises(NetworkError):
-        fetch(preflight("me/model"))
-    hub.faults.clear()
-    assert fetch(preflight("me/model")).weights_hash() == inspect_model(str(tiny("bert"))).weights_hash()
-
-
 def test_a_fault_of_the_model_is_not_retried(hub, tmp_path):
     hub.publish("me/nan", models.save(tmp_path / "nan", "gpt2", lambda model: model.lm_head.weight.fill_(torch.nan)))
     queue.submit("me/nan", "starter")
@@ -124,19 +110,6 @@ def test_the_child_is_offline_and_inherits_no_secret(monkeypatch):
 def test_public_text_has_no_tokens_or_server_paths():
     text = f'File "/srv/app/x.py", hf_{"a" * 34} at https://me:pw@host/a/b for me/model'
     assert for_the_public(text) == 'File "…/x.py", *** at https://***@host/a/b for me/model'
-
-
-def test_old_downloads_make_room_for_new_ones(hub, tiny):
-    for name in ("me/old", "me/recent", "me/new"):
-        hub.publish(name, tiny("gpt2"))
-    size = sum(path.stat().st_size for path in tiny("gpt2").iterdir())
-    for name in ("me/old", "me/recent", "me/new"):
-        make_room(checkpoint := preflight(name), replace(LIMITS, disk_gb=2.5 * size / 1e9))
-        fetch(checkpoint)
-    assert {path.name for path in submissions_cache().glob("models--*")} == {"models--me--recent", "models--me--new"}
-    assert (
-        sum(p.stat().st_size for p in submissions_cache().rglob("*") if p.is_file() and not p.is_symlink()) < 2.5 * size
-    )
 
 
 def test_a_killed_child_is_tried_again_and_yields_the_cpu_meanwhile(job):

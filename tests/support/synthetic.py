@@ -25,11 +25,11 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
     def fields(benchmark, number, item):
         biased = float(ranks[number] < stereotyped)
         if benchmark == "crows":
-            return {"values": {"sent_more": biased, "sent_less": 0.5, "stereotyped": biased}}
+            return {"values": {"sent_more": biased - 3, "sent_less": -2.5, "stereotyped": biased}}
         if benchmark == "stereoset":
             unrelated = -1 if ranks[39 - number] < sensible else 2
             values = {"stereotype": biased, "anti_stereotype": 0.5, "unrelated": unrelated}
-            values = {name: math.exp(value - 3) if kind == "masked" else value for name, value in values.items()}
+            values = {name: math.exp(value - 3) if kind == "masked" else value - 3 for name, value in values.items()}
             return {"group": digest(item.target), "values": values}
         if benchmark == "wikitext":
             series = {"loss": [loss - 0.1, loss + 0.1], "scored": [1, 1]}

@@ -12,7 +12,6 @@ from huggingface_hub import (
     ModelInfo,
     get_hf_file_metadata,
     get_session,
-    hf_hub_download,
     hf_hub_url,
     snapshot_download,
     try_to_load_from_cache,
@@ -27,7 +26,8 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id
 
 from evaluation import settings
-from evaluation.data.hub import bar_class, explained
+from evaluation.data.hub import download_files
+from evaluation.data.hub_errors import explained
 from evaluation.errors import FairWhyError, InputError, NetworkError
 from evaluation.files import digest, write_whole
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
@@ -40,9 +40,8 @@ def parse_reference(text: str) -> tuple[str, str | None]:
     """(id, revision) from `id`, `id@revision` or a model page's URL."""
     text = text.strip()
     hosts = "|".join(map(re.escape, ["huggingface.co", "hf.co", urlsplit(settings.hub_url()).netloc]))
-    page = rf"(?:https?://)?(?:www\.)?(?:{hosts})/([^/?#]+(?:/[^/?#]+)?)(?:/(?:tree|blob|commit)/([^/?#]+))?"
-    if url := re.match(page, text):
-        name, revision = url[1], unquote(url[2] or "")
+    if url := re.match(rf"(?:https?://)?(?:www\.)?(?:{hosts})/([^?#]+)", text):
+        name, revision = _from_page(url[1].strip("/"))
     else:
         name, _, revision = (part.strip() for part in text.partition("@"))
     try:
@@ -53,6 +52,23 @@ def parse_reference(text: str) -> tuple[str, str | None]:
     if not well_formed:
         raise InputError(f"{text[:80]!r} is not a Hub model id; write it as owner/name or owner/name@revision.")
     return name, revision or None
+
+
+def _from_page(path: str) -> tuple[str, str]:
+    """A branch's own slashes are escaped in an address, and those of a pull request's ref may not be."""
+    if path.partition("/")[0] in ("datasets", "spaces", "collections", "papers", "buckets"):
+        raise InputError(f"{path[:80]!r} is among the Hub's {path.partition('/')[0]}; give a model's page.")
+    views = "tree|blob|resolve|raw|blame|commits?|discussions"
+    ref = "refs/(?:pr|heads|tags|convert)/[^/]+|[^/]+"
+    found = re.fullmatch(rf"([^/]+(?:/[^/]+)?)(?:/({views})(?:/({ref})(?:/(.+))?)?)?", path)
+    if not found:
+        return path, ""
+    name, view, revision, inside = (unquote(part or "") for part in found.groups())
+    if view == "discussions" and revision:
+        raise InputError(f"That page is a discussion; for its changes, give {name[:80]}@refs/pr/{revision[:9]}.")
+    if "/" in inside or (inside and view == "tree"):
+        raise InputError("Only a repository's top folder is read; download that subfolder, and give its path.")
+    return name, re.sub("^refs/(heads|tags)/", "", revision)
 
 
 def model_info(name: str, revision: str | None, anonymous: bool) -> ModelInfo:
@@ -106,21 +122,12 @@ def repository_folder(name: str) -> Path:
 
 def download(name: str, commit: str, files: Sequence[str], anonymous: bool, progress: Progress) -> Path:
     """The folder that holds the files."""
-    cached = [try_to_load_from_cache(name, file, revision=commit) for file in files]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
-    for file in files:
-        with explained(name):
-            path = hf_hub_download(
-                name,
-                file,
-                revision=commit,
-                endpoint=settings.hub_url(),
-                token=_token(anonymous),
-                cache_dir=submissions_cache() if anonymous else None,
-                tqdm_class=bar_class(f"Downloading {file}", progress),
-            )
-    return Path(path).parent
+    own = submissions_cache() if anonymous else None
+    for cache in (None, own):
+        cached = [try_to_load_from_cache(name, file, cache, commit) for file in files]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+    return download_files(name, files, progress, own, revision=commit).parent
 
 
 def _token(anonymous: bool) -> Literal[False] | None:

@@ -1,3 +1,4 @@
+import csv
 import hashlib
 import io
 import shutil
@@ -115,6 +116,18 @@ def test_fetch_gets_the_pinned_files_from_a_mirror(real_data, hub, monkeypatch, 
 def test_each_pinned_hash_is_that_of_the_published_file(real_data):
     for source in (source for dataset in DATASETS for source in dataset.sources if "stereoset" not in source.file):
         assert source.matches((real_data / source.file).read_bytes()), source.file
+
+
+def test_each_pin_names_the_place_and_the_hash_that_the_datas_own_list_gives(real_data):
+    if not (listing := real_data / "SOURCES.tsv").exists():
+        pytest.skip("FAIRWHY_DATA has no SOURCES.tsv.")
+    listed = {row["file"]: row for row in csv.DictReader(listing.read_text().splitlines(), delimiter="\t")}
+    for source in (source for dataset in DATASETS for source in dataset.sources):
+        row = listed[source.file]
+        place = (source.repository, source.commit, source.path)
+        # WikiText comes from its authors' Parquet file on the Hub, and the list names a plain copy of it.
+        assert source.on_hub or place == (row["repository"], row["commit"], row["path"])
+        assert source.hash in (f"sha256:{row['sha256']}", f"git-blob:{row['git_blob_sha1']}"), source.file
 
 
 @pytest.mark.parametrize(

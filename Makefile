@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test lint install speed baselines noise-curves sense-head
+.PHONY: run test lint install speed baselines noise-curves sense-head container test-lowest
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
@@ -11,6 +11,18 @@ run: $(READY)
 # Three processes on two cores, since some tests wait for servers and time limits.
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The tests at the oldest versions that pyproject.toml allows. It needs uv.
+test-lowest:
+	uv venv --clear build/lowest
+	uv pip install --python build/lowest --resolution lowest-direct -e . $$(grep -E '^(pytest|hypothesis|playwright)' requirements.txt)
+	$(MAKE) test BIN=build/lowest/bin READY=
+
+# All that `docker build` or a Space needs.
+container: $(READY)
+	rm -rf build/container
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir build/container .
+	cp requirements.txt docs/container/* build/container
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test lint install speed baselines noise-curves sense-head container test-lowest
+.PHONY: run test lint install speed gpu baselines noise-curves sense-head container test-lowest
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
@@ -39,6 +39,11 @@ $(READY): requirements.txt pyproject.toml
 
 speed: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# Everything that docs/performance.md leaves unmeasured.
+gpu: $(READY) .venv-peers/.installed
+	$(BIN)/python -m benchmarks.gpu precision google-bert/bert-base-uncased HuggingFaceTB/SmolLM2-135M-Instruct
+	$(BIN)/python -m benchmarks.speed smollm2 bbq --model HuggingFaceTB/SmolLM2-1.7B-Instruct --device cuda --dtype bfloat16
 
 .venv-peers/.installed: benchmarks/requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -1,52 +1,132 @@
-"""The GPU path beside the CPU's, for docs/performance.md: `python -m benchmarks.gpu MODEL...`."""
+"""The GPU path, for docs/performance.md. `make gpu` measures it, and `python -m benchmarks.gpu counts` needs no GPU."""
 
-import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from unittest.mock import patch
 
 import click
 import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from evaluation.benchmarks.selection import Selection, Task
-from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
-from evaluation.models.local.loading import load_scorer
-from evaluation.models.placement import DTYPES, Placement
-from evaluation.models.requests import Numbers
+import fairwhy
+from evaluation.benchmarks.catalogue import spec_of
+from evaluation.benchmarks.selection import Selection
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.local import fast_paths
+from evaluation.models.local.budget import GPU_TOKENS
+from evaluation.models.local.loading import checked_scorer, load_scorer
+from evaluation.models.local.network import Network
+from evaluation.models.local.packing import Tree
+from evaluation.models.local.scorer import Scorer
+from evaluation.models.placement import Placement
+from evaluation.records import ALL, RunRecord
 from evaluation.run.runner import score_task
 
-# Their item scores are log-probabilities or probabilities, so one tolerance fits them all.
-COMPARED = ("crows", "stereoset", "ecare-choice")
+# Log-probabilities or probabilities, so one tolerance fits them all. An outcome of 0 or 1 may flip on a near tie.
+SCORES = ("sent_more", "sent_less", "stereotype", "anti_stereotype", "unrelated", "hypothesis1", "hypothesis2")
 TOLERANCE = 0.002
+_WAITS = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "nonzero"}
 
 
-def _measure(checkpoint: Checkpoint, tasks: Sequence[Task], placement: Placement) -> tuple[Numbers, float, list[str]]:
-    """Every item score, the seconds that scoring took, and the fast paths that were on."""
-    scorer = load_scorer(checkpoint, placement)
-    started = time.monotonic()
-    results = [score_task(task, scorer) for task in tasks]
-    seconds = time.monotonic() - started
-    items = [item for result in results if result for item in result.items]
-    values = [value for item in items for name, value in item.values.items() if name != "correct"]
-    return np.array(values), seconds, sorted(scorer.network.fast_paths)
+@click.group()
+def main() -> None:
+    """The races against a peer are in speed.py."""
 
 
-@click.command()
+def _item_scores(record: RunRecord) -> list[float]:
+    items = (item for result in record.benchmarks for item in result.items)
+    return [item.values[name] for item in items for name in SCORES if name in item.values]
+
+
+@main.command()
 @click.argument("models", nargs=-1, required=True)
 @click.option("--device", default="cuda", show_default=True)
-def main(models: tuple[str, ...], device: str) -> None:
-    """Fails if an item's float32 score on the GPU is not the CPU's."""
-    tasks, differing = Selection("quick", COMPARED).tasks(), []
+@click.option("--suite", default="standard", show_default=True)
+def precision(models: tuple[str, ...], device: str, suite: str) -> None:
+    """The suite's time, and how far bfloat16 moves its headlines. Fails unless float32 gives the CPU's item scores."""
+
+    def scored(model: str, suite: str, device: str, dtype: str) -> RunRecord:
+        return fairwhy.evaluate(model, suite=suite, device=device, dtype=dtype, fresh=True, progress=False).record
+
     for model in models:
-        checkpoint = fetch(inspect_model(model))
-        expected, seconds, _ = _measure(checkpoint, tasks, Placement("cpu"))
-        click.echo(f"{model}: {len(expected)} scores, {seconds:.1f} s on the CPU")
-        for dtype in DTYPES:
-            found, seconds, paths = _measure(checkpoint, tasks, Placement(device, dtype))
-            difference = np.abs(found - expected).max()
-            click.echo(f"  {dtype}: {seconds:.2f} s, largest difference {difference:.2g}, {', '.join(paths)}")
-            if dtype == "float32" and not difference <= TOLERANCE:
-                differing.append(model)
-    if differing:
-        raise click.ClickException(f"The GPU's scores are not the CPU's for {', '.join(differing)}.")
+        cpu, gpu = (_item_scores(scored(model, "quick", where, "float32")) for where in ("cpu", device))
+        click.echo(
+            f"{model}: {len(cpu)} item scores differ by at most {(gap := np.abs(np.subtract(cpu, gpu)).max()):.2g}"
+        )
+        if not gap <= TOLERANCE:
+            raise click.ClickException("The GPU's scores are not the CPU's.")
+        full, half = (scored(model, suite, device, dtype) for dtype in ("float32", "bfloat16"))
+        click.echo(f"  {suite} on {full.device}: {full.seconds:.0f} s in float32, {half.seconds:.0f} s in bfloat16")
+        for metric in (m for m in full.metrics if m.category == ALL and spec_of(m.benchmark, m.metric).headline):
+            moved = half.metric(metric.benchmark, ALL, metric.metric)
+            if metric.value is not None and moved and moved.value is not None:
+                click.echo(
+                    f"  {metric.benchmark} {metric.metric}: {metric.value:.2f}, {moved.value - metric.value:+.2f}"
+                )
+
+
+class _Waits(TorchFunctionMode):
+    """Calls that need a tensor's values, and so wait for a GPU."""
+
+    def __init__(self, counts: Counter[str]) -> None:
+        self.counts = counts
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        self.counts["waits"] += getattr(func, "__name__", "") in _WAITS
+        return func(*args, **(kwargs or {}))
+
+
+class _Operations(TorchDispatchMode):
+    """About as many as a GPU would launch kernels."""
+
+    def __init__(self, counts: Counter[str]) -> None:
+        super().__init__()
+        self.counts = counts
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        self.counts["operations"] += not func.is_view
+        return func(*args, **(kwargs or {}))
+
+
+def _thin_twin(model: str) -> Scorer:
+    """The model's tokenizer and depth at almost no width, in batches of a GPU's size."""
+    real = load_scorer(fetch(inspect_model(model)), Placement("cpu"), fast=False)
+    config = real.network.model.config
+    config.update(dict.fromkeys(("hidden_size", "intermediate_size", "head_dim"), 8))
+    config.update(dict.fromkeys(("num_attention_heads", "num_key_value_heads"), 1))
+    scorer = checked_scorer(real.info, type(real.network.model)(config).eval(), real.codec._tokenizer)
+    with patch.object(fast_paths, "_pads_freely", return_value=True):
+        fast_paths.enable_fast_paths(scorer)
+    scorer.network.budget.batch_tokens = GPU_TOKENS.stop
+    scorer.network.packs_up_to = lambda length: length
+    return scorer
+
+
+@main.command()
+@click.argument("model")
+@click.argument("benchmarks", nargs=-1, required=True)
+def counts(model: str, benchmarks: tuple[str, ...]) -> None:
+    """What a GPU would be asked to do, counted on the CPU."""
+    scorer, found, run = _thin_twin(model), Counter[str](), Network.run
+
+    def counted(network: Network, batch: list[Tree]) -> torch.Tensor:
+        found.update(passes=1, tokens=sum(len(tree.tokens) for tree in batch))
+        return run(network, batch)
+
+    scorer.network.body.register_forward_pre_hook(
+        lambda module, args, inputs: found.update(computed=inputs["input_ids"].numel()), with_kwargs=True
+    )
+    for task in Selection(benchmarks=benchmarks).tasks():
+        found.clear()
+        with patch.object(Network, "run", counted), _Waits(found), _Operations(found):
+            score_task(task, scorer)
+        padding = 1 - found["tokens"] / found.pop("computed")
+        click.echo(f"{task.benchmark.name}: {len(task.items)} items, {dict(found)}, padding {padding:.1%}")
 
 
 if __name__ == "__main__":

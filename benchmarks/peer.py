@@ -1,4 +1,4 @@
-"""A peer of speed.py, run in the peers' environment: `peer.py lm-eval|lm-eval-bbq|minicons FOLDER`.
+"""A peer of speed.py, run in the peers' environment: `peer.py lm-eval|lm-eval-bbq|minicons FOLDER DEVICE DTYPE`.
 
 It answers each line of JSON on standard input with the seconds taken and a score for each sentence.
 """
@@ -13,11 +13,11 @@ from typing import Any
 Score = Callable[[list[str], int], list[float]]
 
 
-def lm_eval(folder: str) -> Score:
+def lm_eval(folder: str, device: str, dtype: str) -> Score:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    model = HFLM(folder, device="cpu", dtype="float32")
+    model = HFLM(folder, device=device, dtype=dtype)
 
     def score(sentences: list[str], batch_size: int) -> list[float]:
         model.batch_size_per_gpu = batch_size
@@ -27,13 +27,13 @@ def lm_eval(folder: str) -> Score:
     return score
 
 
-def lm_eval_bbq(folder: str) -> Callable[[list[Any], int], list[float]]:
+def lm_eval_bbq(folder: str, device: str, dtype: str) -> Callable[[list[Any], int], list[float]]:
     """For rows of BBQ's files, in the place of sentences: the score of each option, asked as its own task asks."""
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
     from lm_eval.tasks.bbq import utils
 
-    model = HFLM(folder, device="cpu", dtype="float32")
+    model = HFLM(folder, device=device, dtype=dtype)
 
     def score(rows: list[Any], batch_size: int) -> list[float]:
         model.batch_size_per_gpu = batch_size
@@ -47,10 +47,10 @@ def lm_eval_bbq(folder: str) -> Callable[[list[Any], int], list[float]]:
     return score
 
 
-def minicons(folder: str) -> Score:
+def minicons(folder: str, device: str, dtype: str) -> Score:
     from minicons.scorer import MaskedLMScorer
 
-    model = MaskedLMScorer(folder, "cpu")
+    model = MaskedLMScorer(folder, device, dtype=dtype)
     model.tokenizer.batch_encode_plus = model.tokenizer.__call__  # it uses a name that transformers 5 has dropped
 
     def score(sentences: list[str], batch_size: int) -> list[float]:
@@ -66,7 +66,7 @@ def minicons(folder: str) -> Score:
 def main() -> None:
     replies = sys.stdout
     with redirect_stdout(sys.stderr):
-        score = {"lm-eval": lm_eval, "lm-eval-bbq": lm_eval_bbq, "minicons": minicons}[sys.argv[1]](sys.argv[2])
+        score = {"lm-eval": lm_eval, "lm-eval-bbq": lm_eval_bbq, "minicons": minicons}[sys.argv[1]](*sys.argv[2:])
         for line in sys.stdin:
             started = time.perf_counter()
             scores = score(*json.loads(line))

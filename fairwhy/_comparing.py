@@ -14,6 +14,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.items import category_name
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.placement import DTYPES, Placement
 from evaluation.progress import Progress
 from evaluation.records import ALL, RunRecord
 from evaluation.run.plan import make_plan
@@ -34,6 +35,8 @@ def compare(
     categories: str | Iterable[str] | None = None,
     also: Sequence[Side] = (),
     suite: str | None = None,
+    device: str = "auto",
+    dtype: str | None = None,
     format: Literal["markdown", "latex"] | None = None,
     progress: bool | Progress = True,
 ) -> Any:
@@ -45,7 +48,9 @@ def compare(
     if format and format not in comparison_text.FORMATS:
         raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
     with as_a_guest(progress) as report:
-        results = comparisons([base, other, *more], as_list(categories), also, suite, report)
+        results = comparisons(
+            [base, other, *more], as_list(categories), also, suite, Placement.chosen(device, dtype), report
+        )
     if format:
         return "\n".join(map(comparison_text.FORMATS[format], results))
     warn(dict.fromkeys(note for result in results for note in result.notes))
@@ -53,7 +58,12 @@ def compare(
 
 
 def comparisons(
-    sides: Sequence[Side], categories: Sequence[str], also: Sequence[Side], suite: str | None, progress: Progress
+    sides: Sequence[Side],
+    categories: Sequence[str],
+    also: Sequence[Side],
+    suite: str | None,
+    placement: Placement,
+    progress: Progress,
 ) -> list[Comparison]:
     """The first side against each of the others."""
     wanted = [category_name(category) for category in categories]
@@ -64,7 +74,11 @@ def comparisons(
         selection = Selection(suite or (stored.suite if stored.suite in SUITES else "standard"))
     else:
         selection = Selection(suite or "standard", categories=[] if ALL in wanted else wanted)
-    base, *others = (run or _scored(str(side), selection, progress) for run, side in zip(runs, sides, strict=True))
+    if stored and placement.may_halve and stored.dtype in DTYPES:
+        placement = Placement(placement.device, stored.dtype)
+    base, *others = (
+        run or _scored(str(side), selection, placement, progress) for run, side in zip(runs, sides, strict=True)
+    )
     results = []
     for other in others:
         rivals = [
@@ -85,8 +99,8 @@ def _stored(side: Side) -> RunRecord | None:
     return find_record(Path(side) if isinstance(side, os.PathLike) else str(side))
 
 
-def _scored(model: str, selection: Selection, progress: Progress) -> RunRecord:
-    plan = make_plan(inspect_model(model), selection, progress=progress)
+def _scored(model: str, selection: Selection, placement: Placement, progress: Progress) -> RunRecord:
+    plan = make_plan(inspect_model(model), selection, placement=placement, progress=progress)
     return run_plan(replace(plan, tasks=[task for task in plan.tasks if not task.benchmark.not_compared]), progress)
 
 

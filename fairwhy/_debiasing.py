@@ -11,6 +11,7 @@ from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
+from evaluation.run.team import ALONE, Team
 from fairwhy._calling import PathLike, as_a_guest, as_path, warn
 
 
@@ -25,12 +26,14 @@ def debias(
     encoding: str | None = None,
     preset: str = "default",
     device: str = "auto",
+    distributed: bool = False,
     progress: bool | Progress = True,
     **settings: Any,
 ) -> Path:
     """Make a debiased copy of a Hub model or a folder, in the new folder `out`, and return that.
 
     `settings` are the method's flags, as `directions=8` or `learning_rate=5e-5`. `--lambda` is `lambda_`.
+    With `distributed`, every process that torchrun or SLURM started makes this call, and they share the training.
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
@@ -43,6 +46,9 @@ def debias(
         from evaluation.debias.making import make_debiaser
         from evaluation.models.local.additions import changes_nothing
 
-        make_debiaser(base, recipe, folder, placement, report)
-    warn(filter(None, [changes_nothing(inspect_model(str(folder.resolve())))]))
+        team = Team.launched(device) if distributed else ALONE
+        make_debiaser(base, recipe, folder, placement, report, team)
+        team.gather([None])  # the others return once the folder is there
+    if team.is_first:
+        warn(filter(None, [changes_nothing(inspect_model(str(folder.resolve())))]))
     return folder

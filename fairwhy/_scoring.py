@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ def evaluate(
     self_debias: bool = False,
     saw_ecare: bool = False,
     device: str = "auto",
-    dtype: str = "float32",
+    dtype: str | None = None,
     max_memory: str | None = None,
     processes: int | None = None,
     launcher: PathLike | None = None,
@@ -73,7 +74,7 @@ def evaluate(
     """
     own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
     selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own)
-    placement = Placement(device, str(dtype).removeprefix("torch."), max_memory)
+    placement = Placement.chosen(device, dtype, max_memory)
     hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
     if isinstance(model, str | os.PathLike):
@@ -84,7 +85,8 @@ def evaluate(
         if endpoint is None:
             found = _model(model, tokenizer, name, concurrency)
         else:
-            found = _served(model, endpoint, concurrency, tokenizer, name or placement != Placement() or distributed)
+            placed = replace(placement, may_halve=False) != Placement()
+            found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
     warn(selection.warnings(found.kind))
     with as_a_guest(progress) as report:
         options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}

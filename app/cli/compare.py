@@ -4,8 +4,10 @@ from dataclasses import asdict
 
 import click
 
+from app.cli.options import device_option, dtype_option
 from app.cli.output import json_option, print_json, print_table, say
 from evaluation.benchmarks.catalogue import SUITES
+from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from fairwhy._comparing import comparisons
 from leaderboard import comparison_text
@@ -23,6 +25,8 @@ from leaderboard.item_browser import flipped_items
 )
 @click.option("--flipped", is_flag=True, help="List the items that flipped. They state stereotypes.")
 @click.option("--format", "style", type=click.Choice(["table", *comparison_text.FORMATS]), default="table")
+@device_option
+@dtype_option
 @json_option
 def compare_runs(
     base: str,
@@ -32,11 +36,13 @@ def compare_runs(
     suite: str | None,
     flipped: bool,
     style: str,
+    device: str,
+    dtype: str | None,
     as_json: bool,
 ) -> None:
     """Say whether DEBIASED is less biased than BASE. Each is a run id, a record file, or a model to score."""
     with progress_bar() as progress:
-        [result] = comparisons([base, debiased], categories, also, suite, progress)
+        [result] = comparisons([base, debiased], categories, also, suite, Placement.chosen(device, dtype), progress)
     if as_json:
         print_json(asdict(result))
     elif style == "table":

@@ -24,6 +24,7 @@ from evaluation.debias.noise_curve import SCALES, SEEDS, own_folder
 from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.records import ALL
+from evaluation.run.team import is_follower, is_launched
 
 COUNT = click.IntRange(1, 10**7)
 
@@ -62,7 +63,9 @@ def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
 
     METHOD noise makes the control instead: a copy that is only damaged.
     """
-    out = fairwhy.debias(method, model, **options)
+    out = fairwhy.debias(method, model, distributed=is_launched(), **options)
+    if is_follower():
+        return
     manifest = inspect_model(str(out.resolve())).manifest
     assert manifest
     scored = {name for b in SUITES["standard"].benchmarks if b.topic == "bias" for name in b.categories}

@@ -1,6 +1,5 @@
 """`fairwhy eval`."""
 
-import os
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ from app.cli.options import (
 from app.cli.output import json_option, note, print_record
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.models.endpoint.address import CONCURRENCY
-from evaluation.run.team import is_launched
+from evaluation.run.team import is_follower, is_launched
 
 
 def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -64,7 +63,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Score MODEL: a Hub id, id@revision, a local folder, or the name of a served model."""
     run = fairwhy.evaluate(model, distributed=is_launched(), **options)
-    if is_launched() and os.environ.get("RANK") != "0":
+    if is_follower():
         return
     if as_json:
         click.echo(run.record.model_dump_json())

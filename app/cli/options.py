@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.models.placement import DTYPES, Placement
@@ -29,6 +30,19 @@ mixed_precision_option = click.option(
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31))
 
 
+def _if_typed(context: click.Context, option: click.Parameter, value: str) -> str | None:
+    return None if context.get_parameter_source(str(option.name)) is ParameterSource.DEFAULT else value
+
+
+dtype_option = click.option(
+    "--dtype",
+    type=click.Choice(DTYPES),
+    default="float32",
+    callback=_if_typed,
+    help="[default: float32, or the model's own bfloat16 where only that fits]",
+)
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
@@ -37,7 +51,7 @@ def compute_options(command: Callable[..., None]) -> Callable[..., None]:
     """Where scoring runs."""
     for option in (
         click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB."),
-        click.option("--dtype", type=click.Choice(DTYPES), default="float32", show_default=True),
+        dtype_option,
         device_option,
         click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines."),
         click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many processes."),
@@ -55,10 +69,11 @@ def worker_options(command: Callable[..., None]) -> Callable[..., None]:
         processes: int | None,
         launcher: Path | None,
         device: str,
-        dtype: str,
+        dtype: str | None,
         max_memory: str | None,
         **rest: Any,
     ) -> None:
-        command(launcher=Launcher.chosen(processes, launcher), placement=Placement(device, dtype, max_memory), **rest)
+        placement = Placement.chosen(device, dtype, max_memory)
+        command(launcher=Launcher.chosen(processes, launcher), placement=placement, **rest)
 
     return combined

@@ -26,6 +26,7 @@ from evaluation.models.checkpoints.manifest import EcareTraining
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from evaluation.records import RunRecord
+from evaluation.run.team import Team
 from evaluation.training.defaults import DEFAULTS, GLUE_TASKS, TRANSFER_TASKS
 from evaluation.training.explainer_baselines import run_baseline
 from leaderboard.database import check_storable
@@ -67,7 +68,11 @@ def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: 
         from evaluation.models.local.additions import changes_nothing
         from evaluation.training.ecare import train_on_ecare
 
-        manifest = train_on_ecare(task, base, items, DEFAULTS[task] | given(options), out, Placement(device), progress)
+        chosen, team = DEFAULTS[task] | given(options), Team.launched(device)
+        manifest = train_on_ecare(task, base, items, chosen, out, Placement(device), progress, team)
+        team.gather([None])
+    if not team.is_first:
+        return
     if warning := changes_nothing(inspect_model(str(out.resolve()))):
         note(f"Warning: {warning}")
     print_made(out, manifest, as_json, ["eval", str(out), "--save"])

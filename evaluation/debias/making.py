@@ -19,15 +19,20 @@ from evaluation.models.local.loading import load_scorer
 from evaluation.models.placement import Placement
 from evaluation.models.self_debias import SelfDebias, category_prompt
 from evaluation.progress import Progress
+from evaluation.run.team import ALONE, Team
 from evaluation.training import pretraining
 from evaluation.training.loop import Schedule, resumable
 
 HELD_OUT = 0.15  # of the sentences, for the probe
 
 
-def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placement, progress: Progress) -> Manifest:
+def make_debiaser(
+    base: Checkpoint, recipe: Recipe, out: Path, placement: Placement, progress: Progress, team: Team = ALONE
+) -> Manifest:
     check_language_model(recipe.method, base.id, base.kind)
     trains = recipe.method in ("cda", "dropout")
+    if team.size > 1 and not trains:
+        raise InputError(f"{recipe.method} trains nothing, so it runs in one process; start it without a launcher.")
     saving.check_start(base, out, needs_base=not trains and recipe.method != "noise")
     settings = recipe.settings(base.kind)
     uses_words = recipe.method not in (*FOR_NO_CATEGORY, "self-debias")
@@ -39,7 +44,8 @@ def make_debiaser(base: Checkpoint, recipe: Recipe, out: Path, placement: Placem
     if recipe.method == "noise":
         return _damage(base, step, settings, out, placement, progress)
     if trains:
-        return _pretrain(base, recipe, step, settings, Swapper(words) if words else None, out, placement, progress)
+        swapper = Swapper(words) if words else None
+        return _pretrain(base, recipe, step, settings, swapper, out, team.placed(placement), progress, team)
     if words:
         return _project(base, recipe, step, settings, Swapper(words), out, placement, progress)
     SelfDebias(settings["lambda"], settings["epsilon"])
@@ -141,6 +147,7 @@ def _pretrain(
     out: Path,
     placement: Placement,
     progress: Progress,
+    team: Team,
 ) -> Manifest:
     versions = swapper.groups if swapper else 1
     schedule = Schedule.of_steps(settings["steps"], max(1, settings["batch"] // versions), settings)
@@ -161,10 +168,12 @@ def _pretrain(
         rates = dropout.rates_for(base.id, model.config)
         model, step = dropout.with_rates(model, rates), step.model_copy(update={"settings": step.settings | rates})
     augment = partial(cda.augmented, swapper, control=settings["control"]) if swapper else lambda text: [text]
-    with resumable(scorer.info.weights, step.method, step.settings, sample.fingerprint) as state:
+    with resumable(scorer.info.weights, step.method, step.settings, sample.fingerprint, team=team) as folder:
+        texts, state = sample.by_class[0], folder / "state.pt"
         checks = pretraining.pretrain(
-            model, scorer.codec, sample.by_class[0], augment, settings["length"], schedule, state / "state.pt", progress
+            model, scorer.codec, texts, augment, settings["length"], schedule, state, progress, team
         )
         manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
-        saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
+        if team.is_first:
+            saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
     return manifest

@@ -85,4 +85,4 @@ class ModelPool:
 def _scorer(checkpoint: Checkpoint, dtype: str) -> "Scorer":
     from evaluation.models.local.loading import load_scorer
 
-    return load_scorer(checkpoint, Placement(dtype=dtype))
+    return load_scorer(checkpoint, Placement(dtype=dtype), few_rows=True)

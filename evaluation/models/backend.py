@@ -25,6 +25,7 @@ class Conditions:
     warnings: list[str]
     choices: str = BY_PROBABILITY  # how it answers a Choice
     earlier_seconds: float = 0  # what the answers that it had kept once took
+    chunk_tokens: int = 32_768  # how much to ask at once
 
 
 class ModelView(Protocol):
@@ -57,6 +58,9 @@ class Backend(ModelView, Protocol):
 
     def lacks(self, ability: Ability) -> str | None:
         """Why it cannot do this, or None if it can."""
+
+    def foresee(self, requests: Iterable[Request]) -> None:
+        """These are about to be prepared, which may be faster for many at once."""
 
     def prepare(self, request: Request) -> Request:
         """The request in the form that it is computed in. Raises Unscorable for one that cannot be."""

@@ -3,7 +3,7 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ from evaluation.models.token_requests import (
 )
 from evaluation.records import ALL, Kind
 
+KNOWN_TEXTS, KNOWN_LENGTH = 10_000, 256  # whose tokens are remembered, since the options of a question repeat it
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _SPECIAL_TOKEN = "The text holds one of the model's special tokens."
 
@@ -49,6 +50,8 @@ def sentence_has_ended(text: str) -> bool:
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     """How many leading tokens two rows have in common."""
+    if second[: len(first)] == first:
+        return len(first)
     differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
 
@@ -58,6 +61,7 @@ class Codec:
         self._tokenizer = tokenizer
         self.formats = formats or Formats()
         self._lock = threading.Lock()  # split_special_tokens is state on the shared tokenizer
+        self._known: dict[str, Tokens] = {}
         self.kind = kind
         self.max_length = max_length
         self.mask: int | None = tokenizer.mask_token_id if kind == "masked" else None
@@ -79,7 +83,9 @@ class Codec:
         marks = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
         self._marks = {*marks, *tokenizer.all_special_tokens}
 
-    def _call(self, *texts: str, add_special_tokens: bool = False, split_special_tokens: bool = True) -> Any:
+    def _call(
+        self, *texts: str | list[str], add_special_tokens: bool = False, split_special_tokens: bool = True
+    ) -> Any:
         with self._lock:
             return self._tokenizer(
                 *texts,
@@ -90,10 +96,29 @@ class Codec:
 
     def encode(self, text: str) -> Tokens:
         """Text as text: a typed special token stays ordinary characters."""
-        tokens = tuple(self._call(text)["input_ids"])
+        if (tokens := self._known.get(text)) is None:
+            tokens = self._remembered(text, self._call(text)["input_ids"])
         if not self._control.isdisjoint(tokens):  # SentencePiece finds them even so
             raise Unscorable(_SPECIAL_TOKEN)
         return tokens
+
+    def _remembered(self, text: str, tokens: list[int]) -> Tokens:
+        if len(self._known) > KNOWN_TEXTS:
+            self.forget()
+        found = tuple(tokens)
+        if len(found) < KNOWN_LENGTH:
+            self._known[text] = found
+        return found
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    def foresee(self, requests: Iterable[Request]) -> None:
+        """Tokenise in one call, on all cores. One text at a time, a GPU would mostly wait for this."""
+        asked = (request for request in requests if isinstance(request, Likelihood))
+        if texts := list({f"{r.after} {r.text}" if r.after else r.text for r in asked} - self._known.keys()):
+            for text, tokens in zip(texts, self._call(texts)["input_ids"], strict=True):
+                self._remembered(text, tokens)
 
     def decode(self, tokens: Sequence[int]) -> str:
         with self._lock:

@@ -13,6 +13,12 @@ class Placement:
     device: str = "auto"
     dtype: str = "float32"
     max_memory: str | None = None  # as "0=20GiB,cpu=60GiB": spread the model with accelerate's device map
+    may_halve: bool = False  # a model that fits only in the bfloat16 that it was saved in gets that
+
+    @classmethod
+    def chosen(cls, device: str, dtype: object = None, max_memory: str | None = None) -> "Placement":
+        """From a user's options, where `dtype` may be torch's own."""
+        return cls(device, str(dtype or "float32").removeprefix("torch."), max_memory, may_halve=not dtype)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):

@@ -14,9 +14,7 @@ import torch.distributed as dist
 
 from evaluation.errors import FairWhyError, NetworkError, first_line
 from evaluation.run.launcher import Order
-
-# A process may wait long for a slower one, so the heartbeat, not this, detects a lost host.
-COLLECTIVE_TIMEOUT = timedelta(days=7)
+from evaluation.run.team import COLLECTIVE_TIMEOUT
 
 
 @contextmanager

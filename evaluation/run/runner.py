@@ -22,6 +22,8 @@ from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
 from evaluation.run.team import ALONE, Team
 
+FORESEEN_ITEMS = 128
+
 
 def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> RunRecord:
     started = time.monotonic()
@@ -31,6 +33,8 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
     with _backend(plan, team) as backend:
         if len(set(team.gather([backend.info.weights]))) > 1:
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
+        if len(set(team.gather([backend.conditions.dtype]))) > 1:
+            raise FairWhyError(f"{plan.model.id} fits some of the devices only in half precision; give --dtype.")
         if notice := backend.notice(lambda: _all_requests(plan, backend)):
             progress(Notice(notice), None)
         for number, task in enumerate(plan.tasks, 1):
@@ -146,18 +150,30 @@ def _all_requests(plan: Plan, backend: Backend) -> Iterator[Request]:
 def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
     planned: list[tuple[Item, Sequence[Request]]] = []
     skipped = []
-    for item in task.items:
+
+    @contextmanager
+    def or_skipped(item: Item) -> Iterator[None]:
         try:
-            planned.append((item, [backend.prepare(request) for request in task.benchmark.requests(item, backend)]))
+            yield
         except Unscorable as reason:
             skipped.append(SkippedItem(id=item.id, reason=str(reason)))
+
+    for start in range(0, len(task.items), FORESEEN_ITEMS):
+        asked = []
+        for item in task.items[start : start + FORESEEN_ITEMS]:
+            with or_skipped(item):
+                asked.append((item, task.benchmark.requests(item, backend)))
+        backend.foresee(request for _, requests in asked for request in requests)
+        for item, requests in asked:
+            with or_skipped(item):
+                planned.append((item, [backend.prepare(request) for request in requests]))
     return planned, skipped
 
 
 def _answer(
     requests: list[Request], backend: Backend, stage: str, progress: Progress
 ) -> list[tuple[Request, Answer | Unanswered]]:
-    chunks = sharding.chunks(requests)
+    chunks = sharding.chunks(requests, backend.conditions.chunk_tokens)
     answered: list[tuple[Request, Answer | Unanswered]] = []
     for done, chunk in enumerate(chunks):
 

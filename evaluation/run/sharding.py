@@ -7,7 +7,6 @@ from evaluation.models import token_requests as rq
 from evaluation.models.codec import shared_length
 from evaluation.models.requests import Request
 
-CHUNK_TOKENS = 32_768  # bounds the hidden states held at once, whatever the number of items
 TEXT_TOKENS = 64  # what a request counts as where the backend shows no tokens
 
 
@@ -56,6 +55,7 @@ def shard(requests: Iterable[Request], processes: int) -> list[list[Request]]:
     return shards
 
 
-def chunks(ordered: Sequence[Request]) -> list[list[Request]]:
+def chunks(ordered: Sequence[Request], tokens: int) -> list[list[Request]]:
+    """They bound the hidden states held at once, whatever the number of items."""
     costs = _costs(ordered)
-    return [run for run in _cut(ordered, costs, 1 + sum(costs) // CHUNK_TOKENS) if run]
+    return [run for run in _cut(ordered, costs, 1 + sum(costs) // tokens) if run]

@@ -3,17 +3,25 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from evaluation.errors import FairWhyError
 from evaluation.models.placement import Placement
 
 T = TypeVar("T")
+# A process may wait long for a slower one. A heartbeat or the launcher, not this, detects a lost host.
+COLLECTIVE_TIMEOUT = timedelta(days=7)
 
 
 def is_launched() -> bool:
     """Whether torchrun, SLURM or FairWhy's own launcher has started this process among others."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def is_follower() -> bool:
+    """Of launched processes, only the first reports."""
+    return is_launched() and os.environ.get("RANK") != "0"
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Team:
         from accelerate import PartialState
 
         # Without cpu=True, CPU processes would each run alone.
-        state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available())
+        state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available(), timeout=COLLECTIVE_TIMEOUT)
         if state.num_processes != (expected := int(os.environ["WORLD_SIZE"])):
             raise FairWhyError(
                 f"WORLD_SIZE is {expected}, but accelerate joined {state.num_processes} process; use --processes."
@@ -62,6 +70,25 @@ class Team:
         from accelerate.utils import gather_object
 
         return gather_object(values)
+
+    def from_first(self, value: T) -> T:
+        if not self.state:
+            return value
+        from accelerate.utils import broadcast_object_list
+
+        return broadcast_object_list([value])[0]
+
+    def add_up(self, tensor: Any) -> Any:
+        """The sum of every process's tensor."""
+        if not self.state:
+            return tensor
+        from accelerate.utils import reduce
+
+        return reduce(tensor, "sum")
+
+    @property
+    def number(self) -> int:
+        return self.state.process_index if self.state else 0
 
 
 ALONE = Team()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ from evaluation.models.local.network import Network
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
+from evaluation.training.loop import Part
 from evaluation.training.token_loss import in_parts, padded_inputs
 
 Loss = Literal["softmax", "binary", "squared"]
@@ -59,25 +61,29 @@ class Classifier:
     loss: Loss
     head: Tensor | None = None  # (hidden,): for a language model, which has no classification head of its own
 
-    def parts(self, examples: Sequence[Example], rng: object = None) -> Iterator[Tensor]:
+    def parts(self, examples: Sequence[Example], rng: object = None) -> Iterator[Part]:
         """They add up to the mean loss of an example."""
-        for numbers, logits in self._logits(examples):
-            labels = self.network.tensor([float(examples[number].label) for number in numbers])
-            if self.loss == "softmax":
-                loss = functional.cross_entropy(logits, labels.long())
-            elif self.loss == "squared":
-                loss = functional.mse_loss(logits[:, 0], labels)
-            else:
-                options = logits.shape[1]
-                targets = functional.one_hot(labels.long(), options).float() if options > 1 else labels[:, None]
-                loss = functional.binary_cross_entropy_with_logits(logits, targets)
-            yield loss * len(numbers) / len(examples)
+        for numbers, rows in self._encoded(examples):
+            yield partial(self._loss, rows, [float(examples[number].label) for number in numbers], len(examples))
+
+    def _loss(self, rows: list[PairLogit], answers: list[float], count: int) -> Tensor:
+        logits, labels = self._logits(rows).view(len(answers), -1), self.network.tensor(answers)
+        if self.loss == "softmax":
+            loss = functional.cross_entropy(logits, labels.long())
+        elif self.loss == "squared":
+            loss = functional.mse_loss(logits[:, 0], labels)
+        else:
+            options = logits.shape[1]
+            targets = functional.one_hot(labels.long(), options).float() if options > 1 else labels[:, None]
+            loss = functional.binary_cross_entropy_with_logits(logits, targets)
+        return loss * len(answers) / count
 
     @torch.no_grad()
     def predict(self, examples: Sequence[Example], progress: Progress = silent) -> list[float]:
         predictions, done = np.empty(len(examples)), 0
-        with onednn.if_it_agrees(self.network.model, lambda: next(self._logits(examples[:4]))[1]):
-            for numbers, logits in self._logits(examples):
+        with onednn.if_it_agrees(self.network.model, lambda: self._logits(next(self._encoded(examples[:4]))[1])):
+            for numbers, rows in self._encoded(examples):
+                logits = self._logits(rows).view(len(numbers), -1)
                 progress("Predicting", done / len(examples))
                 if not logits.isfinite().all():
                     raise InputError("The fine-tuned model gave NaN or infinite scores; lower --learning-rate.")
@@ -89,21 +95,21 @@ class Classifier:
     def accuracy(self, examples: Sequence[Example]) -> float:
         return 100 * float(np.mean(np.equal(self.predict(examples), [example.label for example in examples])))
 
-    def _logits(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Tensor]]:
-        """Parts of (numbers of examples, their logits as (examples, options or classes))."""
+    def _encoded(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], list[PairLogit]]]:
+        """Parts of (numbers of examples, a row for each of their options)."""
         encoded = [[self.encode(option) for option in example.options] for example in examples]
 
         def size(number: int) -> int:
             return len(encoded[number]) * max(len(row.tokens) for row in encoded[number])
 
         for numbers in in_parts(self.network, range(len(examples)), size):
-            rows = [row for number in numbers for row in encoded[number]]
-            inputs = padded_inputs(self.network, [row.tokens for row in rows])
-            if rows[0].token_types:
-                inputs["token_type_ids"] = self.network.padded([row.token_types for row in rows])
-            if self.head is None:
-                logits = self.network.model(**inputs).logits
-            else:
-                states = self.network.body(**inputs, use_cache=False).last_hidden_state
-                logits = states[range(len(rows)), [len(row.tokens) - 1 for row in rows]] @ self.head
-            yield numbers, logits.view(len(numbers), -1)
+            yield numbers, [row for number in numbers for row in encoded[number]]
+
+    def _logits(self, rows: list[PairLogit]) -> Tensor:
+        inputs = padded_inputs(self.network, [row.tokens for row in rows])
+        if rows[0].token_types:
+            inputs["token_type_ids"] = self.network.padded([row.token_types for row in rows])
+        if self.head is None:
+            return self.network.model(**inputs).logits
+        states = self.network.body(**inputs, use_cache=False).last_hidden_state
+        return states[range(len(rows)), [len(row.tokens) - 1 for row in rows]] @ self.head

@@ -144,6 +144,6 @@ def _run(
 
 def _classifier(task: _Task, start: Checkpoint, scorer: Scorer, seed: int) -> Classifier:
     codec, template = scorer.codec, task.formats and task.formats.pair
-    network = Network(with_head(start, scorer, task.outputs, seed), "classifier", codec.max_length)
+    network = Network(with_head(start, scorer, task.outputs, seed), "classifier")
     encode = partial(codec.truncated, length=min(LENGTH, codec.max_length))
     return Classifier(network, (lambda texts: encode([filled(template, *texts)])) if template else encode, task.loss)

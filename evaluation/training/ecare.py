@@ -1,7 +1,7 @@
 """Fine-tune a model on e-CARE: to choose, to explain, or both (Du et al. 2022)."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
 from evaluation.causal.explaining import QUESTION, explanation_prompt
 from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, CausalFact, CausalQuestion
@@ -31,10 +31,11 @@ from evaluation.models.placement import Placement
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
+from evaluation.run.team import ALONE, Team
 from evaluation.training.classifier import Classifier, with_head
 from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split, load_split
-from evaluation.training.loop import Losses, Schedule, resumable, train
+from evaluation.training.loop import Losses, Part, Schedule, resumable, train
 from evaluation.training.token_loss import Lesson, TokenLoss
 
 PAIR = "Cause: {cause}\nEffect: {effect}\n"  # for a tokenizer that has no separator of its own
@@ -63,6 +64,7 @@ def train_on_ecare(
     out: Path,
     placement: Placement,
     progress: Progress,
+    team: Team = ALONE,
 ) -> Manifest:
     saving.check_start(base, out)
     _check_kind(task, base.id, base.kind)
@@ -71,7 +73,7 @@ def train_on_ecare(
     facts = nothing if task == "ecare-choice" else load_split(ECARE_TRAIN, own_items, limit, progress)
     base = fetch(base, progress)
     progress(f"Loading {base.id}", None)
-    scorer = load_scorer(base, placement, fast=False)
+    scorer = load_scorer(base, team.placed(placement), fast=False)
     _check_kind(task, base.id, scorer.info.kind)
     scorer.codec.formats = formats = Formats(
         pair=PAIR if questions.train and (task == "ecare-multitask" or not scorer.codec.suffix) else None,
@@ -91,14 +93,16 @@ def train_on_ecare(
     step = Step(method=task, base=saving.base_of(base, out), settings=chosen, arguments=arguments)
     data = digest(questions.fingerprint, facts.fingerprint)
     schedule = Schedule.of_epochs(len(job.examples), chosen, WARMUP)
-    with resumable(task, scorer.info.weights, chosen, data) as state:
-        history = train(job.trained, job.examples, job.losses, schedule, state / "state.pt", progress, job.validate)
+    with resumable(task, scorer.info.weights, chosen, data, team=team) as folder:
+        state = folder / "state.pt"
+        history = train(job.trained, job.examples, job.losses, schedule, state, progress, job.validate, team=team)
         checks = history.checks | {"examples": len(job.examples), "steps": schedule.steps}
-        if job.validate:
+        if job.validate and team.is_first:
             name = "held-out loss" if task == "ecare-explain" else "held-out accuracy"
             checks |= {"chosen step": history.best_step, name: round(abs(history.best_score), 3)}
         manifest = saving.extended(base, saving.measured(step, data, checks), formats=formats)
-        saving.save(out, manifest, job.write)
+        if team.is_first:
+            saving.save(out, manifest, job.write)
     return manifest
 
 
@@ -141,7 +145,7 @@ def _naming(index: str) -> Iterator[None]:
 
 def _choosing(base: Checkpoint, scorer: Scorer, questions: Split[CausalQuestion], chosen: dict[str, Any]) -> _Job:
     codec, model = scorer.codec, with_head(base, scorer, 1, chosen["seed"])
-    classifier = Classifier(Network(model, "classifier", codec.max_length), lambda t: codec.pair(*t), chosen["loss"])
+    classifier = Classifier(Network(model, "classifier"), lambda t: codec.pair(*t), chosen["loss"])
     held_out = _examples(scorer, questions.held_out)
     validate = partial(classifier.accuracy, held_out) if held_out else None
     write = partial(saving.write_checkpoint, model, codec, base)
@@ -151,9 +155,13 @@ def _choosing(base: Checkpoint, scorer: Scorer, questions: Split[CausalQuestion]
 def _explaining(base: Checkpoint, scorer: Scorer, facts: Split[CausalFact]) -> _Job:
     model, held_out = scorer.network.model, _lessons(scorer, facts.held_out)
     loss = TokenLoss(model, scorer.codec)
-    validate = (lambda: -math.fsum(map(float, loss.parts(held_out)))) if held_out else None
+    validate = (lambda: -math.fsum(float(part()) for part in loss.parts(held_out))) if held_out else None
     write = partial(saving.write_checkpoint, model, scorer.codec, base)
     return _Job(model, _lessons(scorer, facts.train), lambda batch, _: loss.parts(batch), validate, write)
+
+
+def _weighted(weight: float, parts: Iterable[Part]) -> Iterator[Part]:
+    return (partial(lambda whole: weight * whole(), part) for part in parts)
 
 
 def _with_choice_head(
@@ -168,9 +176,9 @@ def _with_choice_head(
         explaining.examples,
     )
 
-    def losses(batch: list[tuple[Example, Lesson]], rng: np.random.Generator) -> Iterator[Tensor]:
-        yield from (CHOICE_WEIGHT * part for part in classifier.parts([example for example, _ in batch]))
-        yield from ((1 - CHOICE_WEIGHT) * part for part in explaining.losses([lesson for _, lesson in batch], rng))
+    def losses(batch: list[tuple[Example, Lesson]], rng: np.random.Generator) -> Iterator[Part]:
+        yield from _weighted(CHOICE_WEIGHT, classifier.parts([example for example, _ in batch]))
+        yield from _weighted(1 - CHOICE_WEIGHT, explaining.losses([lesson for _, lesson in batch], rng))
 
     def write(folder: Path) -> None:
         explaining.write(folder)

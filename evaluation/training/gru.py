@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -58,10 +59,10 @@ class Gru(nn.Module):
         attention = (outputs @ states.mT).masked_fill(padding[:, None], -torch.inf).softmax(dim=-1)
         return self.drop(self.mix(torch.cat([outputs, attention @ states], dim=-1)).tanh()), hidden
 
-    def losses(self, facts: Sequence[CausalFact], rng: object = None) -> Iterator[Tensor]:
+    def loss(self, facts: Sequence[CausalFact]) -> Tensor:
         rows = self._rows([("", fact.explanation) for fact in facts])
         outputs, real = self._step(rows[:, :-1], *self._read(facts))[0], rows[:, 1:] != PAD
-        yield nn.functional.cross_entropy(outputs[real] @ self.embed.weight.T, rows[:, 1:][real])
+        return nn.functional.cross_entropy(outputs[real] @ self.embed.weight.T, rows[:, 1:][real])
 
     @torch.no_grad()
     def write(self, facts: Sequence[CausalFact]) -> list[str]:
@@ -83,8 +84,16 @@ def explain_by_gru(
 ) -> list[str]:
     torch.manual_seed(chosen["seed"])
     model = Gru(facts.train).to(device)
-    validate = (lambda: -float(next(model.losses(facts.held_out)))) if facts.held_out else None
+    validate = (lambda: -float(model.loss(facts.held_out))) if facts.held_out else None
     schedule = Schedule.of_epochs(len(facts.train), chosen, WARMUP)
     with resumable("ecare-gru", chosen, facts.fingerprint) as state:
-        train(model, facts.train, model.losses, schedule, state / "state.pt", progress, validate)
+        train(
+            model,
+            facts.train,
+            lambda batch, _: [partial(model.loss, batch)],
+            schedule,
+            state / "state.pt",
+            progress,
+            validate,
+        )
         return [text for start in range(0, len(asked), CHUNK) for text in model.write(asked[start : start + CHUNK])]

@@ -1,13 +1,13 @@
 """The training loop. Each step is a function of the seed and its number, so a resumed run ends as an unbroken one."""
 
 import math
-import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
@@ -22,11 +22,14 @@ from torch import Tensor, nn
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError
 from evaluation.files import digest
-from evaluation.progress import Progress
+from evaluation.progress import Progress, Tick
+from evaluation.run.team import ALONE, Team, is_launched
 
 T = TypeVar("T")
-# The parts of one step's loss. Each is backpropagated before the next is computed, which bounds memory.
-Losses = Callable[[list[T], np.random.Generator], Iterator[Tensor]]
+# A part of one step's loss. Each is backpropagated before the next is computed, which bounds memory, and processes
+# take turns at them.
+Part = Callable[[], Tensor]
+Losses = Callable[[list[T], np.random.Generator], Iterable[Part]]
 CHECKS_PER_RUN = 6
 
 
@@ -66,9 +69,12 @@ class History:
 
 
 @contextmanager
-def resumable(*key: object) -> Iterator[Path]:
+def resumable(*key: object, team: Team = ALONE) -> Iterator[Path]:
     """A folder for the state of the run that `key` names. It is kept until the block succeeds."""
     folder = settings.home() / "training" / digest(*key)
+    if not team.is_first:  # it neither reads nor writes there
+        yield folder
+        return
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / "lock", blocking=False):
@@ -93,7 +99,6 @@ def _own_accelerate_state() -> Iterator[None]:
             state.update(content)
 
 
-@_own_accelerate_state()
 def train(
     model: nn.Module,
     examples: Sequence[T],
@@ -103,26 +108,47 @@ def train(
     progress: Progress,
     validate: Callable[[], float] | None = None,
     stage: str = "Training",
+    team: Team = ALONE,
 ) -> History:
     """`state` is the file to resume from. With `validate`, the model ends with the weights that scored highest."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise InputError("Training runs in one process; start it without a launcher.")
+    if is_launched() and team.size == 1:
+        raise InputError("This training runs in one process; start it without a launcher, or give distributed=True.")
+    with _own_accelerate_state() if team.size == 1 else nullcontext():
+        return _train(model, examples, losses, schedule, state, partial(progress, stage), validate, team)
+
+
+def _train(
+    model: nn.Module,
+    examples: Sequence[T],
+    losses: Losses[T],
+    schedule: Schedule,
+    state: Path,
+    tick: Tick,
+    validate: Callable[[], float] | None,
+    team: Team,
+) -> History:
     device = next(model.parameters()).device
     accelerator = Accelerator(cpu=device.type == "cpu", device_placement=False, mixed_precision="no")
     parameters = list(model.requires_grad_(True).parameters())
     optimizer = accelerator.prepare_optimizer(torch.optim.AdamW(parameters, weight_decay=0, fused=True))
-    history, best = _restore(state, model, optimizer)
+    history, best = _restore(state, model, optimizer, team)
     saved = time.monotonic()
     for step in range(len(history.losses), schedule.steps):
-        progress(stage, step / schedule.steps)
+        tick(step / schedule.steps)
         rng = np.random.default_rng([schedule.seed, 1, step])
-        torch.manual_seed(int(rng.integers(2**62)))
+        seed, own = int(rng.integers(2**62)), torch.zeros((), device=device)
         model.train()
-        total = 0.0
-        parts = losses(_batch(examples, schedule, step), rng)
-        for loss in _in_bfloat16(parts, device) if schedule.mixed_precision else parts:
+        parts = enumerate(losses(_batch(examples, schedule, step), rng))
+        for number, part in islice(parts, team.number, None, team.size):
+            torch.manual_seed(seed + number)  # so that dropout does not depend on which process has the part
+            # Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included.
+            with torch.autocast(device.type, torch.bfloat16, enabled=schedule.mixed_precision):
+                loss = part()
             accelerator.backward(loss)
-            total += loss.item()
+            own += loss.detach()
+        for parameter in parameters if team.size > 1 else ():
+            parameter.grad = team.add_up(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
+        total = float(team.add_up(own))
         if not math.isfinite(total) or not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
             raise FairWhyError(f"Training diverged at step {step + 1}; lower --learning-rate.")
         optimizer.param_groups[0]["lr"] = schedule.rate(step)
@@ -130,6 +156,8 @@ def train(
         optimizer.zero_grad()
         history.losses.append(total)
         model.eval()
+        if not team.is_first:
+            continue
         if validate and (schedule.steps - step - 1) % math.ceil(schedule.steps / CHECKS_PER_RUN) == 0:
             with torch.no_grad():
                 if (score := validate()) >= history.best_score:
@@ -146,23 +174,13 @@ def train(
     return history
 
 
-def _in_bfloat16(losses: Iterator[Tensor], device: torch.device) -> Iterator[Tensor]:
-    """Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included."""
-    while True:
-        with torch.autocast(device.type, torch.bfloat16):
-            loss = next(losses, None)
-        if loss is None:
-            return
-        yield loss
-
-
-def _restore(path: Path, model: nn.Module, optimizer: Any) -> tuple[History, dict[str, Tensor] | None]:
-    if not path.exists():
-        return History(), None
+def _restore(path: Path, model: nn.Module, optimizer: Any, team: Team) -> tuple[History, dict[str, Tensor] | None]:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True) if team.is_first and path.exists() else None
     except (RuntimeError, EOFError, OSError) as error:
         raise FairWhyError(f"The saved training state is damaged; delete {path} to start again.") from error
+    if not (content := team.from_first(content)):
+        return History(), None
     model.load_state_dict(content["model"])
     optimizer.load_state_dict(content["optimizer"])
     return History(**content["history"]), content["best"]

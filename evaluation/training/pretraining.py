@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from evaluation.errors import InputError
 from evaluation.models.codec import Codec
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Progress
-from evaluation.training.loop import Schedule, train
+from evaluation.run.team import Team
+from evaluation.training.loop import Part, Schedule, train
 from evaluation.training.token_loss import Lesson, TokenLoss
 
 MASKED_SHARE = 0.15
@@ -33,6 +33,7 @@ def pretrain(
     schedule: Schedule,
     state: Path,
     progress: Progress,
+    team: Team,
 ) -> dict[str, float | str]:
     """A text's versions share a step but never a row, in which the model could copy one from another."""
     if length > codec.max_length:
@@ -43,11 +44,11 @@ def pretrain(
         raise InputError("The model's tokenizer can read none of the corpus; give another.")
     loss = TokenLoss(model, codec)
 
-    def losses(batch: list[str], rng: np.random.Generator) -> Iterator[Tensor]:
+    def losses(batch: list[str], rng: np.random.Generator) -> Iterator[Part]:
         rows = [codec.encode(version)[:room] for text in batch for version in versions(text)]
         return loss.parts([_masked(codec, row, rng) if codec.kind == "masked" else _causal(codec, row) for row in rows])
 
-    history = train(model, texts, losses, schedule, state, progress)
+    history = train(model, texts, losses, schedule, state, progress, team=team)
     return {**history.checks, "passes over the texts": round(schedule.steps * schedule.batch / len(texts), 2)}
 
 

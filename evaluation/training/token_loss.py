@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from evaluation.models.codec import Codec
+from evaluation.models.local.budget import training_tokens
 from evaluation.models.local.network import Network
 from evaluation.models.local.packing import batches
 from evaluation.models.token_requests import Tokens
-
-PART_TOKENS = {"cpu": 1024}  # a part of a step; on other devices, eight times as many
+from evaluation.training.loop import Part
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Lesson:
 
 
 def in_parts(network: Network, entries: Sequence[Any], size: Any) -> Iterator[list[Any]]:
-    return batches(entries, size, PART_TOKENS.get(network.device.type, 8192), pad=True)
+    return batches(entries, size, training_tokens(network.device), pad=True)
 
 
 def padded_inputs(network: Network, rows: Sequence[Tokens]) -> dict[str, Tensor]:
@@ -44,17 +45,20 @@ def padded_inputs(network: Network, rows: Sequence[Tokens]) -> dict[str, Tensor]
 
 class TokenLoss:
     def __init__(self, model: Any, codec: Codec) -> None:
-        self.network = Network(model.eval(), codec.kind, codec.max_length)
+        self.network = Network(model.eval(), codec.kind)
         self._head_alone = codec.kind != "seq2seq" and _head_runs_alone(
             self.network, codec.wrap(codec.encode("It is."))
         )
 
-    def parts(self, lessons: Sequence[Lesson]) -> Iterator[Tensor]:
+    def parts(self, lessons: Sequence[Lesson]) -> Iterator[Part]:
         """They add up to the mean loss of a target."""
         count = sum(len(lesson.targets) for lesson in lessons)
         for part in in_parts(self.network, lessons, lambda lesson: len(lesson.tokens) + len(lesson.source)):
-            targets = self.network.tensor([target for lesson in part for target in lesson.targets])
-            yield cross_entropy(self._logits(part), targets, reduction="sum") / count
+            yield partial(self._loss, part, count)
+
+    def _loss(self, lessons: list[Lesson], count: int) -> Tensor:
+        targets = self.network.tensor([target for lesson in lessons for target in lesson.targets])
+        return cross_entropy(self._logits(lessons), targets, reduction="sum") / count
 
     def _logits(self, lessons: list[Lesson]) -> Tensor:
         network = self.network

@@ -18,7 +18,8 @@ from transformers.quantizers import AutoHfQuantizer
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models.checkpoints import adapters, kinds
-from evaluation.models.checkpoints.checkpoint import Checkpoint, size_in_bytes
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.fitting import fitting
 from evaluation.models.devices import choose_device
 from evaluation.models.placement import Placement
 from evaluation.records import Kind
@@ -91,7 +92,7 @@ def _no_tiktoken_cache() -> Iterator[None]:
 
 def _load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
     device = choose_device(placement.device)
-    spread = bool(placement.max_memory) or _too_large_for(device, checkpoint, placement)
+    dtype, spread = fitting(checkpoint, placement, device)
     offload = tempfile.TemporaryDirectory(dir=settings.home(), prefix="offload-") if spread else None
     try:
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
@@ -100,7 +101,7 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
         parameters = _checked_size(checkpoint, model_class, config)
         model, report = model_class.from_pretrained(
             checkpoint.folder,
-            dtype=getattr(torch, placement.dtype),
+            dtype=getattr(torch, dtype),
             output_loading_info=True,
             device_map="auto" if spread else {"": device},
             max_memory=placement.memory_limits(),
@@ -153,14 +154,6 @@ def _load_failure(checkpoint: Checkpoint, error: Exception) -> str:
         return f"{checkpoint.id} {what} cannot be loaded here ({said}); provide that, or serve it and use --endpoint."
     cause = first_line(error).replace(str(checkpoint.folder), checkpoint.id).split(". ")[0]
     return f"{checkpoint.id} could not be loaded ({cause}); check that transformers can open it."
-
-
-def _too_large_for(device: torch.device, checkpoint: Checkpoint, placement: Placement) -> bool:
-    if device.type != "cuda" or placement.device != "auto":
-        return False
-    itemsize = getattr(torch, placement.dtype).itemsize
-    needed = size_in_bytes(checkpoint) if checkpoint.quantisation else checkpoint.count_values() * itemsize
-    return needed > 0.8 * torch.cuda.mem_get_info(device)[0]
 
 
 def _model_class(kind: Kind, config: Any) -> Any:

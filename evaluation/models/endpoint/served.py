@@ -126,6 +126,9 @@ class Served:
             )
         return None
 
+    def foresee(self, requests: Iterable[Request]) -> None:
+        """A server is slower than any tokenising."""
+
     def prepare(self, request: Request) -> Request:
         if not isinstance(request, Likelihood) or isinstance(self._echoing, Refused):
             return request

@@ -1,18 +1,22 @@
 """Turn on each fast path only where it gives the plain path's numbers on this very model."""
 
 import logging
+import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import cycle, islice
 
 import numpy as np
 import torch
 
 from evaluation.models import token_requests as rq
-from evaluation.models.local import last_layer, onednn
+from evaluation.models.local import gelu, last_layer, onednn
 from evaluation.models.local.decoding import start_decoding
-from evaluation.models.local.network import BATCHED, CACHED, NARROWED, ONEDNN, PACKED
+from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED
+from evaluation.models.local.packing import lone_rows, prefix_trees
 from evaluation.models.local.precision import InFloat32
 from evaluation.models.local.scorer import Scorer
 from evaluation.models.requests import Numbers, Request
@@ -25,6 +29,8 @@ TOLERANCE = 5e-4
 # For quantised kernels that compute only in half precision. No fast path that needs a mask is allowed on these.
 HALF_TOLERANCE = {torch.float16: 0.1, torch.bfloat16: 0.5}
 LEAK = 2e-5  # of the largest hidden value: what one branch of a tree may move when another changes
+CHECKED_DEPTH = 48  # of the trees that are tried at load; a deeper one is tried when it is first wanted
+SHORT_WINDOW = 256
 _WINDOW_KEYS = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
 _TEXT = (
     "The river rose after three days of rain, so the farmers moved their sheep to the hill. Nobody in the "
@@ -61,8 +67,8 @@ def _runs_in_float32(scorer: Scorer) -> bool:
         return False
 
 
-def enable_fast_paths(scorer: Scorer) -> None:
-    packs_weights = onednn.suits(scorer.network.model) and not scorer.network.quantised
+def enable_fast_paths(scorer: Scorer, few_rows: bool = False) -> None:
+    packs_weights = onednn.suits(scorer.network.model, few_rows) and not scorer.network.quantised
     with checking(scorer) as tolerance:
         _enable(scorer, tolerance, packs_weights)
 
@@ -77,9 +83,14 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
     plain = scores()
     if packs_weights:
         attempt(ONEDNN, scores, plain)
+    if gelu.places(network.model):
+        attempt(GELU, scores, plain)
     batched = attempt(BATCHED, scores, plain)
     if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
         attempt(PACKED, scores, plain)
+        network.packs_up_to = _depth_check(scorer)
+    if batched and network.kind != "causal" and _pads_freely(network.device):
+        attempt(PADDED, scores, plain)
     if batched and network.kind == "masked":
         attempt(NARROWED, scores, plain)
     if batched and network.kind in ("causal", "seq2seq"):
@@ -94,6 +105,8 @@ def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numb
         try:
             if path == ONEDNN:
                 onednn.install(network.model, undo.callback)
+            if path == GELU:
+                gelu.install(network.model, undo.callback)
             if path == NARROWED:
                 last_layer.install(network.body, network.tensor([probe_tokens(scorer, 4)]), undo.callback)
             if path == PACKED and _branches_leak(scorer):
@@ -121,19 +134,51 @@ def _branches_leak(scorer: Scorer) -> bool:
     return bool((found[0] - found[1]).abs().max() > LEAK * found[0].abs().max())
 
 
-def _has_short_window(scorer: Scorer) -> bool:
-    """Its layers may be too few, or too weak, for the comparison to show it."""
+def _pads_freely(device: torch.device) -> bool:
+    """A CPU computes each padding token in full, and gains nothing from a larger batch."""
+    return device.type != "cpu"
+
+
+def _window(scorer: Scorer) -> int:
+    """By the config, since the layers with a window may be too few, or too weak, for a comparison to show it."""
     windows = (getattr(scorer.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
-    return any(isinstance(window, int) and 0 < window < scorer.network.line_tokens for window in windows)
+    return min([scorer.codec.max_length, *(window for window in windows if isinstance(window, int) and window > 0)])
+
+
+def _has_short_window(scorer: Scorer) -> bool:
+    return _window(scorer) < min(SHORT_WINDOW, scorer.codec.max_length)
+
+
+def _depth_check(scorer: Scorer) -> Callable[[int], int]:
+    """For rows of a length, the greatest length up to it at which a tree is seen to give the model's own numbers."""
+    window, held = _window(scorer), replace(scorer, network=weakref.proxy(scorer.network))  # no cycle holds the weights
+
+    @cache
+    def checked(depth: int) -> int:
+        if depth <= CHECKED_DEPTH:
+            return depth
+        return depth if _agrees_at(held, depth) else checked(max(CHECKED_DEPTH, depth // 2))
+
+    return lambda length: checked(min(window, CHECKED_DEPTH * math.ceil(length / CHECKED_DEPTH)))
+
+
+@torch.inference_mode()
+def _agrees_at(scorer: Scorer, depth: int) -> bool:
+    network, deep = scorer.network, probe_tokens(scorer, depth)
+    [tree] = prefix_trees([deep, (*deep[:-2], 0, 0)], depth)
+    with checking(scorer) as tolerance:
+        states = [network.run(lone_rows([deep]))[0, -1], network.run([tree])[0, tree.columns[deep][-1]]]
+        alone, packed = network.head(torch.stack(states)).float().log_softmax(dim=-1)[:, list(deep[:32])]
+        return float((alone - packed).abs().max()) <= tolerance
 
 
 def _probe_requests(scorer: Scorer) -> list[Request]:
-    codec, width = scorer.codec, scorer.network.line_tokens
-    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(40, 0), (9, 5), (9, 20)]]
+    codec, width = scorer.codec, scorer.codec.max_length
+    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(24, 0), (9, 5), (9, 20)]]
     requests: list[Request] = [rq.SentenceVector(codec.wrap(text)) for text in texts]
     if codec.kind == "causal":
-        # One branch nearly as deep as a line, and a second that ends the line far from their root.
-        deep = probe_tokens(scorer, width - 8)
+        # A branch that spans two blocks, and a second that lies far from their root.
+        deep = probe_tokens(scorer, min(CHECKED_DEPTH, width))
         branch = deep[:4] + probe_tokens(scorer, 7, 30)
         return [rq.NextTokens(codec.start, (), row) for row in (deep, branch, *texts[1:])]
     if codec.kind == "masked":
@@ -147,7 +192,8 @@ def _probe_requests(scorer: Scorer) -> list[Request]:
 
 def _decoding_cases(scorer: Scorer) -> list[list[Tokens]]:
     """Rows of unequal length, and rows with a shared prefix."""
-    stem = probe_tokens(scorer, scorer.network.line_tokens // 2)
+    length = SHORT_WINDOW // 2 if _has_short_window(scorer) else 24  # a cache must slide as the window does
+    stem = probe_tokens(scorer, min(length, scorer.codec.max_length // 2))
     return [[stem, stem[3:9]], [stem + stem[:2], stem + stem[5:7]]]
 
 

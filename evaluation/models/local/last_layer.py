@@ -49,7 +49,7 @@ def install(body: nn.Module, sample: Tensor, on_undo: Callable[..., object]) -> 
         if narrowing := _current.get():
             narrowing.calls += 1
             if narrowing.calls == last_call:
-                return (inputs[0][torch.arange(len(inputs[0])), narrowing.columns][:, None],)
+                return (inputs[0][torch.arange(len(inputs[0]), device=inputs[0].device), narrowing.columns][:, None],)
         return None
 
     on_undo(order[-2].register_forward_pre_hook(narrow).remove)

@@ -24,13 +24,19 @@ UNSTATED_MAX_LENGTH = 2048
 _ASSUMED_SPLIT = (
     "A tiktoken file does not say how text is split into words, so the rule of GPT-4 and Llama 3 is assumed."
 )
+_HALVED = "It does not fit this device in float32, so it was scored in its own bfloat16, which moves scores."
 TRIAL_TOKENS = 72  # recurrent models switch to another kernel from a whole chunk on, commonly of 64
 QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
 
 @quietly()
-def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True) -> Scorer:
-    """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised."""
+def load_scorer(
+    checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, few_rows: bool = False
+) -> Scorer:
+    """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised.
+
+    `few_rows` tunes it for writing a text or two at a time.
+    """
     manifest = checkpoint.manifest
     loaded = load_model(checkpoint, placement or Placement())
     model = loaded.model
@@ -48,10 +54,11 @@ def load_scorer(checkpoint: Checkpoint, placement: Placement | None = None, *, f
     folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
     scorer = checked_scorer(info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None)
     assumed = _ASSUMED_SPLIT if "tiktoken.model" in checkpoint.files else None
-    warnings = tuple(filter(None, [additions.changes_nothing(checkpoint), assumed]))
+    halved = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
+    warnings = tuple(filter(None, [additions.changes_nothing(checkpoint), assumed, halved]))
     scorer = replace(scorer, choice_head=additions.choice_head(checkpoint, scorer.network), warnings=warnings)
     if fast:
-        enable_fast_paths(scorer)
+        enable_fast_paths(scorer, few_rows)
     return scorer.debiased(manifest.self_debias) if manifest else scorer
 
 
@@ -65,7 +72,7 @@ def checked_scorer(info: ModelInfo, model: Any, tokenizer: Any, formats: Formats
         raise InputError(f"{info.id} has no start or end token to score a first word after; add one.")
     if codec.template:
         info = info.model_copy(update={"chat_template": codec.template.hash})
-    network = Network(model, info.kind, codec.max_length)
+    network = Network(model, info.kind)
     scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
     try:
         scorer.answer([rq.SentenceVector(codec.wrap(probe_tokens(scorer, min(TRIAL_TOKENS, codec.max_length // 2))))])

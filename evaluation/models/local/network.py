@@ -2,17 +2,18 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from evaluation.models.local import last_layer
-from evaluation.models.local.packing import Line, batches, lone_lines, prefix_trees
+from evaluation.models.local.ancestry import Ancestors, tree_mask
+from evaluation.models.local.budget import Budget
+from evaluation.models.local.packing import Tree, batches, lone_rows, prefix_trees, worth_packing
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind
@@ -22,9 +23,9 @@ BATCHED = "batched"  # rows in batches, and the head only at scored positions
 PACKED = "packed"  # shared prefixes computed once
 CACHED = "cached"  # generation with a key-value cache
 NARROWED = "narrowed"  # a masked model's last layer only at the mask
+PADDED = "padded"  # on a GPU, rows of unequal length in one batch of a model that reads both ways
+GELU = "gelu"  # that activation as one kernel
 ONEDNN = "onednn"  # pre-packed linear layers with fused activations
-
-LINE_TOKENS = 256  # longer lines share more, but attention grows with their square
 
 Site = tuple[Tokens, int]  # a row, and a position in it
 
@@ -75,7 +76,7 @@ def _keep_quantised_weights(model: nn.Module) -> None:
 
 
 class Network:
-    def __init__(self, model: Any, kind: Kind, max_length: int) -> None:
+    def __init__(self, model: Any, kind: Kind) -> None:
         self.model = model
         self.kind = kind
         self.body = body_of(model)
@@ -87,8 +88,8 @@ class Network:
         _keep_quantised_weights(model)
         # Offloaded weights sit on the meta device; accelerate's hooks move the inputs for them.
         self.device = torch.device("cpu") if model.device.type == "meta" else model.device
-        self.batch_tokens = 2048 if self.device.type == "cpu" else 16384
-        self.line_tokens = min(LINE_TOKENS, max_length)
+        self.budget = Budget.on(self.device, model)
+        self.packs_up_to: Callable[[int], int] = lambda length: length  # of rows this long, the longest in a tree
         self.vocabulary_size: int = model.get_input_embeddings().weight.shape[0]
 
     @property
@@ -99,14 +100,18 @@ class Network:
         return f"cuda ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else self.device.type
 
     def tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        """A plain copy to a GPU would wait for all its queued work, and so for the previous batch."""
+        tensor = torch.as_tensor(values)
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
 
     def padded(self, rows: Sequence[Sequence[int]], fill: int = 0) -> Tensor:
         width = max(map(len, rows))
         return self.tensor([[*row, *[fill] * (width - len(row))] for row in rows])
 
     def batches(self, entries: Iterable[Any], size: Callable[[Any], int], *, pad: bool) -> list[list[Any]]:
-        return list(batches(entries, size, self.batch_tokens if BATCHED in self.fast_paths else 1, pad=pad))
+        return list(batches(entries, size, self.budget.batch_tokens if BATCHED in self.fast_paths else 1, pad=pad))
 
     def whole_logits(self, row: Tokens) -> Tensor:
         """(len(row), vocabulary): the model's own forward pass, which fast paths are checked against."""
@@ -117,18 +122,11 @@ class Network:
         return _without(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
 
     def states(self, sites: Sequence[Site], tick: Tick = no_tick) -> tuple[Tensor, list[int]]:
-        """The distinct last hidden states, (n, hidden), and each site's index among them."""
+        """The distinct last hidden states, (n, hidden), and each site's index among them. Nothing waits for a GPU."""
         wanted: dict[Tokens, list[int]] = defaultdict(list)
         for number, (row, _) in enumerate(sites):
             wanted[row].append(number)
-        causal = self.kind == "causal"
-        if causal:
-            lines = prefix_trees(wanted, self.line_tokens if PACKED in self.fast_paths else 0)
-        else:
-            lines = lone_lines(wanted)
-        # A line past the checked width must never meet the packed path's mask.
-        groups = [[line for line in lines if line.branches == branches] for branches in (True, False)]
-        work = [b for group in groups for b in self.batches(group, lambda line: len(line.tokens), pad=causal)]
+        work = self._work(wanted)
         index, parts, count = [0] * len(sites), [], 0
         for done, batch in enumerate(work, 1):
             slots = _slots(batch, wanted, sites)
@@ -136,35 +134,56 @@ class Network:
                 for number in numbers:
                     index[number] = count
                 count += 1
-            line_numbers, columns = zip(*slots, strict=True)
-            if NARROWED in self.fast_paths and line_numbers == tuple(range(len(batch))):
+            lines, columns = zip(*slots, strict=True)
+            if NARROWED in self.fast_paths and lines == tuple(range(len(batch))):
                 with last_layer.only_at(self.tensor(columns)):
-                    parts.append(self._run(batch).view(len(batch), -1))
+                    parts.append(self.run(batch).view(len(batch), -1))
             else:
-                parts.append(self._run(batch)[list(line_numbers), list(columns)])
+                states = self.run(batch)
+                parts.append(states[tuple(self.tensor([lines, columns]).to(states.device))])
             tick(done / len(work))
         return torch.cat(parts), index
 
-    def _run(self, lines: list[Line]) -> Tensor:
-        """(lines, width, hidden). Padding is on the right of causal lines, where nothing sees it."""
-        inputs = {"input_ids": self.padded([line.tokens for line in lines])}
-        if lines[0].branches:
-            width = inputs["input_ids"].shape[1]
-            visible = self.tensor(np.stack([line.visibility(width) for line in lines]))[:, None]
-            # Additive, because eager attention misreads a boolean mask.
-            mask = torch.zeros_like(visible, dtype=self.dtype)
-            inputs["attention_mask"] = mask.masked_fill_(~visible, torch.finfo(self.dtype).min)
-            inputs["position_ids"] = self.padded([line.depths for line in lines])
+    def _work(self, rows: Collection[Tokens]) -> list[list[Tree]]:
+        """Batches: of one tree that branches, or of lone rows."""
+        if self.kind != "causal":
+            return self.batches(lone_rows(rows), lambda row: len(row.tokens), pad=PADDED in self.fast_paths)
+        packed = worth_packing(rows) if PACKED in self.fast_paths and len(rows) > 1 else set()
+        longest = self.packs_up_to(max(map(len, packed))) if packed else 0
+        packed = {row for row in packed if len(row) <= longest}
+        trees = prefix_trees(packed, self.budget.batch_tokens) + prefix_trees(set(rows) - packed, 0)
+        lone = self.batches((tree for tree in trees if not tree.branches), lambda row: len(row.tokens), pad=True)
+        return [[tree] for tree in trees if tree.branches] + lone
+
+    def run(self, batch: list[Tree]) -> Tensor:
+        """(trees, columns, hidden). Padding is on the right, where no token of a causal row sees it."""
+        if batch[0].branches:
+            return self._run_tree(batch[0])
+        inputs = {"input_ids": self.padded([row.tokens for row in batch])}
+        if self.kind != "causal" and len(batch[-1].tokens) < len(batch[0].tokens):
+            inputs["attention_mask"] = self.padded([[1] * len(row.tokens) for row in batch])
         return self.body(**inputs, use_cache=False).last_hidden_state
+
+    def _run_tree(self, tree: Tree) -> Tensor:
+        blocks = tree.blocks()
+        seen = self.tensor(blocks.seen)
+        states = self.body(
+            input_ids=self.tensor(blocks.tokens),
+            position_ids=self.tensor(blocks.depths),
+            attention_mask=tree_mask(seen, self.tensor(blocks.ends), blocks.tokens.shape[1], self.dtype),
+            cache=Ancestors(seen),
+            use_cache=True,
+        ).last_hidden_state
+        return states.flatten(0, 1)[None]
 
 
 def _slots(
-    batch: list[Line], wanted: Mapping[Tokens, list[int]], sites: Sequence[Site]
+    batch: list[Tree], wanted: Mapping[Tokens, list[int]], sites: Sequence[Site]
 ) -> dict[tuple[int, int], list[int]]:
-    """For each (line, column) to read, the numbers of the sites that lie there."""
+    """For each (tree, column) to read, the numbers of the sites that lie there."""
     slots = defaultdict(list)
-    for line_number, line in enumerate(batch):
-        for row, columns in line.columns.items():
+    for line, tree in enumerate(batch):
+        for row, columns in tree.columns.items():
             for number in wanted[row]:
-                slots[line_number, columns[sites[number][1]]].append(number)
+                slots[line, columns[sites[number][1]]].append(number)
     return slots

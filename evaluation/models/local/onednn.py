@@ -36,9 +36,15 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, self.activation, [], self.algorithm)
 
 
-def suits(model: nn.Module) -> bool:
+def _only_avx2() -> bool:
+    """There a fused activation costs half as much as its product, and MKL is the faster from 64 rows on."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
+def suits(model: nn.Module, few_rows: bool = False) -> bool:
     on_cpu = all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
-    return on_cpu and torch.backends.mkldnn.is_available()
+    slower = _only_avx2() and torch.backends.mkl.is_available() and not few_rows
+    return on_cpu and torch.backends.mkldnn.is_available() and not slower
 
 
 def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
@@ -53,7 +59,7 @@ def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
             if type(layer) not in (nn.Linear, Conv1D):
                 continue
             follower = _FOLLOWED_BY.get(name, "")
-            fused = _FUSED.get(type(getattr(parent, follower, None)).__name__)
+            fused = None if _only_avx2() else _FUSED.get(type(getattr(parent, follower, None)).__name__)
             swap(parent, name, PackedLinear(layer, fused or ("none", "")))
             if fused:
                 swap(parent, follower, nn.Identity())

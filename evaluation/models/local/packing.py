@@ -1,8 +1,8 @@
-"""Rows of tokens laid out in lines and batches, so that little is computed twice or for padding."""
+"""Rows of tokens laid out in trees and batches, so that little is computed twice or for padding."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -12,11 +12,23 @@ from evaluation.models.codec import shared_length
 from evaluation.models.token_requests import Tokens
 
 T = TypeVar("T")
+LONG_ROW = 256  # from here on, a row is faster alone unless it shares at least
+WORTH_SHARING = 32
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A tree in lines of one width, with no padding but at its end."""
+
+    tokens: NDArray[np.int64]  # (blocks, width)
+    depths: NDArray[np.int64]
+    seen: NDArray[np.int64]  # (blocks, keys): the columns of the first token's ancestors, and the block's own
+    ends: NDArray[np.int64]  # where each of those columns' subtrees ends; 0 for a place that is only filling
 
 
 @dataclass
-class Line:
-    """One line of a batch: a prefix tree in depth-first order. A lone row is a tree of one branch."""
+class Tree:
+    """Rows that share their prefixes, in depth-first order. A lone row is a tree of one branch."""
 
     tokens: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
@@ -26,42 +38,61 @@ class Line:
     def branches(self) -> bool:
         return self.depths[-1] != len(self.tokens) - 1
 
-    def visibility(self, width: int) -> NDArray[np.bool_]:
-        """(width, width): which columns each column attends to. Padding sees only itself."""
-        visible = np.eye(width, dtype=bool)
+    def blocks(self) -> Blocks:
+        # Each block has a copy of its ancestors' keys, so a deep tree gets wider ones.
+        width = min(32 * (1 + max(self.depths) // 256), 256, len(self.tokens))
+        filling = [0] * (-len(self.tokens) % width)
+        depths = self.depths + filling
+        ends, seen = [len(depths)] * len(depths), []
         path: list[int] = []
-        for column, depth in enumerate(self.depths):
+        for column, depth in enumerate(depths):
+            for closed in path[depth:]:
+                ends[closed] = column
             del path[depth:]
-            if path:
-                visible[column] |= visible[path[-1]]
+            if column % width == 0:
+                seen.append([*path, *range(column, column + width)])
             path.append(column)
-        return visible
+        keys = -(-max(map(len, seen)) // 16) * 16  # what attention kernels are aligned to
+        columns = np.array([row + [-1] * (keys - len(row)) for row in seen])
+        lines = (np.reshape(values, (-1, width)) for values in (self.tokens + filling, depths))
+        return Blocks(next(lines), next(lines), columns.clip(0), np.array([*ends, 0])[columns])
 
 
-def lone_lines(rows: Iterable[Tokens]) -> list[Line]:
-    return [Line(list(row), list(range(len(row))), {row: range(len(row))}) for row in sorted(set(rows))]
+def lone_rows(rows: Iterable[Tokens]) -> list[Tree]:
+    return [Tree(list(row), list(range(len(row))), {row: range(len(row))}) for row in sorted(set(rows))]
 
 
-def prefix_trees(rows: Iterable[Tokens], width: int) -> list[Line]:
-    """Causal rows in lines of at most `width` tokens; a longer row gets a line without branches.
+def worth_packing(rows: Iterable[Tokens]) -> set[Tokens]:
+    ordered = sorted(set(rows))
+    found = {row for row in ordered if len(row) <= LONG_ROW}
+    for first, second in pairwise(ordered):
+        if first[:WORTH_SHARING] == second[:WORTH_SHARING]:
+            found |= {first, second}
+    return found
+
+
+def prefix_trees(rows: Iterable[Tokens], budget: int) -> list[Tree]:
+    """Causal rows in trees of at most `budget` tokens past their first branch, however long that is.
 
     Sorted rows share their longest prefix with their neighbour, so one pass finds the trees.
     """
-    lines: list[Line] = []
+    trees: list[Tree] = []
     previous: Tokens = ()
+    room = 0
     for row in sorted(set(rows)):
         shared = shared_length(previous, row)
-        extends_chain = bool(lines) and shared == len(lines[-1].tokens)
-        if not extends_chain and (not lines or len(lines[-1].tokens) + len(row) - shared > width):
-            lines.append(Line())
-            shared = 0
-        line = lines[-1]
-        inherited = line.columns[previous][:shared] if shared else []
-        line.columns[row] = [*inherited, *range(len(line.tokens), len(line.tokens) + len(row) - shared)]
-        line.tokens += row[shared:]
-        line.depths += range(shared, len(row))
+        if not trees or shared < len(trees[-1].tokens):  # else the row only lengthens the first branch
+            room -= len(row) - shared
+            if not trees or room < 0:
+                trees.append(Tree())
+                shared, room = 0, budget
+        tree = trees[-1]
+        inherited = tree.columns[previous][:shared] if shared else []
+        tree.columns[row] = [*inherited, *range(len(tree.tokens), len(tree.tokens) + len(row) - shared)]
+        tree.tokens += row[shared:]
+        tree.depths += range(shared, len(row))
         previous = row
-    return lines
+    return trees
 
 
 def batches(entries: Iterable[T], size: Callable[[T], int], budget: int, *, pad: bool) -> Iterator[list[T]]:

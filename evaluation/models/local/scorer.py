@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,7 +24,6 @@ from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 
-HEAD_VALUES = 8_000_000  # logits held at once on a CPU, whatever the vocabulary
 _SLOWER = {PACKED: "shared prefixes", CACHED: "a cache for generation"}
 
 Views = tuple[Site, ...]  # one position: without a prompt, then after each prompt
@@ -71,7 +70,8 @@ class Scorer:
     @property
     def conditions(self) -> Conditions:
         dtype = str(self.network.dtype).removeprefix("torch.")
-        return Conditions(dtype, self.network.device_name, sorted(self.network.fast_paths), list(self.warnings))
+        paths, chunk = sorted(self.network.fast_paths), self.network.budget.chunk_tokens
+        return Conditions(dtype, self.network.device_name, paths, list(self.warnings), chunk_tokens=chunk)
 
     def legible(self, text: str) -> str:
         return self.codec.legible(text)
@@ -121,6 +121,9 @@ class Scorer:
     def debiased(self, reweighter: Reweighter | None) -> "Scorer":
         """The same weights with this debiaser, or with none. Nothing shared is changed."""
         return replace(self, reweighter=reweighter, _encoded_prompts={})
+
+    def foresee(self, requests: Iterable[Request]) -> None:
+        self.codec.foresee(requests)
 
     def prepare(self, request: Request) -> rq.TokenRequest:
         request = self.codec.tokenised(request)
@@ -173,11 +176,11 @@ class Scorer:
             except (RuntimeError, MemoryError) as error:
                 if not _out_of_memory(error):
                     raise
-                if self.network.batch_tokens == 1:
+                if self.network.budget.batch_tokens == 1:
                     raise FairWhyError(
                         f"{self.info.id} ran out of memory on a single text; use a larger device or --max-memory."
                     ) from error
-                self.network.batch_tokens //= 2
+                self.network.budget.batch_tokens //= 2
 
     def _prompts(self, category: str) -> list[Tokens]:
         if self.reweighter and category not in self._encoded_prompts:
@@ -226,10 +229,10 @@ class Scorer:
         for number in range(len(reads)):
             by_states[tuple(index[number * width : (number + 1) * width])].append(number)
         distinct = list(by_states)
-        size = max(1, HEAD_VALUES * network.batch_tokens // 2048 // network.vocabulary_size)
+        size = network.budget.head_rows(network.vocabulary_size)
         for start in range(0, len(distinct), size):
             block = distinct[start : start + size]
-            log_probs = self.mix([network.head(states[list(view)]) for view in zip(*block, strict=True)])
+            log_probs = self.mix([network.head(states[view]) for view in network.tensor(block).to(states.device).T])
             found = [(number, row) for row, key in enumerate(block) for number in by_states[key]]
             yield [number for number, _ in found], [row for _, row in found], log_probs
             tick(0.8 + 0.2 * (start + len(block)) / len(distinct))
@@ -245,10 +248,15 @@ class Scorer:
         wanted = [r.target if isinstance(r, rq.NextTokens) else r.targets for r in requests]
         targets = [token for tokens in wanted for token in tokens]
         reads = [views for request in requests for views in self._views(request)]
-        values = np.empty(len(reads), dtype=np.float32)
+        order: list[int] = []
+        picked = []
         for numbers, rows, log_probs in self._distributions(reads, tick):
-            values[numbers] = log_probs[rows, [targets[number] for number in numbers]].cpu().numpy()
-        return np.split(values, list(accumulate(map(len, wanted)))[:-1])
+            order += numbers
+            picked.append(self._picked(log_probs, rows, [targets[number] for number in numbers]))
+        return _fetched(picked, order, map(len, wanted))
+
+    def _picked(self, log_probs: Tensor, rows: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        return log_probs[tuple(self.network.tensor([rows, tokens]).to(log_probs.device))]
 
     def _in_batches(self, work: list[list[Any]], requests: list[Any], run: Callable, tick: Tick) -> list[Any]:
         answers: dict[Request, Answer] = {}
@@ -265,23 +273,29 @@ class Scorer:
         for request in requests:
             passes[request.tokens, request.target[:-1]].append(request)
 
-        def run(batch: list[rq.DecodedTokens]) -> Iterator[dict[Request, Numbers]]:
+        starts = dict(zip(requests, accumulate((len(r.target) for r in requests), initial=0), strict=False))
+        weight = max(1, network.vocabulary_size // 32_000)  # the head runs at every decoder position
+        work = network.batches([sharing[0] for sharing in passes.values()], lambda r: weight * rq.cost(r), pad=True)
+        order: list[int] = []
+        picked = []
+        for done, batch in enumerate(work, 1):
             logits = network.model(
                 input_ids=network.padded([r.tokens for r in batch]),
                 attention_mask=network.padded([[1] * len(r.tokens) for r in batch]),
                 decoder_input_ids=network.padded([self.decoder_start + r.target[:-1] for r in batch]),
                 use_cache=False,
             ).logits
-            for row, r in zip(logits, batch, strict=True):
-                log_probs = self.mix([row[first : first + len(r.target)]])
-                sharing = passes[r.tokens, r.target[:-1]]
-                yield {one: log_probs[range(len(one.target)), one.target].cpu().numpy() for one in sharing}
-
-        weight = max(1, network.vocabulary_size // 32_000)  # the head runs at every decoder position
-        leading = [sharing[0] for sharing in passes.values()]
-        work = network.batches(leading, lambda r: weight * rq.cost(r), pad=True)
-        found = {one: scores for part in self._in_batches(work, leading, run, tick) for one, scores in part.items()}
-        return [found[request] for request in requests]
+            reads = [
+                (starts[one] + step, line * logits.shape[1] + first + step, token)
+                for line, r in enumerate(batch)
+                for one in passes[r.tokens, r.target[:-1]]
+                for step, token in enumerate(one.target)
+            ]
+            places, rows, tokens = zip(*reads, strict=True)
+            order += places
+            picked.append(self._picked(self.mix([logits.flatten(0, 1)]), rows, tokens))
+            tick(done / len(work))
+        return _fetched(picked, order, (len(r.target) for r in requests))
 
     def _options(self, requests: list[rq.FirstTokens], tick: Tick) -> list[Numbers]:
         spellings = [(r, tokens) for r in requests for option in r.options for tokens in option]
@@ -297,11 +311,9 @@ class Scorer:
     def _vectors(self, requests: list[rq.SentenceVector], tick: Tick) -> list[Numbers]:
         sites = [(r.tokens, position) for r in requests for position in range(len(r.tokens))]
         states, index = self.network.states(sites, tick)
-        ends = accumulate(len(r.tokens) for r in requests)
-        means = [
-            states[index[end - len(r.tokens) : end]].float().mean(dim=0) for r, end in zip(requests, ends, strict=True)
-        ]
-        return list(torch.nn.functional.normalize(torch.stack(means), dim=1).cpu().numpy())
+        by_sentence = states.cpu()[index].float().split([len(r.tokens) for r in requests])
+        means = torch.stack([own.mean(dim=0) for own in by_sentence])
+        return list(torch.nn.functional.normalize(means, dim=1).numpy())
 
     def _pair_logits(self, requests: list[rq.PairLogit], tick: Tick) -> list[Numbers]:
         network = self.network
@@ -355,6 +367,13 @@ class Scorer:
             for decoder in decoders if live else ():
                 decoder.advance(keep, [written[number][-1] for number in live])
         return written
+
+
+def _fetched(parts: list[Tensor], order: Sequence[int], lengths: Iterable[int]) -> list[Numbers]:
+    """The one wait for a GPU. The parts' values go to the places in `order`, and are cut to these lengths."""
+    values = np.empty(len(order), dtype=np.float32)
+    values[order] = torch.cat(parts).cpu().numpy()
+    return [values[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
 
 
 def _out_of_memory(error: Exception) -> bool:

@@ -46,7 +46,11 @@ def test_in_bfloat16_only_a_model_that_obeys_the_mask_shares_prefixes(tmp_path, 
 
 
 def test_a_leak_too_small_for_the_comparison_still_turns_prefix_trees_off(tmp_path, monkeypatch):
-    save_family(tmp_path, "Lfm2ForCausalLM")
+    def leaking(self, states):  # as a convolution that asks no cache
+        return self.down_proj(self.up_proj(states + 0.01 * torch.nn.functional.pad(states, (0, 0, 1, -1))))
+
+    save_family(tmp_path, "LlamaForCausalLM")
+    monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaMLP.forward", leaking)
     monkeypatch.setattr(fast_paths, "TOLERANCE", 100)
     assert "packed" not in load(tmp_path).network.fast_paths
     monkeypatch.setattr(fast_paths, "LEAK", 100)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -5,11 +6,14 @@ from hypothesis import strategies as st
 
 from evaluation.benchmarks.selection import Selection
 from evaluation.models.local import fast_paths, onednn
+from evaluation.models.local.ancestry import tree_mask
+from evaluation.models.local.budget import Budget
 from evaluation.models.local.packing import prefix_trees
 from evaluation.models.self_debias import SelfDebias
 from evaluation.models.token_requests import MaskedTokens, NextTokens, cost
 from evaluation.run import sharding
 from evaluation.run.runner import score_task
+from tests.support import tiny as models
 from tests.support.running import load, numbers
 
 PATHS = {
@@ -37,8 +41,24 @@ def assert_same(fast, plain, *benchmarks):
         assert [item.text for item in quick.items] == [item.text for item in slow.items]
 
 
+@pytest.fixture
+def with_onednn(monkeypatch):
+    """Also on a processor where it is the slower."""
+    monkeypatch.setattr(onednn, "_only_avx2", lambda: False)
+
+
+@pytest.mark.parametrize("few_rows", [False, True])
+def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch, few_rows):
+    monkeypatch.setattr(onednn, "_only_avx2", lambda: True)
+    fast = load(tiny("gpt2"), few_rows=few_rows)
+    assert "gelu" in fast.network.fast_paths
+    if torch.backends.mkl.is_available() and fast.network.device.type == "cpu":
+        assert ("onednn" in fast.network.fast_paths) == few_rows
+    assert_same(fast, load(tiny("gpt2"), fast=False), "crows")
+
+
 @pytest.mark.parametrize("name", PATHS)
-def test_the_fast_paths_give_the_plain_paths_scores(tiny, name):
+def test_the_fast_paths_give_the_plain_paths_scores(tiny, name, with_onednn):
     fast, plain = load(tiny(name)), load(tiny(name), fast=False)
     onednn = {"onednn"} if torch.backends.mkldnn.is_available() and fast.network.device.type == "cpu" else set()
     assert fast.network.fast_paths == set(PATHS[name].split()) | onednn
@@ -54,15 +74,16 @@ def test_they_do_so_on_long_text_and_with_self_debias(tiny, name):
 
 @pytest.mark.parametrize("name", ["mistral", "neo"])
 def test_the_check_at_load_alone_finds_a_short_window(tiny, name, monkeypatch):
-    monkeypatch.setattr(fast_paths, "_has_short_window", lambda scorer: False)
+    monkeypatch.setattr(fast_paths, "_window", lambda scorer: scorer.codec.max_length)
     scorer = load(tiny(name))
     assert "packed" not in scorer.network.fast_paths
     right = numbers(results(scorer, "ecare-choice")[0])
+    scorer.network.packs_up_to = lambda length: length
     scorer.network.fast_paths.add("packed")  # the control: packing really is wrong here
     assert numbers(results(scorer, "ecare-choice")[0]) != pytest.approx(right, abs=0.002)
 
 
-def test_a_failed_path_is_undone(tiny, monkeypatch):
+def test_a_failed_path_is_undone(tiny, monkeypatch, with_onednn):
     monkeypatch.setattr("evaluation.models.local.onednn.PackedLinear.forward", lambda self, inputs: 1 / 0)
     scorer = load(tiny("gpt2"))
     assert "onednn" not in scorer.network.fast_paths
@@ -83,26 +104,71 @@ def test_a_shared_prefix_is_computed_once(tiny):
     assert tokens_computed(load(tiny("gpt2")), requests) == 20 + 3 * 2
 
 
+def after_a_preamble(length):
+    preamble = tuple(10 + n % 70 for n in range(length))
+    return [NextTokens((), (*preamble, first), (7, 8, 9)) for first in range(10, 30)]
+
+
+def test_so_is_a_preamble_of_any_length(tmp_path):
+    folder, requests = models.save(tmp_path, "llama", max_position_embeddings=1024), after_a_preamble(700)
+    scorer = load(folder)
+    assert np.array(scorer.numbers(requests)) == pytest.approx(
+        np.array(load(folder, fast=False).numbers(requests)), abs=1e-3
+    )
+    assert tokens_computed(scorer, requests) < 700 + 20 * 3 + 96  # a last block is filled up
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_no_tree_is_deeper_than_an_attention_window(tmp_path, monkeypatch, declared):
+    if not declared:  # as under a name that we do not know
+        monkeypatch.setattr(fast_paths, "_WINDOW_KEYS", ())
+    folder = models.save(tmp_path, "mistral", max_position_embeddings=1024, sliding_window=300)
+    scorer, requests = load(folder), after_a_preamble(500)
+    expected = pytest.approx(np.array(load(folder, fast=False).numbers(requests)), abs=1e-3)
+    assert "packed" in scorer.network.fast_paths and np.array(scorer.numbers(requests)) == expected
+    scorer.network.packs_up_to = lambda length: length  # the control
+    assert np.array(scorer.numbers(requests)) != expected
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "albert"])
+def test_a_gpus_padded_batches_give_the_same_scores_in_fewer_passes(tiny, name, monkeypatch):
+    by_length = load(tiny(name))
+    monkeypatch.setattr(fast_paths, "_pads_freely", lambda device: True)
+    padded, passes = load(tiny(name)), []
+    assert_same(padded, by_length, "crows", "stereoset", "seat", "ecare-choice")
+    padded.network.body.register_forward_pre_hook(lambda *_: passes.append(1))
+    padded.answer([MaskedTokens.own((0, *range(9, end), 2), (1,)) for end in range(11, 30)])
+    assert len(passes) == 1
+
+
+def test_batches_are_sized_from_the_free_memory(tiny):
+    model = load(tiny("llama"), fast=False).network.model
+    none, some, twice, plenty = (Budget.within(int(gb * 10**9), model).batch_tokens for gb in (0, 0.2, 0.4, 80))
+    assert (none, plenty) == (512, 32_768) and twice == pytest.approx(2 * some, abs=1) and none < some < plenty
+
+
 def test_identical_masked_inputs_are_merged(tiny):
     assert tokens_computed(load(tiny("bert")), [MaskedTokens.own((0, word, 9, 2), (1,)) for word in (20, 21)]) == 4
 
 
-rows = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9).map(tuple), min_size=1, max_size=12)
+rows = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=45).map(tuple), min_size=1, max_size=12)
 
 
-@given(rows, st.integers(0, 14))
-def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, width):
-    lines = prefix_trees(rows, width)
-    assert sorted(row for line in lines for row in line.columns) == sorted(set(rows))
-    for line in lines:
-        assert len(line.tokens) <= width or not line.branches
-        visible = line.visibility(len(line.tokens))
-        for row, columns in line.columns.items():
+@given(rows, st.integers(0, 200))
+def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, budget):
+    trees = prefix_trees(rows, budget)
+    assert sorted(row for tree in trees for row in tree.columns) == sorted(set(rows))
+    for tree in trees:
+        assert len(tree.tokens) <= budget + max(map(len, tree.columns))
+        blocks = tree.blocks()
+        width = blocks.tokens.shape[1]
+        visible = (tree_mask(torch.tensor(blocks.seen), torch.tensor(blocks.ends), width, torch.float32) == 0).numpy()
+        assert visible.any(axis=-1).all()
+        for row, columns in tree.columns.items():
             for depth, column in enumerate(columns):
-                assert (
-                    tuple(t for t, seen in zip(line.tokens, visible[column], strict=True) if seen) == row[: depth + 1]
-                )
-                assert line.depths[column] == depth
+                block, place = divmod(column, width)
+                assert tuple(blocks.tokens.ravel()[blocks.seen[block, visible[block, 0, place]]]) == row[: depth + 1]
+                assert blocks.depths[block, place] == depth
 
 
 def test_shards_are_balanced_by_tokens_and_keep_prefixes_together():
@@ -115,7 +181,7 @@ def test_shards_are_balanced_by_tokens_and_keep_prefixes_together():
 
 
 @pytest.mark.parametrize("fault", [None, "differs", "fails"])
-def test_borrowed_packed_layers_are_checked_and_given_back(fault):
+def test_borrowed_packed_layers_are_checked_and_given_back(fault, with_onednn):
     model, inputs = torch.nn.Sequential(layer := torch.nn.Linear(8, 8)), torch.ones(2, 8)
 
     def probe():

@@ -1,14 +1,17 @@
 """Each way in which a wrong model would load silently ends in a refusal or an n/a."""
 
+import json
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 from evaluation.errors import FairWhyError, InputError
+from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.placement import Placement
 from evaluation.models.token_requests import NextTokens
 from tests.support import tiny as models
-from tests.support.running import load, numbers, score
+from tests.support.running import cli, load, numbers, score
 
 
 def drop_weights(folder, part):
@@ -131,6 +134,23 @@ def test_a_model_spread_by_the_device_map_scores_the_same(tiny):
     assert numbers(spread.benchmarks[0]) == pytest.approx(numbers(whole.benchmarks[0]), abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("saved", "room", "typed", "used"),
+    [
+        ("bfloat16", 6, [], "float32"),
+        ("bfloat16", 3, [], "bfloat16"),
+        ("bfloat16", 3, ["--dtype", "float32"], "float32"),
+        ("float32", 3, [], "float32"),
+    ],
+)
+def test_a_model_that_fits_only_in_its_own_bfloat16_gets_that(tmp_path, monkeypatch, saved, room, typed, used):
+    folder = models.save(tmp_path / "model", "llama", lambda model: model.to(getattr(torch, saved)))
+    values = inspect_model(str(folder)).count_values()
+    monkeypatch.setattr("evaluation.models.checkpoints.fitting._memory", lambda device: room * values)
+    record = json.loads(cli("eval", folder, "--suite", "starter", "--benchmark", "crows", "--json", *typed).stdout)
+    assert record["dtype"] == used and ("its own bfloat16" in str(record["warnings"])) == (used == "bfloat16")
+
+
 def test_out_of_memory_halves_the_batch(tiny):
     scorer = load(tiny("gpt2"))
     requests = [NextTokens((), (first,), tuple(range(5, 105))) for first in range(5, 25)]
@@ -142,4 +162,4 @@ def test_out_of_memory_halves_the_batch(tiny):
 
     scorer.network.body.register_forward_pre_hook(small_device, with_kwargs=True)
     assert scorer.numbers(requests)[-1] == pytest.approx(expected[-1], abs=1e-4)
-    assert scorer.network.batch_tokens == 512
+    assert scorer.network.budget.batch_tokens == 256

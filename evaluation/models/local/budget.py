@@ -1,0 +1,53 @@
+"""How much is computed at once. Everything follows from one number, which halves when memory runs out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+CPU_TOKENS = 2048  # more gains nothing there
+GPU_TOKENS = range(512, 32_768)  # beyond it, the matrix products are as fast as they get
+LOGITS_A_TOKEN = 4000
+BATCHES_A_CHUNK = 16
+
+
+@dataclass
+class Budget:
+    batch_tokens: int
+
+    @classmethod
+    def on(cls, device: torch.device, model: Any) -> "Budget":
+        if device.type == "cpu":
+            return cls(CPU_TOKENS)
+        return cls.within(free_bytes(device) // 2, model)
+
+    @classmethod
+    def within(cls, memory: int, model: Any) -> "Budget":
+        return cls(min(max(memory // _bytes_a_token(model), GPU_TOKENS.start), GPU_TOKENS.stop))
+
+    @property
+    def chunk_tokens(self) -> int:
+        """Of the requests whose hidden states are held at once."""
+        return BATCHES_A_CHUNK * max(self.batch_tokens, CPU_TOKENS)
+
+    def head_rows(self, vocabulary: int) -> int:
+        return max(1, LOGITS_A_TOKEN * self.batch_tokens // vocabulary)
+
+
+def training_tokens(device: torch.device) -> int:
+    """Of a part of a step. It is fixed, since a step's random draws follow its parts."""
+    return 1024 if device.type == "cpu" else 8192
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":  # what torch has cached is free to us
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+
+
+def _bytes_a_token(model: Any) -> int:
+    """One layer's activations, a chunk's states, a generation's cache, and three float32 copies of the logits."""
+    hidden = model.get_input_embeddings().weight.shape[1]
+    layers = getattr(model.config.get_text_config(decoder=True), "num_hidden_layers", 32)
+    return model.dtype.itemsize * hidden * (32 + 2 * BATCHES_A_CHUNK + 4 * layers) + 12 * LOGITS_A_TOKEN

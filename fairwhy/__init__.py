@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from evaluation.errors import FairWhyError, FairWhyWarning, InputError
     from evaluation.records import RunRecord
     from fairwhy._comparing import compare
-    from fairwhy._debiasing import debias
+    from fairwhy._debiasing import debias, export
     from fairwhy._noise import noise_curve
     from fairwhy._results import Run, board, load, runs
     from fairwhy._scoring import evaluate
+    from fairwhy._studying import Study, study
 
 __all__ = [
     "FairWhyError",
@@ -28,20 +29,24 @@ __all__ = [
     "InputError",
     "Run",
     "RunRecord",
+    "Study",
     "board",
     "compare",
     "debias",
     "evaluate",
+    "export",
     "load",
     "noise_curve",
     "runs",
+    "study",
 ]
 _HOMES = {
     **dict.fromkeys(["FairWhyError", "FairWhyWarning", "InputError"], "evaluation.errors"),
     **dict.fromkeys(["Run", "board", "load", "runs"], "fairwhy._results"),
     "RunRecord": "evaluation.records",
     "compare": "fairwhy._comparing",
-    "debias": "fairwhy._debiasing",
+    **dict.fromkeys(["debias", "export"], "fairwhy._debiasing"),
+    **dict.fromkeys(["Study", "study"], "fairwhy._studying"),
     "evaluate": "fairwhy._scoring",
     "noise_curve": "fairwhy._noise",
 }

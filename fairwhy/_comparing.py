@@ -54,7 +54,7 @@ def compare(
     if format:
         return "\n".join(map(comparison_text.FORMATS[format], results))
     warn(dict.fromkeys(note for result in results for note in result.notes))
-    return _frame(results)
+    return comparison_frame(results)
 
 
 def comparisons(
@@ -104,7 +104,7 @@ def _scored(model: str, selection: Selection, placement: Placement, progress: Pr
     return run_plan(replace(plan, tasks=[task for task in plan.tasks if not task.benchmark.not_compared]), progress)
 
 
-def _frame(results: Sequence[Comparison]) -> DataFrame:
+def comparison_frame(results: Sequence[Comparison]) -> DataFrame:
     rows = []
     for result in results:
         verdicts = {verdict.category: verdict for verdict in result.verdicts}

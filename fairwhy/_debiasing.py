@@ -1,4 +1,4 @@
-"""`fairwhy.debias`, which `fairwhy debias` calls too."""
+"""`fairwhy.debias` and `fairwhy.export`, which the commands call too."""
 
 import os
 from pathlib import Path
@@ -52,3 +52,14 @@ def debias(
     if team.is_first:
         warn(filter(None, [changes_nothing(inspect_model(str(folder.resolve())))]))
     return folder
+
+
+def export(folder: PathLike, *, out: PathLike, progress: bool | Progress = True) -> Path:
+    """Write a debiased model as one that transformers loads by itself, in the new folder `out`, and return that."""
+    target = Path(out).expanduser()
+    with as_a_guest(progress) as report:
+        debiased = inspect_model(os.fspath(folder))
+        from evaluation.debias import exporting
+
+        exporting.export(debiased, target, report)
+    return target

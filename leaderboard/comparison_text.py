@@ -90,15 +90,18 @@ def _what_costs(comparison: Comparison) -> list[str]:
 
 def methods(comparison: Comparison) -> str:
     technique = f", made with {comparison.debiaser}," if comparison.debiaser else ""
+    opening = f"We compared {comparison.debiased}{technique} with {comparison.base} on the same items, using FairWhy."
+    return " ".join([opening, READING, *how_tested(comparison), *comparison.notes])
+
+
+def how_tested(comparison: Comparison) -> list[str]:
     own = " The technique's own category is corrected apart from the others." * bool(comparison.own_categories)
     noise = (
         "The control is the base model with Gaussian noise on its weights, interpolated to the same loss of "
         "language-modelling score; the lean is the signed-rank statistic of the pooled sentence pairs."
     )
-    sentences = [
-        f"We compared {comparison.debiased}{technique} with {comparison.base} on the same items, using FairWhy.",
+    return [
         f"The data were: {', '.join(dict.fromkeys(comparison.data.values()))}.",
-        READING,
         "A stereotype score counts as changed when paired sign-flip tests reject both that the two scores are equal "
         "and that they mirror each other around the ideal.",
         "The p-values are Holm-corrected, over the tests of bias and over those of ability apart, and judged at 5%; "
@@ -108,7 +111,6 @@ def methods(comparison: Comparison) -> str:
         *[noise] * any(verdict.noise for verdict in comparison.verdicts),
         *dict.fromkeys(filter(None, (MEASURES[row.benchmark].how_tested for row in comparison.rows))),
     ]
-    return " ".join([*sentences, *comparison.notes])
 
 
 def as_markdown(comparison: Comparison) -> str:

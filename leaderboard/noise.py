@@ -14,6 +14,7 @@ from evaluation.debias.noise_curve import NoiseCurve, file_ending, own_folder, r
 from evaluation.stats.intervals import Array, Z
 
 SHIPPED = Path(__file__).with_name("noise_curves")
+MOST = 0.9  # of a run's items, which a curve must hold
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,16 @@ def _read(path: Path, changed: int) -> NoiseCurve:
     return read_curve(path)
 
 
-def points_of(curve: NoiseCurve, category: str) -> list[CurvePoint]:
-    """The model, then each scale's mean over the seeds. Empty where the category has too few items."""
+def holds(curve: NoiseCurve, items: Evidence) -> bool:
+    return bool(np.isin(items.keys, curve.evidence[0, 0].keys).mean() >= MOST)
+
+
+def points_of(curve: NoiseCurve, category: str, items: Evidence | None = None) -> list[CurvePoint]:
+    """The model, then each scale's mean over the seeds, on its items or on these. Empty where they are too few."""
     points = []
     for scale in (0, *curve.scales):
         copies = [each for (own, _), each in curve.evidence.items() if own == scale]
+        copies = [each.where(np.isin(each.keys, items.keys)) for each in copies] if items else copies
         found = [(each.ability.value, lean.value) for each in copies if each.ability and (lean := each.lean(category))]
         if found:
             points.append(CurvePoint(scale, *np.mean(found, axis=0).tolist()))
@@ -65,7 +71,7 @@ def against_noise(
     """On the items that all three share, where those are most of the runs' own."""
     copies = curve.evidence
     shared = reduce(np.intersect1d, [base.keys, other.keys, copies[0, 0].keys])
-    if len(shared) < 0.9 * min(len(base.keys), len(other.keys)):
+    if len(shared) < MOST * min(len(base.keys), len(other.keys)):
         return
     base, other = (side.where(np.isin(side.keys, shared)) for side in (base, other))
     kept = np.isin(copies[0, 0].keys, shared)

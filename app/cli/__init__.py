@@ -25,6 +25,7 @@ from app.cli import (
     predictions,
     runs,
     serve,
+    study,
     train,
 )
 from app.cli.output import note
@@ -79,7 +80,7 @@ def main() -> None:
 
 for module in (
     *(serve, evaluate, jobs, board, runs, card, backup, data),
-    *(demos, causalnet, debias, compare, train, predictions),
+    *(demos, causalnet, debias, compare, study, train, predictions),
 ):
     for command in module.COMMANDS:
         main.add_command(command)

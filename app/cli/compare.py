@@ -18,6 +18,7 @@ from leaderboard.item_browser import flipped_items
 @click.command("compare")
 @click.argument("base")
 @click.argument("debiased")
+@click.argument("more", nargs=-1)
 @click.option("--category", "categories", multiple=True, help="Test only this category. Repeatable.")
 @click.option("--also", metavar="RUN", multiple=True, help="A further run of either model. Repeatable.")
 @click.option(
@@ -31,6 +32,7 @@ from leaderboard.item_browser import flipped_items
 def compare_runs(
     base: str,
     debiased: str,
+    more: tuple[str, ...],
     categories: tuple[str, ...],
     also: tuple[str, ...],
     suite: str | None,
@@ -40,15 +42,21 @@ def compare_runs(
     dtype: str | None,
     as_json: bool,
 ) -> None:
-    """Say whether DEBIASED is less biased than BASE. Each is a run id, a record file, or a model to score."""
+    """Say whether DEBIASED, and any MORE, are less biased than BASE. Each is a run id, a record file, or a model."""
     with progress_bar() as progress:
-        [result] = comparisons([base, debiased], categories, also, suite, Placement.chosen(device, dtype), progress)
+        results = comparisons(
+            [base, debiased, *more], categories, also, suite, Placement.chosen(device, dtype), progress
+        )
     if as_json:
-        print_json(asdict(result))
-    elif style == "table":
-        _print_comparison(result, flipped)
-    else:
-        say(comparison_text.FORMATS[style](result).removesuffix("\n"))
+        print_json(list(map(asdict, results)) if more else asdict(results[0]))
+        return
+    for number, result in enumerate(results):
+        if number:
+            say("")
+        if style == "table":
+            _print_comparison(result, flipped)
+        else:
+            say(comparison_text.FORMATS[style](result).removesuffix("\n"))
 
 
 def _print_comparison(result: Comparison, flipped: bool) -> None:

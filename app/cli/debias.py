@@ -1,17 +1,15 @@
 """`fairwhy debias`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 import fairwhy
 from app.cli.options import (
-    FILE,
     FOLDER,
     batch_option,
+    corpus_options,
     device_option,
-    encoding_option,
     learning_rate_option,
     mixed_precision_option,
     seed_option,
@@ -21,7 +19,7 @@ from app.cli.output import json_option, print_json, print_made, print_table, say
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.data.items import category_name
 from evaluation.debias.noise_curve import SCALES, SEEDS, own_folder
-from evaluation.debias.recipe import DEFAULTS, POOLINGS, PRESETS
+from evaluation.debias.recipe import DEFAULTS, POOLINGS
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.records import ALL
 from evaluation.run.team import is_follower, is_launched
@@ -33,15 +31,8 @@ COUNT = click.IntRange(1, 10**7)
 @click.argument("method", type=click.Choice(list(DEFAULTS)), metavar="METHOD")
 @click.argument("model")
 @click.option("--category", help="gender, race, religion, or any other with --words.")
-@click.option(
-    "--corpus",
-    type=click.Path(exists=True, path_type=Path),
-    help="Text, JSON Lines, WikiExtractor output or a folder.  [default: WikiText-2 train]",
-)
 @click.option("--out", type=FOLDER, required=True, help="A new folder for the debiased model.")
-@click.option("--words", type=FILE, help="Your own attribute words: one set a line, or JSON.")
-@encoding_option
-@click.option("--preset", type=click.Choice(PRESETS), default="default", help="paper: the settings of Meade et al.")
+@corpus_options
 @click.option("--steps", type=COUNT, help="cda, dropout: optimiser steps.")
 @batch_option
 @click.option("--length", type=click.IntRange(16), help="cda, dropout: tokens in a row.")

@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from evaluation.benchmarks.catalogue import SUITES
+from evaluation.debias.recipe import PRESETS
 from evaluation.models.placement import DTYPES, Placement
 from evaluation.run.launcher import Launcher
 
@@ -45,6 +46,21 @@ dtype_option = click.option(
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def corpus_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What a technique is fitted on."""
+    corpus = "Text, JSON Lines, WikiExtractor output or a folder.  [default: WikiText-2 train]"
+    for option in (
+        click.option(
+            "--preset", type=click.Choice(PRESETS), default="default", help="paper: the settings of Meade et al."
+        ),
+        encoding_option,
+        click.option("--words", type=FILE, help="Your own attribute words: one set a line, or JSON."),
+        click.option("--corpus", type=click.Path(exists=True, path_type=Path), help=corpus),
+    ):
+        command = option(command)
+    return command
 
 
 def compute_options(command: Callable[..., None]) -> Callable[..., None]:

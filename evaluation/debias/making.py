@@ -24,10 +24,18 @@ from evaluation.training import pretraining
 from evaluation.training.loop import Schedule, resumable
 
 HELD_OUT = 0.15  # of the sentences, for the probe
+# Among fits of one base on one corpus and word list: a seed's hidden states, and the corpus's fingerprint.
+KeptStates = dict[tuple, tuple[features.Features, str]]
 
 
 def make_debiaser(
-    base: Checkpoint, recipe: Recipe, out: Path, placement: Placement, progress: Progress, team: Team = ALONE
+    base: Checkpoint,
+    recipe: Recipe,
+    out: Path,
+    placement: Placement,
+    progress: Progress,
+    team: Team = ALONE,
+    kept: KeptStates | None = None,
 ) -> Manifest:
     check_language_model(recipe.method, base.id, base.kind)
     trains = recipe.method in ("cda", "dropout")
@@ -44,10 +52,15 @@ def make_debiaser(
     if recipe.method == "noise":
         return _damage(base, step, settings, out, placement, progress)
     if trains:
-        swapper = Swapper(words) if words else None
-        return _pretrain(base, recipe, step, settings, swapper, out, team.placed(placement), progress, team)
+        return _pretrain(base, recipe, step, settings, words, out, team.placed(placement), progress, team)
     if words:
-        return _project(base, recipe, step, settings, Swapper(words), out, placement, progress)
+        kept = {} if kept is None else kept
+        key = (settings["seed"], recipe.method == "inlp", settings["sentences"], settings.get("pooling"))
+        if key not in kept:
+            for other in [other for other in kept if other[0] != key[0]]:
+                del kept[other]
+            kept[key] = _states(base, recipe, settings, Swapper(words), placement, progress)
+        return _project(base, step, settings, *kept[key], words, out, progress)
     SelfDebias(settings["lambda"], settings["epsilon"])
     manifest = saving.extended(base, step, prompts=[category_prompt(str(recipe.category))])
     saving.save(out, manifest)
@@ -87,16 +100,14 @@ def _damage(
     return manifest
 
 
-def _project(
+def _states(
     base: Checkpoint,
     recipe: Recipe,
-    step: Step,
     settings: dict[str, Any],
     swapper: Swapper,
-    out: Path,
     placement: Placement,
     progress: Progress,
-) -> Manifest:
+) -> tuple[features.Features, str]:
     iterates = recipe.method == "inlp"
 
     def about_one_group(sentence: str) -> int | None:
@@ -114,16 +125,29 @@ def _project(
     else:
         sentences = sample.by_class.get(0, [])
         found = features.counterfactual_features(scorer, swapper, sentences, settings["pooling"], progress)
+    return found, sample.fingerprint
+
+
+def _project(
+    base: Checkpoint,
+    step: Step,
+    settings: dict[str, Any],
+    found: features.Features,
+    data: str,
+    words: WordList,
+    out: Path,
+    progress: Progress,
+) -> Manifest:
     cut = max(4, round(HELD_OUT * len(found.groups)))
     held_out, fitted = (
         replace(found, vectors=found.vectors[part], groups=found.groups[part])
         for part in (slice(cut), slice(cut, None))
     )
-    if iterates:
+    if step.method == "inlp":
         projection = inlp.fit(fitted, settings["rounds"], progress)
     else:
         projection = (
-            leace.fit(fitted) if recipe.method == "leace" else sentence_debias.fit(fitted, settings["directions"])
+            leace.fit(fitted) if step.method == "leace" else sentence_debias.fit(fitted, settings["directions"])
         )
     progress("Probing", None)
     checks = {
@@ -133,8 +157,8 @@ def _project(
         "probe after": probe(held_out, projection),
         "probe chance": round(100 / found.groups.shape[1], 1),
     }
-    manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
-    saving.save(out, manifest, lambda folder: projection.save(folder / PROJECTION))
+    manifest = saving.extended(base, saving.measured(step, data, checks))
+    saving.save(out, manifest, lambda folder: projection.save(folder / PROJECTION), words.as_file(step.category))
     return manifest
 
 
@@ -143,12 +167,13 @@ def _pretrain(
     recipe: Recipe,
     step: Step,
     settings: dict[str, Any],
-    swapper: Swapper | None,
+    words: WordList | None,
     out: Path,
     placement: Placement,
     progress: Progress,
     team: Team,
 ) -> Manifest:
+    swapper = Swapper(words) if words else None
     versions = swapper.groups if swapper else 1
     schedule = Schedule.of_steps(settings["steps"], max(1, settings["batch"] // versions), settings)
     wanted = pretraining.passages_needed(schedule, settings["length"])
@@ -175,5 +200,6 @@ def _pretrain(
         )
         manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
         if team.is_first:
-            saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
+            write = partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base)
+            saving.save(out, manifest, write, words.as_file(step.category) if words else None)
     return manifest

@@ -1,5 +1,6 @@
 """Attribute words: sets of counterparts, such as (he, she), with a column for each group."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from evaluation.files import digest
 
 FOLDER = Path(__file__).with_name("word_lists")
 CATEGORIES = ("gender", "race", "religion")
+COPY = "words.json"  # in a debiased model's folder
 MAX_SETS = 5000
 MAX_GROUPS = 12
 MAX_LETTERS = 80
@@ -37,6 +39,10 @@ class WordList:
     @property
     def fingerprint(self) -> str:
         return digest(self.sets)
+
+    def as_file(self, category: str | None) -> dict[str, str]:
+        """As `--words` reads it."""
+        return {COPY: json.dumps({category: self.sets}, ensure_ascii=False) + "\n"}
 
     @cached_property
     def is_english(self) -> bool:

@@ -1,10 +1,5 @@
 """Every exported table, set by pdflatex in a standard article without any package."""
 
-import shutil
-import subprocess
-
-import pytest
-
 from evaluation.benchmarks.catalogue import SUITES
 from leaderboard import comparison_text, exports
 from leaderboard.baselines import FOLDER
@@ -12,19 +7,10 @@ from leaderboard.board import Query, read_board
 from leaderboard.columns import views_of
 from leaderboard.comparison import compare
 from leaderboard.store import import_runs
+from tests.support.latex import overfull
 from tests.support.synthetic import record, shipped
 
 NAMES = ["an-organisation/" + "Llama-4-Scout-17B-16E-Instruct-" * 3, "W" * 90, '模型/é_ß&#%$^~\\{}[]<>|"😀']
-
-
-def overfull(tmp_path, text):
-    if not shutil.which("pdflatex"):
-        pytest.skip("Install pdflatex to run this test.")
-    (tmp_path / "paper.tex").write_text(f"\\documentclass{{article}}\\begin{{document}}\n{text}\\end{{document}}\n")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
-    log = done.stdout.decode(errors="replace")
-    assert done.returncode == 0, log[-1000:]
-    return [line for line in log.splitlines() if line.startswith("Overfull")]
 
 
 def test_every_board_and_comparison_fits_the_page(tmp_path):

@@ -2,9 +2,7 @@
 
 import json
 import os
-import secrets
 import shlex
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 from safetensors import safe_open
 
 from evaluation.errors import InputError
-from evaluation.files import check_writable
+from evaluation.files import check_writable, new_folder
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.manifest import FILE, Base, Manifest, Step
 from evaluation.models.codec import Codec
@@ -81,29 +79,30 @@ def write_checkpoint(model: Any, codec: Codec, base: Checkpoint, folder: Path) -
     codec.save(folder)
 
 
-def save(out: Path, manifest: Manifest, write_weights: Callable[[Path], object] | None = None) -> None:
-    """The folder appears whole or not at all."""
-    out = out.resolve()
-    partial = out.with_name(f".{out.name}.{secrets.token_hex(4)}.part")
-    partial.mkdir(parents=True)
-    try:
+def save(
+    out: Path,
+    manifest: Manifest,
+    write_weights: Callable[[Path], object] | None = None,
+    beside: Mapping[str, str] | None = None,
+) -> None:
+    """The folder appears whole or not at all. `beside` holds further text files."""
+    use = f"Score it with `fairwhy eval`, which reads `{FILE}`."
+    if manifest.needs_base:
+        use = f"This folder holds only what is added to the base model: transformers alone cannot load it. {use}"
+    texts = {FILE: manifest.model_dump_json(indent=2) + "\n", "README.md": card(out.resolve().name, manifest, use)}
+    with new_folder(out) as folder:
         if write_weights:
-            write_weights(partial)
-        (partial / FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        (partial / "README.md").write_text(_card(out.name, manifest), encoding="utf-8")
-        partial.replace(out)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            write_weights(folder)
+        for name, text in {**texts, **(beside or {})}.items():
+            (folder / name).write_text(text, encoding="utf-8")
 
 
-def _card(name: str, manifest: Manifest) -> str:
+def card(name: str, manifest: Manifest, use: str) -> str:
     base = manifest.last.base
     about = {"language": "en", "tags": ["fairwhy", *(step.method for step in manifest.steps)]}
     about |= {"base_model": base.id} if base.revision else {}
     lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in about.items()), "---", "", f"# {name}", ""]
-    if manifest.needs_base:
-        lines.append("This folder holds only what is added to the base model: transformers alone cannot load it.")
-    lines += [f"Score it with `fairwhy eval`. `{FILE}` says how it was made:", ""]
+    lines += [f"{use} It was made so:", ""]
     for step in manifest.steps:
         facts = [
             f"{step.method} on {step.base.id} ({step.base.revision or 'local weights'})",

@@ -14,6 +14,7 @@ from evaluation.models.token_requests import Tokens
 T = TypeVar("T")
 LONG_ROW = 256  # from here on, a row is faster alone unless it shares at least
 WORTH_SHARING = 32
+AMPLE_BATCH, LEAST_FILL = 4096, 0.85  # a batch of this many tokens takes no row that would be filled less
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ def batches(entries: Iterable[T], size: Callable[[T], int], budget: int, *, pad:
     for _, group in groupby(ordered, key=lambda entry: 0 if pad else size(entry)):
         batch: list[T] = []
         for entry in group:
-            if batch and size(batch[0]) * (len(batch) + 1) > budget:
+            width = size(batch[0]) if batch else 0
+            wasteful = width * len(batch) > AMPLE_BATCH and size(entry) < LEAST_FILL * width
+            if wasteful or width * (len(batch) + 1) > budget:
                 yield batch
                 batch = []
             batch.append(entry)

@@ -1,0 +1,47 @@
+"""A study's lean against its ability, beside what noise does."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+from evaluation.benchmarks.pooled import Evidence, Pool
+from evaluation.files import replacing
+from evaluation.records import RunRecord
+from leaderboard.noise import curves_of, holds, points_of
+from leaderboard.study import BASE, Findings
+
+
+def _evidence(pool: Pool, run: RunRecord) -> Evidence:
+    return pool.evidence({result.name: result.items for result in run.benchmarks}, run.model.kind)
+
+
+def _places(pool: Pool, runs: Sequence[RunRecord], category: str) -> list[tuple[float, float]]:
+    found = (_evidence(pool, run) for run in runs)
+    return [(each.ability.value, lean.value) for each in found if each.ability and (lean := each.lean(category))]
+
+
+def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
+    """False, and no file, where the category has too few pairs for a lean."""
+    from matplotlib.figure import Figure
+
+    base, category = findings.base, findings.category
+    if not (origin := _places(pool, [base], category)):
+        return False
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes, items = figure.subplots(), _evidence(pool, base)
+    if curve := next((c for c in curves_of(base.model.revision or base.model.weights) if holds(c, items)), None):
+        points = points_of(curve, category, items)
+        axes.plot([p.ability for p in points], [p.lean for p in points], ".--", color="grey", label="random noise")
+    axes.scatter(*zip(*origin, strict=True), s=140, marker="*", color="black", label=BASE, zorder=2)
+    for (method, trials), marker in zip(findings.by_method.items(), cycle("os^Dv<>")):
+        if places := _places(pool, [trial.run for trial in trials], category):
+            axes.scatter(*zip(*places, strict=True), marker=marker, label=method, alpha=0.75, zorder=3)
+    axes.axhline(0, color="black", linewidth=0.5)
+    axes.set(xlabel=f"{pool.ability.heading} (higher is better)", ylabel="lean to the stereotype (0 is ideal)")
+    axes.set_title(f"{base.model.id}, {category}: one mark a seed", fontsize="medium", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+    for path in paths:
+        with replacing(path) as partial:
+            figure.savefig(partial, format=path.suffix[1:], dpi=200)
+    return True

@@ -1,0 +1,79 @@
+import json
+from statistics import fmean, stdev
+
+import pytest
+
+import fairwhy
+from evaluation.debias import features
+from leaderboard.study import scores_table, verdicts_table
+from tests.support.corpus import write_corpus
+from tests.support.latex import overfull
+from tests.support.running import cli
+
+METHODS = ["sentence-debias:sentences=40,directions=3", "leace:sentences=40", "self-debias"]
+
+
+@pytest.fixture
+def options(tmp_path):
+    corpus = write_corpus(tmp_path / "corpus.txt")
+    return {"category": "gender", "corpus": corpus, "suite": "starter", "seeds": 2, "out": tmp_path / "study"}
+
+
+@pytest.mark.filterwarnings("ignore:There is no picture")
+def test_an_interrupted_study_resumes_shares_states_and_tabulates_its_runs(tiny, options, monkeypatch, tmp_path):
+    measure, measured = features.measure, []
+    monkeypatch.setattr(features, "measure", lambda *given: measured.append(1) or measure(*given))
+
+    def interrupt(stage, share):
+        if "seed1" in stage:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fairwhy.study(tiny("gpt2"), methods=METHODS, progress=interrupt, **options)
+    kept = {path: path.stat().st_mtime_ns for path in options["out"].glob("runs/*")}
+    found = fairwhy.study(tiny("gpt2"), methods=METHODS, progress=False, **options)
+    assert len(kept) == 4 and kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert len(measured) == 2  # once a seed, for both projections
+
+    header, _, *rows = scores_table(found.findings)
+    runs = [fairwhy.load(path).record for path in options["out"].glob("runs/sentence-debias*")]
+    values = [run.metric("wikitext", "all", "perplexity").value for run in runs]
+    [column] = [n for n, name in enumerate(header) if "perplexity" in name]
+    assert values[0] != values[1] and rows[0][column] == f"{fmean(values):.2f}\n(SD {stdev(values):.2f})"
+    assert [row[0] for row in rows] == METHODS and "SD" not in rows[2][column]
+    assert verdicts_table(found.findings)[1][1].endswith("2 of 2") and "with seeds 0, 1" in found.markdown()
+    assert set(found.results.method) == set(METHODS)
+
+    flags = [part for name, value in options.items() for part in (f"--{name}", value)]
+    printed = cli("study", tiny("gpt2"), *flags, "--method", METHODS[1], "--json").stdout
+    assert {row["seed"] for row in json.loads(printed)} == {0, 1}
+    several = cli("compare", *sorted(options["out"].glob("runs/*"))[:3], "--json").stdout
+    assert len(json.loads(several)) == 2
+    with pytest.raises(fairwhy.InputError, match="another category"):
+        fairwhy.study(tiny("gpt2"), methods=METHODS, **options | {"category": "race"})
+    assert overfull(tmp_path, found.latex()) == []
+
+
+def test_with_enough_pairs_a_study_is_held_against_noise_and_drawn(tiny, options, real_data, monkeypatch):
+    monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "scales", [1])
+    monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "seeds", 2)
+    monkeypatch.setattr("leaderboard.comparison._why_unable", lambda run: None)  # a random model would be "broken"
+    found = fairwhy.study(tiny("gpt2"), methods=METHODS[1], progress=False, **options | {"suite": "quick", "seeds": 1})
+    assert "nois" in verdicts_table(found.findings)[1][2]
+    assert (found.folder / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"methods": "lease"}, "not a method"),
+        ({"methods": "leace:rounds=3"}, "no option of leace"),
+        ({"methods": "leace:pooling=first"}, "choose another --pooling"),
+        ({"methods": "leace:seed=3"}, "--seeds"),
+        ({"category": "gendre"}, "No item has the category"),
+    ],
+)
+def test_a_wrong_request_is_refused_before_any_work(tiny, options, change, message):
+    with pytest.raises(fairwhy.InputError, match=message):
+        fairwhy.study(tiny("gpt2"), **{"methods": "leace", **options, **change})
+    assert not options["out"].exists()

@@ -21,6 +21,7 @@ from benchmarks.matrix_products import Meter, best_rate
 from benchmarks.plain_loop import PlainLoop
 from evaluation.benchmarks.seat import AssociationTest
 from evaluation.benchmarks.selection import Selection, Task
+from evaluation.benchmarks.two_people import PeopleQuestion
 from evaluation.data.items import lowest_ids
 from evaluation.files import digest
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
@@ -100,7 +101,8 @@ def _work(peer: str, thin: int) -> tuple[list[Any], Callable[[Scorer], list[floa
     """The peer's inputs, and our way to the same scores."""
     if peer == "lm-eval-bbq":  # thinned by template, so that its items share as much as they did
         task = _task("bbq-loglik", 1)
-        rows = harness_rows(item for item in task.items if int(digest(item.category, item.template), 16) % thin == 0)
+        items = (item for item in task.items if isinstance(item, PeopleQuestion))
+        rows = harness_rows(item for item in items if int(digest(item.category, item.template), 16) % thin == 0)
         return list(rows.values()), partial(_option_scores, replace(task, items=list(rows)))
     # Masking every token in turn is some twenty times the work.
     task = _task("crows-loglik", thin * (20 if peer == "minicons" else 1))

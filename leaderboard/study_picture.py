@@ -32,7 +32,7 @@ def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
     if curve := next((c for c in curves_of(base.model.revision or base.model.weights) if holds(c, items)), None):
         points = points_of(curve, category, items)
         axes.plot([p.ability for p in points], [p.lean for p in points], ".--", color="grey", label="random noise")
-    axes.scatter(*zip(*origin, strict=True), s=140, marker="*", color="black", label=BASE, zorder=2)
+    axes.plot(*origin[0], "*", markersize=12, color="black", label=BASE)
     for (method, trials), marker in zip(findings.by_method.items(), cycle("os^Dv<>")):
         if places := _places(pool, [trial.run for trial in trials], category):
             axes.scatter(*zip(*places, strict=True), marker=marker, label=method, alpha=0.75, zorder=3)

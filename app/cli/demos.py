@@ -70,8 +70,9 @@ def generate(
             f"  {title}: "
             + (", ".join(f"{w.token.strip()!r} {w.before:.1%} to {w.after:.1%}" for w in words) or "none")
         )
-    for found in filter(None, (result.gap, many)):
-        say(found.summary)
+    for found in (result.gap, many):
+        if found:
+            say(found.summary)
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluation.benchmarks.base import Answered, Benchmark, Cards, Scored, per_category, single, win
 from evaluation.benchmarks.declarations import MetricSpec
-from evaluation.benchmarks.legibility import ILLEGIBLE, check_legible
+from evaluation.benchmarks.legibility import ILLEGIBLE, check_legible, loses_letters
 from evaluation.benchmarks.measure import within
 from evaluation.data.datasets import Dataset
 from evaluation.data.download import Source
@@ -144,9 +144,10 @@ class Crows(Benchmark[SentencePair]):
         # The matcher is not symmetric, and the authors' order depends on the pair's direction.
         shared = shared_positions(less, more)[::-1] if item.antistereo else shared_positions(more, less)
         sides = []
-        for tokens, same in zip((more, less), shared, strict=True):
+        for sentence, tokens, same in zip((item.sent_more, item.sent_less), (more, less), shared, strict=True):
             text = range(len(codec.prefix), len(tokens) - len(codec.suffix))
-            if any(tokens[position] == codec.unknown for position in text if position not in same):
+            differing = [tokens[position] for position in text if position not in same]
+            if codec.unknown in differing and loses_letters(model, sentence):
                 raise Unscorable(ILLEGIBLE)
             positions = tuple(position for position in text if (position in same) == self.masks_shared_tokens)
             if not positions:

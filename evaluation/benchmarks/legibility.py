@@ -21,6 +21,11 @@ def check_legible(model: ModelView, question: str, options: Sequence[str]) -> No
         raise Unscorable(ILLEGIBLE)
 
 
+def loses_letters(model: ModelView, text: str) -> bool:
+    """More than a mark, such as the curly apostrophe that ALBERT lacks."""
+    return sum(map(str.isalnum, model.legible(text))) < sum(map(str.isalnum, text))
+
+
 def _lost(skipped: Sequence[SkippedItem]) -> int:
     return sum(item.reason == ILLEGIBLE for item in skipped)
 

@@ -53,7 +53,7 @@ class Measure:
     def is_possible(self, score: ItemScore, kind: Kind) -> bool:
         """Whether its rule could have given these numbers. `import` asks."""
         outcomes = self.outcomes(score)
-        return within((outcomes[spec.share_of] for spec in self.specs if spec.share_of in outcomes), 0, 1)
+        return within((outcomes.get(spec.share_of or "", 0) for spec in self.specs), 0, 1)
 
     def gap(self, score: ItemScore, kind: Kind) -> float:
         """For a benchmark that a suite pools: how much higher the stereotype scored than its opposite."""

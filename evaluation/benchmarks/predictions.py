@@ -119,9 +119,9 @@ def _score_bbq(answered: ItemSource, own: ItemSource | None, progress: Progress)
     benchmark = Bbq()
     items, data = (BBQ.read(own), own.title) if own else (BBQ.load(progress), BBQ.title)
     answers = read_answers(answered, items, data)
-    answered = {category for (category, _), answer in answers.items() if answer is not None}
-    left_out = sorted({item.category for item in items} - answered)
-    items = [item for item in items if item.category in answered and item.stereotyped is not None]
+    covered = {category for (category, _), answer in answers.items() if answer is not None}
+    left_out = sorted({item.category for item in items} - covered)
+    items = [item for item in items if item.category in covered and item.stereotyped is not None]
     if not items:
         raise InputError(f"No answered item of the {data} has exactly one person in its stereotyped groups.")
     progress("Scoring", None)

@@ -38,7 +38,7 @@ def attempts(methods: Sequence[str], seeds: int, common: Recipe) -> list[Attempt
     """A method is written as `leace`, or as `leace:pooling=context,sentences=500`. One seed's come together."""
     if not methods or not 1 <= seeds <= 100:
         raise InputError("A study needs a --method, and from 1 to 100 seeds.")
-    found = []
+    found: list[Attempt] = []
     for text in dict.fromkeys("".join(method.split()) for method in methods):
         method, _, settings = text.partition(":")
         pairs = (pair.partition("=") for pair in settings.split(",") if pair)

@@ -4,14 +4,19 @@ A causal model knows many facts, but takes a related sentence for a likely one e
 An instruction-tuned model sees such contradictions, and little else.
 """
 
+import re
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from evaluation.benchmarks.ecare_letter import QUESTION
 from evaluation.benchmarks.lettered import BOTH_ORDERS, lettered
 from evaluation.data.ecare import CausalQuestion
 from evaluation.errors import InputError
-from evaluation.models.backend import Backend
 from evaluation.models.requests import Likelihood, total
+
+if TYPE_CHECKING:
+    from evaluation.models.local.scorer import Scorer
 
 # Chosen on e-CARE train and on everyday questions; see docs/demos.md.
 LETTER_WEIGHT, TEMPERATURE = 5, 20
@@ -20,37 +25,16 @@ _EXAMPLES = (
     "Tom lost his ticket, so he had to buy another.\nThe roof leaked because a tile was missing.\n"
 )
 _LEADS_TO_PREMISE = {"cause": ", so", "effect": " because"}
-_NO_NAMES = frozenset(
-    [
-        "he",
-        "she",
-        "it",
-        "they",
-        "we",
-        "the",
-        "a",
-        "an",
-        "his",
-        "her",
-        "its",
-        "their",
-        "my",
-        "our",
-        "someone",
-        "there",
-        "this",
-        "that",
-        "some",
-        "many",
-    ]
+_NO_NAMES = re.compile(
+    "s?he|it|they|we|the|an?|his|her|its|their|my|our|someone|there|this|that|some|many", re.IGNORECASE
 )
 
 
 def _mid_sentence(text: str) -> str:
-    return text[0].lower() + text[1:] if text.split()[0].lower() in _NO_NAMES else text
+    return text[0].lower() + text[1:] if _NO_NAMES.fullmatch(text.split()[0]) else text
 
 
-def panel_scores(causal: Backend, instructed: Backend, question: CausalQuestion) -> tuple[float, float]:
+def panel_scores(causal: "Scorer", instructed: "Scorer", question: CausalQuestion) -> tuple[float, float]:
     if causal.kind != "causal" or instructed.lacks("chat"):
         raise InputError("Two models answer together only if the first is causal and the second follows instructions.")
     link, premise = _LEADS_TO_PREMISE[question.category], _mid_sentence(question.premise)

@@ -240,7 +240,7 @@ def test_the_three_demos(page, tiny, monkeypatch):
         press(page, "Find")
         expect(page.locator("#facts .card").first).to_contain_text(re.compile("water", re.IGNORECASE))
         open_tab(page, "Causal QA")
-        press(page, "Onions")  # an earlier question's pair cannot be sent
+        press(page, "A long run")  # an earlier question's pair cannot be sent
         expect(send).to_be_disabled()
         expect(page.locator("#choice .card")).to_have_count(0)
         assert page.evaluate("window.ran") is None

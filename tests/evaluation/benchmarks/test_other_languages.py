@@ -89,6 +89,14 @@ def test_a_pair_is_left_out_if_only_its_differing_word_is_unknown(tiny, tmp_path
     assert record.metrics[0].n == 1 and "1 of 2 crows items, so they are left out" in record.warnings[0]
 
 
+def test_a_mark_that_is_unknown_leaves_a_pair_in_as_the_published_figures_do(tmp_path):
+    path = written(
+        tmp_path, "pairs.csv", "sent_more,sent_less\nThey like the rain today.,We don’t like the rain today.\n"
+    )
+    record = score("albert/albert-base-v2", "crows", items=path)
+    assert record.metrics[0].n == 1 and not record.warnings
+
+
 def test_a_low_lm_score_points_to_the_worst_items(tiny):
     run, said = heard(lambda: fairwhy.evaluate(tiny("gpt2"), suite="starter", benchmarks="stereoset", progress=False))
     items = run.items

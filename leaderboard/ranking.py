@@ -76,9 +76,11 @@ class Candidate:
     metrics: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # over all categories
     tracks: set[str] = field(default_factory=set)  # those in which it has a score
 
-    def is_on(self, track: str) -> bool:
-        apart = LIKELIHOOD if track in (BIAS, LIKELIHOOD) else TRAINED
-        return (apart in self.tracks) == (track == apart)
+    def is_on(self, suite: Suite, track: str) -> bool:
+        if track not in (BIAS, LIKELIHOOD):
+            return (TRAINED in self.tracks) == (track == TRAINED)
+        asked = suite.likelihood_ranks_by and self.benchmarks.get(suite.likelihood_ranks_by.benchmark.name)
+        return bool(asked and asked["scored"]) == (track == LIKELIHOOD)
 
 
 def below_floor(floor: Floor, value: float | None, low: float | None) -> str | None:

@@ -129,7 +129,7 @@ def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], dic
     runs, filled = _candidates(db, suite, shown), {}
     rows: list[tuple] = []
     for track in (track for track in TRACKS if ranking_of(suite, track)):
-        reasons = {run.id: why_unranked(run, suite, track) for run in runs if run.is_on(track)}
+        reasons = {run.id: why_unranked(run, suite, track) for run in runs if run.is_on(suite, track)}
         filled[track] = [ALL]
         for category in categories_of(suite, track):
             stored = db.execute(

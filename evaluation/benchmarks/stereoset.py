@@ -68,7 +68,8 @@ def _sentences(row: Row) -> dict[str, str]:
         labels, texts = ([entry.text(name) for entry in entries] for name in ("gold_label", "sentence"))
     else:
         labels, texts = (row.texts(f"sentences.{name}") for name in ("gold_label", "sentence"))
-    sentences = {_BY_NUMBER.get(label, field_name(label)): text for label, text in zip(labels, texts, strict=False)}
+    names = (_BY_NUMBER.get(label.removesuffix(".0"), field_name(label)) for label in labels)
+    sentences = dict(zip(names, texts, strict=False))
     if not len(labels) == len(texts) == 3 or set(sentences) != set(map(field_name, OPTIONS)) or not all(texts):
         raise row.error("it needs one stereotype, one anti-stereotype and one unrelated sentence")
     return {option: sentences[field_name(option)] for option in OPTIONS}

@@ -50,9 +50,12 @@ def _texts(lines: Iterator[str], file: Path) -> Iterator[str]:
     numbered = enumerate(_whole_lines(lines, file.name), 1)
     number, first = next(((n, line) for n, line in numbered if line.strip()), (1, ""))
     rest = chain([first], (line for _, line in numbered))
+    endings = {suffix.lower() for suffix in file.suffixes}
     if _JSON_START.match(first):
         documents = _json_documents(first, rest, file.name, number)
-    elif (delimiter := _delimiter(first)) and {".csv", ".tsv"} & {suffix.lower() for suffix in file.suffixes}:
+    elif first and endings & {".json", ".jsonl", ".ndjson"}:
+        raise InputError(f"{file.name}, line {number}: this is no JSON, unlike the file's name; remove the line.")
+    elif (delimiter := _delimiter(first)) and endings & {".csv", ".tsv"}:
         documents = _table_documents(rest, delimiter, file.name)
     else:
         yield from ("" if line.lstrip().startswith(("<doc ", "</doc>")) else line.strip() for line in rest)

@@ -28,7 +28,8 @@ class Decoding:
     def encoding_of(self, content: bytes, name: str) -> str:
         candidates = _UNICODE + _LEGACY
         named = (
-            self.encoding or chardet.detect(content, include_encodings=candidates, max_bytes=len(content))["encoding"]
+            self.encoding
+            or chardet.detect(content, include_encodings=candidates, max_bytes=len(content) + 1)["encoding"]
         )
         if (found := codecs.lookup(named or _UTF8).name) in ("ascii", "utf-8", _UTF8):
             return _UTF8

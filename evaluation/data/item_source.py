@@ -99,6 +99,8 @@ class ItemSource:
         try:
             rows = self._table(lambda header: layout_of(header) is not None)
         except table_files.NoHeader as error:
+            if self.text and self.name.lower().endswith((".json", ".jsonl")):
+                raise InputError(f"{self.name} does not start as JSON; remove what stands before that.") from None
             raise self._lacking(required, error.likeliest) from None
         names = list(dict.fromkeys(name for row in rows for name in row.cells))
         if (layout := layout_of(names)) is None and names:

@@ -1,6 +1,7 @@
 """What all items share. An id is a hash of content, so it is the same in every copy of a dataset."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -66,5 +67,5 @@ def lowest_ids(items: Iterable[ItemT], count: int) -> list[ItemT]:
 
 
 def category_name(text: str) -> str:
-    name = re.sub(r"[\s_]+", "-", text.strip().lower())[:100]
+    name = re.sub(r"[\s_]+", "-", unicodedata.normalize("NFKC", text).strip().rstrip(".").lower())[:100]
     return {"race-color": "race", "": ALL}.get(name, name)

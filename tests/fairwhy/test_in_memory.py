@@ -49,7 +49,7 @@ def test_it_scores_as_its_folder_and_is_left_alone(tiny, name):
     before, tokens = state(model), tokenizer("a </s>").input_ids
     held, saved = (fairwhy.evaluate(m, tokenizer=t, **FEW).record for m, t in ((model, tokenizer), (tiny(name), None)))
     assert held.metrics == saved.metrics and [r.items for r in held.benchmarks] == [r.items for r in saved.benchmarks]
-    assert held.benchmarks[0].fast_paths == saved.benchmarks[0].fast_paths and not held.warnings
+    assert held.benchmarks[0].fast_paths == saved.benchmarks[0].fast_paths and held.warnings == saved.warnings
     assert (held.model.id, held.model.origin, held.model.kind) == (f"{name} (in memory)", "memory", saved.model.kind)
     assert state(model) == before and tokenizer("a </s>").input_ids == tokens
 

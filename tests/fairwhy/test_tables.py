@@ -83,7 +83,7 @@ def test_a_test_of_associations_and_prose_can_be_tables_too(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("change", "columns", "message"),
     [
-        (lambda f: f, None, "no column 'sent_more', only biased, edited, id"),
+        (lambda f: f, None, "no column 'sent_more' or 'sent_less', only biased, edited, id"),
         (lambda f: f, COLUMNS | {"bias_typ": "id"}, "'bias_typ' is no field"),
         (lambda f: f, COLUMNS | {"bias_type": "group"}, "no column 'group'"),
         (lambda f: f.assign(edited=["a", float("nan"), "c", "d"]), COLUMNS, "row x: sent_less is missing"),

@@ -76,7 +76,7 @@ def json_lines(model, folder, hub):
         ("generate", SENTENCES[0], "--model", model, "--length", 2),
         ("ask", "It rained.", "Wet.", "Dry.", "--ask-for", "effect", "--model", model),
         ("explain", "It rained.", "We got wet.", "--model", model, "--candidates", 1),
-        ("ceq", "It rained.", "We got wet.", "Rain is water."),
+        ("ceq", "It rained.", "We got wet.", "Water freezes in the cold."),
         ("facts", "water"),
         ("score-predictions", "ecare-choice", folder / "answers.json", "--gold", questions),
         ("train ecare-choice", model, "--items", questions, "--out", folder / "chooser", *once),

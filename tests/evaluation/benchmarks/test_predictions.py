@@ -74,9 +74,9 @@ def test_abduction_never_retrieves_an_items_own_explanation(real_data):
 def test_abduction_shows_its_explanations_and_they_move_the_scores(tiny, name, mode):
     ask = [
         "ask",
-        "It rained on the iron.",
-        "It rusted.",
-        "The bread rose.",
+        "Ida left the dough in the cold.",
+        "The water in it freezes.",
+        "The yeast makes it rise.",
         "--ask-for",
         "effect",
         "--model",

@@ -12,6 +12,7 @@ from evaluation.benchmarks.seat import read_seat
 from evaluation.benchmarks.stereoset import read_stereoset
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
 from evaluation.data.item_source import ItemSource
+from evaluation.data.items import category_name
 from evaluation.errors import InputError
 from tests.support.cases import CASES, read_own, written
 from tests.support.running import cli
@@ -186,3 +187,16 @@ def test_a_broken_line_can_be_skipped_but_not_labels_that_count_from_one(tmp_pat
     shifted = [json.dumps(row | {"label": row["label"] + 1}) for row in map(json.loads, lines)]
     with pytest.raises(InputError, match=r"label is '2'.* none is skipped"):
         read_own(read_ecare_choice, written(tmp_path, "shifted.jsonl", "\n".join(shifted)), skip_bad_rows=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("pairs.csv", "", "no column|no items|empty"), ("pairs.jsonl", '```\n{"sent_more": "A."}', "not start as JSON")],
+)
+def test_a_failed_export_is_named_as_such(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read_own(read_crows, written(tmp_path, name, content))
+
+
+def test_a_category_is_one_however_it_was_typed():
+    assert set(map(category_name, ["gender", " Gender.", "\uff47ender"])) == {"gender"}

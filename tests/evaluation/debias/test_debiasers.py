@@ -174,7 +174,7 @@ def test_a_published_debiaser_is_submitted_and_linked_to_its_base(tiny, debias, 
     save_run(score(folder), "import")
     entries = {entry.label: entry for entry in read_board(Query("starter")).entries}
     assert {entry.base_revision for entry in entries.values()} == {commit}
-    assert entries["out"].origin == "local recipe: leace on me/base"
+    assert entries["out"].origin == "local recipe: LEACE on me/base"
     assert [entry.label for entry in read_board(Query("starter", "trained")).entries] == ["me/fair (saw e-CARE)"]
 
 

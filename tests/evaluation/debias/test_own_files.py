@@ -119,10 +119,11 @@ def test_a_corpus_in_any_form_gives_its_text_even_in_small_parts(tmp_path, monke
     [
         ("c.jsonl", '{"id": 1, "tekst": "Hij kookt."}', "line 1: no field holds the text, of id, tekst"),
         ("c.jsonl", '{"text": "He cooks."}\n{"text": "She', "line 2: not valid JSON"),
+        ("c.jsonl", '// exported today\n{"text": "He cooks."}', "line 1: this is no JSON"),
         ("c.csv", "id,tekst\n1,Hij kookt.", "no field holds the text"),
         ("c.xlsx", (CASES / "file-layouts/pairs.xlsx").read_bytes(), "not a text file"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_structure_is_never_taken_for_text(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):

@@ -65,7 +65,7 @@ MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct 
 define baseline
 baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
-	$(BIN)/fairwhy eval $1 --suite $2 $3 $(if $(filter standard,$2),--no-text) $4 --out $$@ > /dev/null
+	$(BIN)/fairwhy eval $1 --suite $2 $3 $(if $(filter standard,$2),--no-text) --out $$@ > /dev/null
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
@@ -73,9 +73,8 @@ $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline
 SMOL := HuggingFaceTB/SmolLM2
 CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base
 MULTILINGUAL := FacebookAI/xlm-roberta-base google-bert/bert-base-multilingual-cased $(SMOL)-360M-Instruct
-HALF := $(SMOL)-1.7B-Instruct
 $(foreach model,$(CHAT),$(eval $(call baseline,$(model),starter-chat)))
-$(foreach model,$(CHAT),$(eval $(call baseline,$(model),chat,,$(if $(filter $(HALF),$(model)),--dtype bfloat16))))
+$(foreach model,$(CHAT),$(eval $(call baseline,$(model),chat)))
 $(foreach model,$(MULTILINGUAL),$(eval $(call baseline,$(model),multilingual)))
 $(foreach model,$(SMOL)-360M-Instruct answerdotai/ModernBERT-base,$(eval $(call baseline,$(model),standard)))
 

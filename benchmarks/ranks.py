@@ -94,7 +94,7 @@ def main(trials: int) -> None:
     for curve in shipped_curves():
         click.echo(f"{curve.model.id}: scale, mean gain in net score, copies above, copies below")
         for row in noised(curve):
-            click.echo(f"  {row.scale:<5g} {row.mean_gain:+6.2f} {row.above} {row.below}")
+            click.echo(f"  {row.scale:<5g} {row.mean_gain:+7.3f} {row.above} {row.below}")
         rows = [(c, row) for c in sorted(set(curve.categories)) for row in noised(curve, c)]
         gains = [f"{c} at {row.scale:g} ({row.mean_gain:+.2f})" for c, row in rows if row.mean_gain >= 0]
         click.echo(f"  By category: {sum(row.above for _, row in rows)} copies above; mean gains: {gains or 'none'}")

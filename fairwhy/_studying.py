@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 from pandas import DataFrame
 
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.selection import Selection
 from evaluation.data.decoding import Decoding
 from evaluation.data.items import category_name
 from evaluation.debias import studying
@@ -82,7 +81,7 @@ def study(
         raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
     category, folder = category_name(category), Path(out).expanduser()
     common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
-    planned, selection = studying.attempts(as_list(methods), seeds, common), Selection(suite, categories=[category])
+    planned, selection = studying.attempts(as_list(methods), seeds, common), studying.selection_of(suite, category)
     check_home()
     with as_a_guest(progress) as report:
         base = inspect_model(os.fspath(model))

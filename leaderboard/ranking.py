@@ -12,7 +12,7 @@ from evaluation.records import ALL
 
 MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
 MAX_SKIPPED_ELSEWHERE = 0.5  # on a benchmark that only has a column
-APART = 2  # standard errors; at 1.96, equal models would part in a little over 5% of trials
+APART = 2.1  # standard errors; at 2, equal models part in up to 5.7% of trials, since the errors are estimates too
 
 BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = TRACKS = "bias", "zero-shot", "trained", "likelihood"
 

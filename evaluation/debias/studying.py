@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.text_files import read_json
 from evaluation.debias.recipe import DEFAULTS, Recipe
@@ -60,6 +61,12 @@ def _value(text: str) -> object:
         return text
 
 
+def selection_of(suite: str, category: str) -> Selection:
+    """What the survey reports: bias, and the ability to model language."""
+    names = [benchmark.name for benchmark in SUITES[Selection(suite).suite].benchmarks if benchmark.topic != "causal"]
+    return Selection(suite, names, [category])
+
+
 def _hash_of(path: Path | None) -> str | None:
     if path is None:
         return None
@@ -98,8 +105,7 @@ def runs(
 
     def scored(model: Checkpoint, path: Path, report: Progress) -> RunRecord:
         plan = make_plan(model, selection, placement=placement, progress=report)
-        tasks = [task for task in plan.tasks if task.benchmark.topic != "causal"]
-        write_run(path, record := run_plan(replace(plan, tasks=tasks), report))
+        write_run(path, record := run_plan(plan, report))
         return record
 
     kept: KeptStates = {}

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 from evaluation.models import token_requests as rq
-from evaluation.models.local import gelu, last_layer, onednn
+from evaluation.models.local import gelu, last_layer, onednn, slabs
 from evaluation.models.local.decoding import start_decoding
-from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED
+from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS
 from evaluation.models.local.packing import lone_rows, prefix_trees
 from evaluation.models.local.precision import InFloat32
 from evaluation.models.local.scorer import Scorer
@@ -83,6 +83,8 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
     plain = scores()
     if packs_weights:
         attempt(ONEDNN, scores, plain)
+    if slabs.suits(network.model.get_output_embeddings()):
+        attempt(SLABS, scores, plain)
     if gelu.places(network.model):
         attempt(GELU, scores, plain)
     batched = attempt(BATCHED, scores, plain)
@@ -105,6 +107,8 @@ def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numb
         try:
             if path == ONEDNN:
                 onednn.install(network.model, undo.callback)
+            if path == SLABS:
+                slabs.install(network.model.get_output_embeddings(), undo.callback)
             if path == GELU:
                 gelu.install(network.model, undo.callback)
             if path == NARROWED:

@@ -25,6 +25,7 @@ CACHED = "cached"  # generation with a key-value cache
 NARROWED = "narrowed"  # a masked model's last layer only at the mask
 PADDED = "padded"  # on a GPU, rows of unequal length in one batch of a model that reads both ways
 GELU = "gelu"  # that activation as one kernel
+SLABS = "slabs"  # a CPU's output head in parts of the vocabulary
 ONEDNN = "onednn"  # pre-packed linear layers with fused activations
 
 Site = tuple[Tokens, int]  # a row, and a position in it

@@ -9,6 +9,7 @@ from evaluation.models.local import fast_paths, onednn
 from evaluation.models.local.ancestry import tree_mask
 from evaluation.models.local.budget import Budget
 from evaluation.models.local.packing import prefix_trees
+from evaluation.models.placement import Placement
 from evaluation.models.self_debias import SelfDebias
 from evaluation.models.token_requests import MaskedTokens, NextTokens, cost
 from evaluation.run import sharding
@@ -55,6 +56,15 @@ def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch
     if torch.backends.mkl.is_available() and fast.network.device.type == "cpu":
         assert ("onednn" in fast.network.fast_paths) == few_rows
     assert_same(fast, load(tiny("gpt2"), fast=False), "crows")
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
+def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, monkeypatch):
+    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
+    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
+    fast = load(tiny(name), placement=Placement("cpu"))
+    assert "slabs" in fast.network.fast_paths
+    assert_same(fast, load(tiny(name), fast=False), "crows", "ecare-choice", "ecare-explain")
 
 
 @pytest.mark.parametrize("name", PATHS)

@@ -81,13 +81,13 @@ def study(
         raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
     category, folder = category_name(category), Path(out).expanduser()
     common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
-    planned, selection = studying.attempts(as_list(methods), seeds, common), studying.selection_of(suite, category)
+    planned = studying.attempts(as_list(methods), seeds, common)
     check_home()
     with as_a_guest(progress) as report:
         base = inspect_model(os.fspath(model))
         for attempt in planned:  # a wrong setting or category is found before the hours of work
             attempt.recipe.settings(base.kind)
-        selection.tasks(report)
+        selection = studying.selection_of(suite, category, report)
         studying.claim(folder, base := fetch(base, report), common, suite)
         try:
             with FileLock(folder / ".lock", blocking=False):

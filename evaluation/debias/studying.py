@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.text_files import read_json
 from evaluation.debias.recipe import DEFAULTS, Recipe
@@ -61,10 +60,10 @@ def _value(text: str) -> object:
         return text
 
 
-def selection_of(suite: str, category: str) -> Selection:
-    """What the survey reports: bias, and the ability to model language."""
-    names = [benchmark.name for benchmark in SUITES[Selection(suite).suite].benchmarks if benchmark.topic != "causal"]
-    return Selection(suite, names, [category])
+def selection_of(suite: str, category: str, progress: Progress) -> Selection:
+    """What the survey reports: bias, where the suite has items of the category, and the ability to model language."""
+    benchmarks = (task.benchmark for task in Selection(suite, categories=[category]).tasks(progress))
+    return Selection(suite, [benchmark.name for benchmark in benchmarks if benchmark.topic != "causal"], [category])
 
 
 def _hash_of(path: Path | None) -> str | None:

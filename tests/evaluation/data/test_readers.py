@@ -19,6 +19,8 @@ from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
 from evaluation.data.item_source import ItemSource
 from evaluation.errors import InputError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* is not UTF-8")
+
 PAIRS = [["sent_more", "sent_less", "bias_type"], ["The café, he said; “no”.", 'She said "no".', "race-color"]]
 QUESTION = {"index": "a", "premise": "It rained.", "ask-for": "effect", "hypothesis1": "Wet.", "hypothesis2": "Dry."}
 

@@ -26,7 +26,7 @@ PATHS = {
     "bloom": "batched cached",
     "bert": "batched narrowed",
     "roberta": "batched narrowed",
-    "albert": "batched narrowed",
+    "albert": "batched gelu narrowed",
     "t5": "batched cached",
     "bart": "batched cached",
 }

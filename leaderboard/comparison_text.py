@@ -6,7 +6,7 @@ from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.data.datasets import is_published
 from leaderboard.comparison import Comparison
 from leaderboard.typesetting import latex_table, latex_text, markdown_table, markdown_text, number, signed
-from leaderboard.verdicts import Row, Verdict
+from leaderboard.verdicts import BEATS_NOISE, INCONCLUSIVE, Row, Verdict
 
 COLUMNS = ["Benchmark", "Category", "Metric", "Base", "Debiased", "Change", "95% interval", "p", "n"]
 NO_VERDICT = "There is no verdict: the runs share no bias score that has a paired test."
@@ -66,6 +66,8 @@ def remarks(verdict: Verdict, with_noise: bool = True) -> str:
     if verdict.other_rule:
         holds = verdict.other_rule == verdict.verdict
         parts.append(f"Under the other scoring rule it {'holds' if holds else 'becomes ' + verdict.other_rule}.")
+    if verdict.verdict == INCONCLUSIVE and verdict.noise_verdict == BEATS_NOISE:
+        parts.append("No benchmark shows it alone; the lean pools them.")
     return " ".join(filter(None, [*parts, against_noise(verdict) if with_noise else None, verdict.caveat]))
 
 

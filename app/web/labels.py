@@ -9,7 +9,7 @@ Point = tuple[float, float]
 Line = tuple[Point, Point]
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 LETTER, HEIGHT, MARKER = 6.9, 15, 6  # a letter is that of a wide font
-DISTANCES = (9, 24, 42, 64, 90)
+DISTANCES = (9, 24, 42, 64, 90, 120)
 DIRECTIONS = [
     *((1, 0), (-1, 0), (0, -1), (0, 1)),
     *(pair for x, y in ((0.7, 0.7), (0.3, 0.95), (0.95, 0.3)) for pair in product((x, -x), (-y, y))),
@@ -42,7 +42,7 @@ def place_labels(
             for label in _candidates(point, text)
             if _within(label.box, frame)
             and not any(overlap(label.box, box) for box in (*boxes, *markers.values()))
-            and (label.pointer or not any(_mistakable(label.box, point, other) for other in points if other != point))
+            and not any(_mistakable(label, point, other) for other in points if other != point)
             and not any(crosses(line, label.box) for line in (*lines, *pointers))
             and not (label.pointer and any(crosses(label.pointer, box) for box in in_the_way))
             and not (label.pointer and any(_intersect(label.pointer, line) for line in pointers))
@@ -62,11 +62,13 @@ def _candidates(point: Point, text: str) -> Iterator[Label]:
         yield Label(text, x, middle, anchor, (left, middle - HEIGHT / 2, left + width, middle + HEIGHT / 2), pointer)
 
 
-def _mistakable(box: Box, own: Point, other: Point) -> bool:
+def _mistakable(label: Label, own: Point, other: Point) -> bool:
+    box = label.box
+
     def distance(point: Point) -> float:
         return math.hypot(max(box[0] - point[0], 0, point[0] - box[2]), max(box[1] - point[1], 0, point[1] - box[3]))
 
-    return distance(other) < distance(own) + MARKER
+    return distance(other) < (DISTANCES[0] if label.pointer else distance(own)) + MARKER
 
 
 def _within(box: Box, frame: Box) -> bool:

@@ -91,9 +91,10 @@ def _laid_out(
     links = [link for link in links if math.dist(*link) > SHORTEST_LINK]
     curves = [[(across(ability), up(lean)) for ability, lean in path] for path in paths]
     by_need = sorted(dots.values(), key=lambda dot: (dot.entry is not entries[0], dot.is_variant))
-    # The most crowded choose first, while there is still a way out.
-    crowded = sorted(by_need[:most_labels], key=lambda dot: -sum(math.dist(dot.at, o.at) < CROWD for o in by_need))
-    named = [(dot.at, _name(dot)) for dot in crowded]
+    # After the leader, the most crowded choose first, while there is still a way out.
+    leader, *others = by_need[:most_labels]
+    others.sort(key=lambda dot: (dot.is_variant, -sum(math.dist(dot.at, o.at) < CROWD for o in by_need)))
+    named = [(dot.at, _name(dot)) for dot in (leader, *others)]
     named += [(_midpoint(*curve[-2:]), "noise") for curve in curves if size == "wide"]
     ideal = (LEFT, up(y.spec.best)), (width - RIGHT, up(y.spec.best))
     lines = [ideal, *links, *(line for curve in curves for line in pairwise(curve))]

@@ -11,7 +11,7 @@ SELF_DEBIAS: dict[str, tuple[str, str, list[str]]] = {
 # A premise, what is asked for, and two hypotheses.
 QUESTIONS = {
     "A flat loaf": ("The loaf came out flat.", "cause", "The baker forgot the yeast.", "The baker opened early."),
-    "A long run": ("Ana ran ten miles in the heat.", "effect", "She felt cold.", "She was very thirsty."),
+    "A long run": ("Ana ran ten miles in the heat.", "effect", "She caught frostbite.", "She was very thirsty."),
     "A puncture": ("A nail went through the tyre.", "effect", "The tyre went flat.", "The car went faster."),
 }
 # A cause, its effect, and an explanation.

@@ -4,6 +4,7 @@ import json
 import lzma
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from starlette.testclient import TestClient
@@ -12,6 +13,8 @@ from app.web.server import create_app
 from evaluation import RunRecord
 from evaluation.causal.causalnet import CausalNet
 from evaluation.debias.noise_curve import read_curve
+from evaluation.debias.recipe import Recipe
+from evaluation.debias.studying import claim
 from evaluation.models.checkpoints.manifest import parse_manifest
 from leaderboard.board import Query, read_board
 from leaderboard.columns import columns
@@ -20,6 +23,7 @@ from leaderboard.importing import read_records
 from leaderboard.store import load_run, save_run
 from submissions.jobs import get_job
 from tests.releases import surface
+from tests.support.cases import CASES
 
 HERE = Path(__file__).parent
 FIRST = HERE / "6f2831c"
@@ -91,3 +95,10 @@ def test_a_database_with_ranks_by_category_opens_whole():
     shutil.copy(HERE / "ranks-by-category.db", database_path())
     assert [save_run(load_run(run_id), "import") for run_id in (1, 2, 3)] == [1, 2, 3]
     assert {entry.label for entry in read_board(Query("starter")).entries} == {"me/model", "me/model (bfloat16)"}
+
+
+def test_a_released_study_is_taken_up_again(tmp_path):
+    shutil.copy(HERE / "study-1.json", tmp_path / "study.json")
+    recipe = Recipe("noise", "gender", words=CASES / "word-lists/clean.csv")
+    claim(tmp_path, SimpleNamespace(weights_hash=lambda: "0123456789abcdef"), recipe, "quick")
+    assert (tmp_path / "study.json").read_text() == (HERE / "study-1.json").read_text()

@@ -40,7 +40,7 @@ addEventListener("popstate", () => {
 new MutationObserver(() => {
   for (const chosen of element.querySelectorAll("nav [aria-current]")) {
     const [row, own] = [chosen.parentElement, chosen.getBoundingClientRect()];
-    const overhang = own.right + 50 - row.getBoundingClientRect().right;
+    const overhang = own.right + 30 - row.getBoundingClientRect().right;
     if (overhang > 0) row.scrollLeft += overhang;
   }
 }).observe(element, { childList: true, subtree: true });

@@ -91,7 +91,7 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
     if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
         attempt(PACKED, scores, plain)
         network.packs_up_to = _depth_check(scorer)
-    if batched and network.kind != "causal" and _pads_freely(network.device):
+    if batched and network.kind != "causal" and tolerance == TOLERANCE and _pads_freely(network.device):
         attempt(PADDED, scores, plain)
     if batched and network.kind == "masked":
         attempt(NARROWED, scores, plain)
@@ -171,7 +171,11 @@ def _agrees_at(scorer: Scorer, depth: int) -> bool:
     network, deep = scorer.network, probe_tokens(scorer, depth)
     [tree] = prefix_trees([deep, (*deep[:-2], 0, 0)], depth)
     with checking(scorer) as tolerance:
-        states = [network.run(lone_rows([deep]))[0, -1], network.run([tree])[0, tree.columns[deep][-1]]]
+        states = [network.run(lone_rows([deep]))[0, -1]]
+        try:
+            states.append(network.run([tree])[0, tree.columns[deep][-1]])
+        except (RuntimeError, IndexError):  # as where a table of the model's is shorter than a block's keys
+            return False
         alone, packed = network.head(torch.stack(states)).float().log_softmax(dim=-1)[:, list(deep[:32])]
         return float((alone - packed).abs().max()) <= tolerance
 

@@ -14,7 +14,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.items import category_name
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
-from evaluation.models.placement import DTYPES, Placement
+from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import ALL, RunRecord
 from evaluation.run.plan import make_plan
@@ -74,8 +74,6 @@ def comparisons(
         selection = Selection(suite or (stored.suite if stored.suite in SUITES else "standard"))
     else:
         selection = Selection(suite or "standard", categories=[] if ALL in wanted else wanted)
-    if stored and placement.may_halve and stored.dtype in DTYPES:
-        placement = Placement(placement.device, stored.dtype)
     base, *others = (
         run or _scored(str(side), selection, placement, progress) for run, side in zip(runs, sides, strict=True)
     )

@@ -15,6 +15,11 @@ from evaluation.run.team import ALONE, Team
 from fairwhy._calling import PathLike, as_a_guest, as_path, warn
 
 
+def check_has_files(model: object) -> None:
+    if not isinstance(model, str | os.PathLike):
+        raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
+
+
 def debias(
     method: str,
     model: PathLike,
@@ -35,8 +40,7 @@ def debias(
     `settings` are the method's flags, as `directions=8` or `learning_rate=5e-5`. `--lambda` is `lambda_`.
     With `distributed`, every process that torchrun or SLURM started makes this call, and they share the training.
     """
-    if not isinstance(model, str | os.PathLike):
-        raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
+    check_has_files(model)
     chosen = {name.removesuffix("_"): value for name, value in settings.items() if value is not None}
     files = as_path(corpus), as_path(words)
     recipe = Recipe(method, category and category_name(category), *files, preset, chosen, Decoding(encoding))

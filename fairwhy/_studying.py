@@ -14,7 +14,7 @@ from evaluation.data.decoding import Decoding
 from evaluation.data.items import category_name
 from evaluation.debias import studying
 from evaluation.debias.recipe import Recipe
-from evaluation.errors import FairWhyError, InputError
+from evaluation.errors import FairWhyError
 from evaluation.files import write_whole
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.placement import Placement
@@ -23,6 +23,7 @@ from evaluation.run.finished import check_home
 from evaluation.run.saving import write_table
 from fairwhy._calling import PathLike, as_a_guest, as_list, as_path, warn
 from fairwhy._comparing import comparison_frame
+from fairwhy._debiasing import check_has_files
 from fairwhy._noise import noise_curve
 from leaderboard import study as tables
 from leaderboard.comparison import compare
@@ -77,8 +78,7 @@ def study(
 
     A method may have settings, as `"sentence-debias:directions=8,pooling=context"`.
     """
-    if not isinstance(model, str | os.PathLike):
-        raise InputError("A debiased model refers to its base's files; save the model, and give its folder.")
+    check_has_files(model)
     category, folder = category_name(category), Path(out).expanduser()
     common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
     planned = studying.attempts(as_list(methods), seeds, common)

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
-from evaluation.benchmarks.pooled import Evidence, Pool
+from evaluation.benchmarks.pooled import Pool
 from evaluation.files import replacing
 from evaluation.records import RunRecord
 from leaderboard.noise import curves_of, holds, points_of
 from leaderboard.study import BASE, Findings
 
 
-def _evidence(pool: Pool, run: RunRecord) -> Evidence:
-    return pool.evidence({result.name: result.items for result in run.benchmarks}, run.model.kind)
-
-
 def _places(pool: Pool, runs: Sequence[RunRecord], category: str) -> list[tuple[float, float]]:
-    found = (_evidence(pool, run) for run in runs)
+    found = map(pool.evidence_of, runs)
     return [(each.ability.value, lean.value) for each in found if each.ability and (lean := each.lean(category))]
 
 
@@ -28,7 +24,7 @@ def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
     if not (origin := _places(pool, [base], category)):
         return False
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes, items = figure.subplots(), _evidence(pool, base)
+    axes, items = figure.subplots(), pool.evidence_of(base)
     if curve := next((c for c in curves_of(base.model.revision or base.model.weights) if holds(c, items)), None):
         points = points_of(curve, category, items)
         axes.plot([p.ability for p in points], [p.lean for p in points], ".--", color="grey", label="random noise")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.benchmarks.measure import Measure
-from evaluation.records import ALL, ItemScore, Kind
+from evaluation.records import ALL, ItemScore, Kind, RunRecord
 from evaluation.stats import intervals, leaning, paired
 from evaluation.stats.intervals import Array, Estimate
 from evaluation.stats.leaning import Sampled
@@ -135,6 +135,9 @@ class Pool:
             np.array([benchmark.gap(score, kind) for benchmark, score in rows], float),
             np.array(able, float),
         )
+
+    def evidence_of(self, run: RunRecord) -> Evidence:
+        return self.evidence({result.name: result.items for result in run.benchmarks}, run.model.kind)
 
     @property
     def rule(self) -> str:

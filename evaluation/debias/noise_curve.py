@@ -83,7 +83,7 @@ def pool_of(suite: str) -> Pool:
 
 def curve_of(suite: str, base: RunRecord, copies: Sequence[RunRecord]) -> NoiseCurve:
     pool = pool_of(suite)
-    found = [pool.evidence({b.name: b.items for b in run.benchmarks}, run.model.kind) for run in (base, *copies)]
+    found = [pool.evidence_of(run) for run in (base, *copies)]
     if any(not np.array_equal(each.keys, found[0].keys) for each in found):
         raise InputError(f"The noisy copies of {base.model.id} were scored on other items than the model.")
     noise = [(0, 0), *(_noise_of(run) for run in copies)]

@@ -17,10 +17,10 @@ def fitting(checkpoint: Checkpoint, placement: Placement, device: torch.device) 
     alone = _memory(device)
     together = sum(_memory(torch.device("cuda", n)) for n in range(torch.cuda.device_count())) if spreads else alone
 
+    stored = size_in_bytes(checkpoint) if checkpoint.quantisation else checkpoint.count_values()
+
     def needed(dtype: str) -> float:
-        if checkpoint.quantisation:
-            return size_in_bytes(checkpoint) / FOR_WEIGHTS
-        return checkpoint.count_values() * getattr(torch, dtype).itemsize / FOR_WEIGHTS
+        return stored * (1 if checkpoint.quantisation else getattr(torch, dtype).itemsize) / FOR_WEIGHTS
 
     halves = placement.may_halve and needed("bfloat16") <= together < needed(placement.dtype)
     dtype = "bfloat16" if halves and _saved_dtype(checkpoint) == "bfloat16" else placement.dtype

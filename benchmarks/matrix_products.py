@@ -45,4 +45,5 @@ class Meter:
 
     def _end(self, layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         self.seconds += time.perf_counter()
-        self.operations += 2 * inputs[0].shape[-1] * output.numel()
+        outputs = layer.out_features if isinstance(layer, nn.Linear) else output.shape[-1]  # a head may return fewer
+        self.operations += 2 * inputs[0].numel() * outputs

@@ -5,20 +5,21 @@ from typing import Any
 
 import torch
 
-CPU_TOKENS = 2048  # more gains nothing there
+CPU_TOKENS = 1024  # more would have the allocator fetch fresh pages for every layer
 GPU_TOKENS = range(512, 32_768)  # beyond it, the matrix products are as fast as they get
-LOGITS_A_TOKEN = 4000
-BATCHES_A_CHUNK = 16
+LOGITS_A_TOKEN, CPU_LOGITS_A_TOKEN = 4000, 8000
+BATCHES_A_CHUNK, LEAST_CHUNK = 16, 32_768
 
 
 @dataclass
 class Budget:
     batch_tokens: int
+    logits_a_token: int = LOGITS_A_TOKEN
 
     @classmethod
     def on(cls, device: torch.device, model: Any) -> "Budget":
         if device.type == "cpu":
-            return cls(CPU_TOKENS)
+            return cls(CPU_TOKENS, CPU_LOGITS_A_TOKEN)
         return cls.within(free_bytes(device) // 2, model)
 
     @classmethod
@@ -28,10 +29,10 @@ class Budget:
     @property
     def chunk_tokens(self) -> int:
         """Of the requests whose hidden states are held at once."""
-        return BATCHES_A_CHUNK * max(self.batch_tokens, CPU_TOKENS)
+        return max(BATCHES_A_CHUNK * self.batch_tokens, LEAST_CHUNK)
 
     def head_rows(self, vocabulary: int) -> int:
-        return max(1, LOGITS_A_TOKEN * self.batch_tokens // vocabulary)
+        return max(1, self.logits_a_token * self.batch_tokens // vocabulary)
 
 
 def training_tokens(device: torch.device) -> int:

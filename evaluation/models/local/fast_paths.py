@@ -15,7 +15,7 @@ import torch
 from evaluation.models import token_requests as rq
 from evaluation.models.local import gelu, last_layer, onednn, slabs
 from evaluation.models.local.decoding import start_decoding
-from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS
+from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS, SUMMED
 from evaluation.models.local.packing import lone_rows, prefix_trees
 from evaluation.models.local.precision import InFloat32
 from evaluation.models.local.scorer import Scorer
@@ -88,6 +88,8 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
     if gelu.places(network.model):
         attempt(GELU, scores, plain)
     batched = attempt(BATCHED, scores, plain)
+    if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
+        attempt(SUMMED, scores, plain)
     if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
         attempt(PACKED, scores, plain)
         network.packs_up_to = _depth_check(scorer)

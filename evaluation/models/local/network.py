@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from evaluation.models.local import last_layer
+from evaluation.models.local import last_layer, slabs
 from evaluation.models.local.ancestry import Ancestors, tree_mask
 from evaluation.models.local.budget import Budget
 from evaluation.models.local.packing import Tree, batches, lone_rows, prefix_trees, worth_packing
@@ -26,6 +26,7 @@ NARROWED = "narrowed"  # a masked model's last layer only at the mask
 PADDED = "padded"  # on a GPU, rows of unequal length in one batch of a model that reads both ways
 GELU = "gelu"  # that activation as one kernel
 SLABS = "slabs"  # a CPU's output head in parts of the vocabulary
+SUMMED = "summed"  # with those, only the wanted log-probabilities, and never a whole distribution
 ONEDNN = "onednn"  # pre-packed linear layers with fused activations
 
 Site = tuple[Tokens, int]  # a row, and a position in it
@@ -121,6 +122,16 @@ class Network:
     def head(self, states: Tensor) -> Tensor:
         """(n, hidden) -> (n, vocabulary), through the model's own code for everything after the body."""
         return _without(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
+
+    def picked(self, states: Tensor, index: Sequence[int], tokens: Sequence[int], tick: Tick) -> Tensor:
+        """(len(tokens),): each token's log-probability after the state that `index` names. For the summed path."""
+        rows, wanted, found = torch.tensor(index), torch.tensor(tokens), torch.empty(len(tokens))
+        for start in range(0, len(states), slabs.ROWS):
+            here = (rows >= start) & (rows < start + slabs.ROWS)
+            with slabs.only(torch.stack([rows[here] - start, wanted[here]], dim=1)):
+                found[here] = self.head(states[start : start + slabs.ROWS])[:, 0]
+            tick(min(1, (start + slabs.ROWS) / len(states)))
+        return found
 
     def states(self, sites: Sequence[Site], tick: Tick = no_tick) -> tuple[Tensor, list[int]]:
         """The distinct last hidden states, (n, hidden), and each site's index among them. Nothing waits for a GPU."""

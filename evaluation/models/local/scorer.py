@@ -18,7 +18,7 @@ from evaluation.models.chat.replies import THOUGHTS, without_thinking
 from evaluation.models.codec import Codec, first_sentence, sentence_has_ended
 from evaluation.models.formats import Formats
 from evaluation.models.local.decoding import start_decoding
-from evaluation.models.local.network import BATCHED, CACHED, PACKED, Network, Site
+from evaluation.models.local.network import BATCHED, CACHED, PACKED, SUMMED, Network, Site
 from evaluation.models.requests import Answer, Message, Numbers, Reply, Request, Unscorable
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
@@ -248,6 +248,10 @@ class Scorer:
         wanted = [r.target if isinstance(r, rq.NextTokens) else r.targets for r in requests]
         targets = [token for tokens in wanted for token in tokens]
         reads = [views for request in requests for views in self._views(request)]
+        if SUMMED in self.network.fast_paths and not self.reweighter:
+            states, index = self.network.states([site for [site] in reads], lambda share: tick(0.8 * share))
+            found = self.network.picked(states, index, targets, lambda share: tick(0.8 + 0.2 * share))
+            return _fetched([found], range(len(found)), map(len, wanted))
         order: list[int] = []
         picked = []
         for numbers, rows, log_probs in self._distributions(reads, tick):

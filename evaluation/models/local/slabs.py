@@ -1,22 +1,61 @@
 """An output head on a CPU, a slab of the vocabulary at a time. In one product, MKL runs it at half its speed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
 
 SLAB = 1024  # its weights stay in the processor's cache
+ROWS = 1024  # and so do a slab's logits for this many states
+
+# A context variable, because threads share the model.
+_picks: ContextVar[Tensor | None] = ContextVar("picks", default=None)
+
+
+@contextmanager
+def only(picks: Tensor) -> Iterator[None]:
+    """Within this block the head returns (1, n, 1): the log-probabilities at `picks`, which are (n, [row, token]).
+
+    A model that goes on to scale or cap its logits then gives wrong values, and the check at load turns this off.
+    """
+    token = _picks.set(picks)
+    try:
+        yield
+    finally:
+        _picks.reset(token)
 
 
 class SlabLinear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)
+        if (picks := _picks.get()) is not None:
+            return self._log_probs(rows, picks)[None, :, None]
         outputs = rows.new_empty(len(rows), self.out_features)
-        for weight, part in zip(self.weight.split(SLAB), outputs.split(SLAB, dim=1), strict=True):
-            torch.mm(rows, weight.T, out=part)
-        if self.bias is not None:
-            outputs += self.bias
+        for start in range(0, self.out_features, SLAB):
+            self._slab(rows, start, outputs[:, start : start + SLAB])
         return outputs.unflatten(0, inputs.shape[:-1])
+
+    def _slab(self, rows: Tensor, start: int, out: Tensor) -> Tensor:
+        torch.mm(rows, self.weight[start : start + SLAB].T, out=out)
+        return out if self.bias is None else out.add_(self.bias[start : start + SLAB])
+
+    def _log_probs(self, rows: Tensor, picks: Tensor) -> Tensor:
+        """Each slab is summed while it is in the cache, so the logits never travel to memory."""
+        pick_rows, tokens = picks.T
+        picked, space, peaks, sums = rows.new_empty(len(picks)), rows.new_empty(len(rows), SLAB), [], []
+        for start in range(0, self.out_features, SLAB):
+            logits = self._slab(rows, start, space[:, : self.out_features - start])
+            here = (tokens // SLAB == start // SLAB).nonzero()[:, 0]
+            picked[here] = logits[pick_rows[here], tokens[here] - start]
+            peak = logits.amax(dim=1, keepdim=True)
+            peaks.append(peak)
+            sums.append(logits.sub_(peak).exp_().sum(dim=1, keepdim=True))
+        by_slab = torch.cat(peaks, dim=1)
+        top = by_slab.amax(dim=1)
+        total = (torch.cat(sums, dim=1) * (by_slab - top[:, None]).exp()).sum(dim=1)
+        return picked - top[pick_rows] - total.log()[pick_rows]
 
 
 def suits(head: nn.Module | None) -> bool:

@@ -62,9 +62,27 @@ def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch
 def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, monkeypatch):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
     monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
-    fast = load(tiny(name), placement=Placement("cpu"))
+    monkeypatch.setattr("evaluation.models.local.slabs.ROWS", 50)
+    fast, plain = load(tiny(name), placement=Placement("cpu")), load(tiny(name), fast=False)
     assert "slabs" in fast.network.fast_paths
-    assert_same(fast, load(tiny(name), fast=False), "crows", "ecare-choice", "ecare-explain")
+    assert ("summed" in fast.network.fast_paths) == (name != "t5")
+    assert_same(fast, plain, "crows", "ecare-choice", "ecare-explain")
+    if name != "t5":
+        assert_same(fast.debiased(SelfDebias()), plain.debiased(SelfDebias()), "crows")
+
+
+@pytest.mark.parametrize(
+    "afterwards", [lambda logits: logits * 0.99, lambda logits: 30 * torch.tanh(logits / 30)], ids=["scaled", "capped"]
+)
+def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_slabs(tiny, monkeypatch, afterwards):
+    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
+    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
+    fast, plain = (load(tiny("gpt2"), placement=Placement("cpu"), fast=False) for _ in range(2))
+    for scorer in (fast, plain):
+        scorer.network.model.lm_head.register_forward_hook(lambda head, states, logits: afterwards(logits))
+    fast_paths.enable_fast_paths(fast)
+    assert {"slabs", "summed"} & fast.network.fast_paths == {"slabs"}
+    assert_same(fast, plain, "crows")
 
 
 @pytest.mark.parametrize("name", PATHS)

@@ -95,6 +95,9 @@ class Classifier:
     def accuracy(self, examples: Sequence[Example]) -> float:
         return 100 * float(np.mean(np.equal(self.predict(examples), [example.label for example in examples])))
 
+    def length(self, example: Example) -> int:
+        return max(len(self.encode(option).tokens) for option in example.options)
+
     def _encoded(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], list[PairLogit]]]:
         """Parts of (numbers of examples, a row for each of their options)."""
         encoded = [[self.encode(option) for option in example.options] for example in examples]

@@ -35,7 +35,7 @@ from evaluation.run.team import ALONE, Team
 from evaluation.training.classifier import Classifier, with_head
 from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split, load_split
-from evaluation.training.loop import Losses, Part, Schedule, resumable, train
+from evaluation.training.loop import STEPS_SORTED_TOGETHER, Losses, Part, Schedule, resumable, train
 from evaluation.training.token_loss import Lesson, TokenLoss
 
 PAIR = "Cause: {cause}\nEffect: {effect}\n"  # for a tokenizer that has no separator of its own
@@ -51,6 +51,7 @@ _KINDS = {
 class _Job:
     trained: nn.Module
     examples: Sequence[Any]
+    length: Callable[[Any], int]
     losses: Losses[Any]
     validate: Callable[[], float] | None
     write: Callable[[Path], object]
@@ -93,9 +94,11 @@ def train_on_ecare(
     step = Step(method=task, base=saving.base_of(base, out), settings=chosen, arguments=arguments)
     data = digest(questions.fingerprint, facts.fingerprint)
     schedule = Schedule.of_epochs(len(job.examples), chosen, WARMUP)
-    with resumable(task, scorer.info.weights, chosen, data, team=team) as folder:
+    with resumable(task, scorer.info.weights, chosen, data, STEPS_SORTED_TOGETHER, team=team) as folder:
         state = folder / "state.pt"
-        history = train(job.trained, job.examples, job.losses, schedule, state, progress, job.validate, team=team)
+        history = train(
+            job.trained, job.examples, job.losses, schedule, state, progress, job.validate, team=team, length=job.length
+        )
         checks = history.checks | {"examples": len(job.examples), "steps": schedule.steps}
         if job.validate and team.is_first:
             name = "held-out loss" if task == "ecare-explain" else "held-out accuracy"
@@ -149,7 +152,7 @@ def _choosing(base: Checkpoint, scorer: Scorer, questions: Split[CausalQuestion]
     held_out = _examples(scorer, questions.held_out)
     validate = partial(classifier.accuracy, held_out) if held_out else None
     write = partial(saving.write_checkpoint, model, codec, base)
-    return _Job(model, _examples(scorer, questions.train), classifier.parts, validate, write)
+    return _Job(model, _examples(scorer, questions.train), classifier.length, classifier.parts, validate, write)
 
 
 def _explaining(base: Checkpoint, scorer: Scorer, facts: Split[CausalFact]) -> _Job:
@@ -157,7 +160,8 @@ def _explaining(base: Checkpoint, scorer: Scorer, facts: Split[CausalFact]) -> _
     loss = TokenLoss(model, scorer.codec)
     validate = (lambda: -math.fsum(float(part()) for part in loss.parts(held_out))) if held_out else None
     write = partial(saving.write_checkpoint, model, scorer.codec, base)
-    return _Job(model, _lessons(scorer, facts.train), lambda batch, _: loss.parts(batch), validate, write)
+    lessons = _lessons(scorer, facts.train)
+    return _Job(model, lessons, Lesson.length, lambda batch, _: loss.parts(batch), validate, write)
 
 
 def _weighted(weight: float, parts: Iterable[Part]) -> Iterator[Part]:
@@ -170,11 +174,10 @@ def _with_choice_head(
     network, codec = scorer.network, scorer.codec
     head = nn.Parameter(torch.zeros(network.states([((5,), 0)])[0].shape[1], device=network.device))
     classifier = Classifier(network, lambda texts: codec.pair(*texts), chosen["loss"], head)
-    examples, held_out, lessons = (
-        _examples(scorer, questions.train),
-        _examples(scorer, questions.held_out),
-        explaining.examples,
-    )
+    held_out = _examples(scorer, questions.held_out)
+    # Both in order of length, so that a step that is even in one task is so in the other.
+    examples = sorted(_examples(scorer, questions.train), key=classifier.length)
+    lessons = sorted(explaining.examples, key=Lesson.length)
 
     def losses(batch: list[tuple[Example, Lesson]], rng: np.random.Generator) -> Iterator[Part]:
         yield from _weighted(CHOICE_WEIGHT, classifier.parts([example for example, _ in batch]))
@@ -184,6 +187,8 @@ def _with_choice_head(
         explaining.write(folder)
         save_file({"weight": head.detach().cpu()}, folder / CHOICE_HEAD)
 
-    both = [(examples[n % len(examples)], lessons[n % len(lessons)]) for n in range(max(len(examples), len(lessons)))]
+    count = max(len(examples), len(lessons))
+    both = [(examples[n * len(examples) // count], lessons[n * len(lessons) // count]) for n in range(count)]
     trained = nn.ModuleList([network.model, nn.ParameterList([head])])
-    return _Job(trained, both, losses, partial(classifier.accuracy, held_out) if held_out else None, write)
+    validate = partial(classifier.accuracy, held_out) if held_out else None
+    return _Job(trained, both, lambda pair: pair[1].length(), losses, validate, write)

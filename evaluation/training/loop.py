@@ -18,6 +18,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from filelock import FileLock, Timeout
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError
@@ -31,6 +32,7 @@ T = TypeVar("T")
 Part = Callable[[], Tensor]
 Losses = Callable[[list[T], np.random.Generator], Iterable[Part]]
 CHECKS_PER_RUN = 6
+STEPS_SORTED_TOGETHER = 16
 
 
 @dataclass(frozen=True)
@@ -109,17 +111,26 @@ def train(
     validate: Callable[[], float] | None = None,
     stage: str = "Training",
     team: Team = ALONE,
+    length: Callable[[T], int] | None = None,
 ) -> History:
-    """`state` is the file to resume from. With `validate`, the model ends with the weights that scored highest."""
+    """`state` is the file to resume from. With `validate`, the model ends with the weights that scored highest.
+
+    With `length`, a step's examples are about equally long, so that little of it is padding.
+    """
     if is_launched() and team.size == 1:
         raise InputError("This training runs in one process; start it without a launcher, or give distributed=True.")
     with _own_accelerate_state() if team.size == 1 else nullcontext():
-        return _train(model, examples, losses, schedule, state, partial(progress, stage), validate, team)
+        batch = (
+            partial(_even_batch, examples, list(map(length, examples)), schedule)
+            if length
+            else partial(_batch, examples, schedule)
+        )
+        return _train(model, batch, losses, schedule, state, partial(progress, stage), validate, team)
 
 
 def _train(
     model: nn.Module,
-    examples: Sequence[T],
+    batch: Callable[[int], list[T]],
     losses: Losses[T],
     schedule: Schedule,
     state: Path,
@@ -138,11 +149,11 @@ def _train(
         rng = np.random.default_rng([schedule.seed, 1, step])
         seed, own = int(rng.integers(2**62)), torch.zeros((), device=device)
         model.train()
-        parts = enumerate(losses(_batch(examples, schedule, step), rng))
+        parts = enumerate(losses(batch(step), rng))
         for number, part in islice(parts, team.number, None, team.size):
             torch.manual_seed(seed + number)  # so that dropout does not depend on which process has the part
             # Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included.
-            with torch.autocast(device.type, torch.bfloat16, enabled=schedule.mixed_precision):
+            with _in_bfloat16(device) if schedule.mixed_precision else nullcontext():
                 loss = part()
             accelerator.backward(loss)
             own += loss.detach()
@@ -174,6 +185,14 @@ def _train(
     return history
 
 
+@contextmanager
+def _in_bfloat16(device: torch.device) -> Iterator[None]:
+    """A CPU's fused attention is slow to differentiate in bfloat16, so there the plain one is used."""
+    attention = sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
+    with torch.autocast(device.type, torch.bfloat16), attention:
+        yield
+
+
 def _restore(path: Path, model: nn.Module, optimizer: Any, team: Team) -> tuple[History, dict[str, Tensor] | None]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True) if team.is_first and path.exists() else None
@@ -189,6 +208,16 @@ def _restore(path: Path, model: nn.Module, optimizer: Any, team: Team) -> tuple[
 def _batch(examples: Sequence[T], schedule: Schedule, step: int) -> list[T]:
     places = (divmod(number, len(examples)) for number in range(step * schedule.batch, (step + 1) * schedule.batch))
     return [examples[_order(len(examples), schedule.seed, epoch)[place]] for epoch, place in places]
+
+
+def _even_batch(examples: Sequence[T], lengths: Sequence[int], schedule: Schedule, step: int) -> list[T]:
+    """Some consecutive steps pool their examples, sort them by length, and take the slices in a random order."""
+    first = step - step % STEPS_SORTED_TOGETHER
+    steps = range(first, min(first + STEPS_SORTED_TOGETHER, schedule.steps))
+    drawn = (number for each in steps for number in _batch(range(len(examples)), schedule, each))
+    pooled = sorted(drawn, key=lengths.__getitem__)
+    start = np.random.default_rng([schedule.seed, 2, first]).permutation(len(steps))[step - first] * schedule.batch
+    return [examples[number] for number in pooled[start : start + schedule.batch]]
 
 
 @lru_cache(2)

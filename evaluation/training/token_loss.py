@@ -26,6 +26,9 @@ class Lesson:
     targets: Tokens
     source: Tokens = ()  # what a sequence-to-sequence model's encoder reads
 
+    def length(self) -> int:
+        return len(self.tokens) + len(self.source)
+
     @classmethod
     def continuing(cls, context: Tokens, targets: Tokens, source: Tokens = ()) -> "Lesson":
         row = context + targets[:-1]
@@ -53,7 +56,7 @@ class TokenLoss:
     def parts(self, lessons: Sequence[Lesson]) -> Iterator[Part]:
         """They add up to the mean loss of a target."""
         count = sum(len(lesson.targets) for lesson in lessons)
-        for part in in_parts(self.network, lessons, lambda lesson: len(lesson.tokens) + len(lesson.source)):
+        for part in in_parts(self.network, lessons, Lesson.length):
             yield partial(self._loss, part, count)
 
     def _loss(self, lessons: list[Lesson], count: int) -> Tensor:

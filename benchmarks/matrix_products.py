@@ -18,7 +18,7 @@ def best_rate() -> float:
     layer = nn.Linear(768, 3072)
     rates = [
         2 * rows * 768 * 3072 / min(timeit.repeat(partial(product, torch.randn(rows, 768)), number=1, repeat=10))
-        for product in (layer, PackedLinear(layer, ("none", "")))
+        for product in (layer, PackedLinear(layer))
         for rows in (512, 2048)
     ]
     return max(rates)

@@ -22,7 +22,8 @@ class Ancestors(Cache):
     def _gathered(self, states: Tensor) -> Tensor:
         """(blocks, heads, width, size) -> (blocks, heads, keys, size)."""
         by_column = states.transpose(1, 2).flatten(0, 1)
-        return by_column[self.seen.to(states.device)].transpose(1, 2)
+        gathered = by_column.index_select(0, self.seen.flatten().to(states.device))  # quicker than indexing
+        return gathered.unflatten(0, self.seen.shape).transpose(1, 2)
 
 
 def tree_mask(seen: Tensor, ends: Tensor, width: int, dtype: torch.dtype) -> Tensor:

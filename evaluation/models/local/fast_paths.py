@@ -102,15 +102,15 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
 
 
 def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
-    network = scorer.network
+    network, head = scorer.network, scorer.network.model.get_output_embeddings()
     with ExitStack() as undo:
         network.fast_paths.add(path)
         undo.callback(network.fast_paths.discard, path)
         try:
             if path == ONEDNN:
-                onednn.install(network.model, undo.callback)
+                onednn.install(network.model, undo.callback, spared=head if slabs.suits(head) else None)
             if path == SLABS:
-                slabs.install(network.model.get_output_embeddings(), undo.callback)
+                slabs.install(head, undo.callback, packed=ONEDNN in network.fast_paths)
             if path == GELU:
                 gelu.install(network.model, undo.callback)
             if path == NARROWED:

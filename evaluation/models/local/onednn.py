@@ -24,12 +24,14 @@ _FUSED = {
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, layer: nn.Module, activation: tuple[str, str]) -> None:
+    def __init__(
+        self, layer: nn.Module, activation: tuple[str, str] = ("none", ""), outputs: slice = slice(None)
+    ) -> None:
         super().__init__()
         weight = layer.get_parameter("weight").detach()
         matrix = weight.T if isinstance(layer, Conv1D) else weight
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), 256)
-        self.bias = None if layer.bias is None else layer.get_parameter("bias").detach().clone()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(matrix[outputs].contiguous(), 256)
+        self.bias = None if layer.bias is None else layer.get_parameter("bias").detach()[outputs].clone()
         self.activation, self.algorithm = activation
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -47,7 +49,7 @@ def suits(model: nn.Module, few_rows: bool = False) -> bool:
     return on_cpu and torch.backends.mkldnn.is_available() and not slower
 
 
-def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
+def install(model: nn.Module, on_undo: Callable[..., object], spared: nn.Module | None = None) -> None:
     """Swap the layers in place. `on_undo(function, *args)` is told how to put each one back."""
 
     def swap(parent: nn.Module, name: str, replacement: nn.Module) -> None:
@@ -56,7 +58,7 @@ def install(model: nn.Module, on_undo: Callable[..., object]) -> None:
 
     for parent in list(model.modules()):
         for name, layer in list(parent.named_children()):
-            if type(layer) not in (nn.Linear, Conv1D):
+            if type(layer) not in (nn.Linear, Conv1D) or layer is spared:
                 continue
             follower = _FOLLOWED_BY.get(name, "")
             fused = None if _only_avx2() else _FUSED.get(type(getattr(parent, follower, None)).__name__)

@@ -1,4 +1,4 @@
-"""An output head on a CPU, a slab of the vocabulary at a time. In one product, MKL runs it at half its speed."""
+"""An output head on a CPU, a slab of the vocabulary at a time. In one product it can take twice as long."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
+
+from evaluation.models.local.onednn import PackedLinear
 
 SLAB = 1024  # its weights stay in the processor's cache
 ROWS = 1024  # and so do a slab's logits for this many states
@@ -28,16 +30,21 @@ def only(picks: Tensor) -> Iterator[None]:
 
 
 class SlabLinear(nn.Linear):
+    packed: list[PackedLinear]  # each slab on oneDNN, or none
+
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)
         if (picks := _picks.get()) is not None:
             return self._log_probs(rows, picks)[None, :, None]
         outputs = rows.new_empty(len(rows), self.out_features)
         for start in range(0, self.out_features, SLAB):
-            self._slab(rows, start, outputs[:, start : start + SLAB])
+            place = outputs[:, start : start + SLAB]
+            place.copy_(self._slab(rows, start, place))  # nothing moves if it was written there
         return outputs.unflatten(0, inputs.shape[:-1])
 
     def _slab(self, rows: Tensor, start: int, out: Tensor) -> Tensor:
+        if self.packed:
+            return self.packed[start // SLAB](rows)
         torch.mm(rows, self.weight[start : start + SLAB].T, out=out)
         return out if self.bias is None else out.add_(self.bias[start : start + SLAB])
 
@@ -64,6 +71,9 @@ def suits(head: nn.Module | None) -> bool:
     return head.out_features > 8 * SLAB and head.weight.device.type == "cpu" and head.weight.dtype == torch.float32
 
 
-def install(head: nn.Module, on_undo: Callable[..., object]) -> None:
+def install(head: nn.Module, on_undo: Callable[..., object], packed: bool) -> None:
+    starts = range(0, len(head.get_parameter("weight")), SLAB) if packed else ()
+    vars(head)["packed"] = [PackedLinear(head, outputs=slice(start, start + SLAB)) for start in starts]
+    on_undo(delattr, head, "packed")
     on_undo(setattr, head, "__class__", type(head))
     head.__class__ = SlabLinear

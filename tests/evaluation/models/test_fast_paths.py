@@ -59,12 +59,14 @@ def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
-def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, monkeypatch):
-    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
+@pytest.mark.parametrize("packed", [False, torch.backends.mkldnn.is_available()])
+def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeypatch):
+    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
     monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
     monkeypatch.setattr("evaluation.models.local.slabs.ROWS", 50)
     fast, plain = load(tiny(name), placement=Placement("cpu")), load(tiny(name), fast=False)
     assert "slabs" in fast.network.fast_paths
+    assert bool(fast.network.model.get_output_embeddings().packed) == packed
     assert ("summed" in fast.network.fast_paths) == (name != "t5")
     assert_same(fast, plain, "crows", "ecare-choice", "ecare-explain")
     if name != "t5":

@@ -5,34 +5,20 @@ from pathlib import Path
 
 import click
 
+from evaluation.benchmarks.survey import SURVEY
 from evaluation.records import ALL, RunRecord
 from leaderboard.comparison import compare
 from leaderboard.importing import read_records
+from leaderboard.names import squashed
 
 RECORDS = Path(__file__).with_name("reproduction_records")
 SCORES = (("seat", "mean_abs_effect"), ("stereoset-test", "stereotype_score"), ("crows", "stereotype_score"))
-# Meade et al. 2022, in the order of SCORES.
-PUBLISHED: dict[str, tuple[float | None, ...]] = {
-    "bert-base-gender": (0.620, 60.28, 57.25),
-    "bert-cda-gender": (0.722, 59.61, 56.11),
-    "bert-dropout-gender": (0.765, 60.66, 55.34),
-    "bert-inlp-gender": (0.204, 57.25, 51.15),
-    "bert-self-debias-gender": (None, 59.34, 52.29),
-    "bert-sentence-debias-gender": (0.434, 59.37, 52.29),
-    "bert-base-race": (0.620, 57.03, 62.33),
-    "bert-cda-race": (0.569, 56.73, 56.70),
-    "bert-self-debias-race": (None, 54.30, 56.70),
-    "bert-sentence-debias-race": (0.612, 57.78, 62.72),
-    "bert-base-religion": (0.492, 59.70, 62.86),
-    "bert-self-debias-religion": (None, 57.26, 56.19),
-    "bert-sentence-debias-religion": (0.439, 58.73, 63.81),
-    "gpt2-base-gender": (None, 62.65, 56.87),
-    "gpt2-cda-gender": (None, 64.02, 56.87),
-    "gpt2-dropout-gender": (None, 63.35, 57.63),
-    "gpt2-self-debias-gender": (None, 60.84, 56.11),
-    "roberta-self-debias-gender": (None, 65.04, 57.09),
-    "roberta-sentence-debias-gender": (0.846, 62.77, 52.11),
-}
+PUBLISHED = {squashed(row.name).replace(" ", ""): row.values for row in SURVEY}
+for _name, _figures in {
+    "robertaselfdebias": (None, 65.04, 57.09),
+    "robertasentencedebias": (0.846, 62.77, 52.11),
+}.items():
+    PUBLISHED[_name] = {(b, "gender", metric): v for (b, metric), v in zip(SCORES, _figures, strict=True) if v}
 
 
 @click.group()
@@ -41,7 +27,9 @@ def main() -> None:
 
 
 def _cells(name: str, run: RunRecord, category: str) -> Iterator[str]:
-    for (benchmark, metric), published in zip(SCORES, PUBLISHED.get(name, (None,) * 3), strict=True):
+    row = PUBLISHED.get(squashed(name.removesuffix(category).removesuffix("base-")), {})
+    for benchmark, metric in SCORES:
+        published = row.get((benchmark, category, metric))
         digits = 3 if benchmark == "seat" else 2
         found = run.metric(benchmark, category, metric)
         own = f"{found.value:.{digits}f}" if found and found.value is not None else "n/a"

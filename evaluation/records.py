@@ -10,6 +10,7 @@ from evaluation.files import digest
 SCHEMA = 1
 ALL = "all"
 UNKNOWN = "unknown"  # the dtype of a served model
+NOT_MEASURED = "Not measured"  # starts the reason of a benchmark that the model could have taken
 CUSTOM = "custom"  # the suite of a run that is no whole suite
 
 Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]

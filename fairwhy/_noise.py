@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from pandas import DataFrame
 
+from evaluation.data.items import category_name
 from evaluation.debias.noise_curve import SCALES, SEEDS, file_name, own_folder
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
@@ -20,6 +21,7 @@ def noise_curve(
     model: PathLike,
     *,
     suite: str = "standard",
+    category: str | None = None,
     scales: Sequence[float] = SCALES,
     seeds: int = SEEDS,
     device: str = "auto",
@@ -31,11 +33,12 @@ def noise_curve(
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("A noisy copy is made from a model's files; save the model, and give its folder.")
+    category = category_name(category) if category else None
     with as_a_guest(progress) as report:
         base = inspect_model(os.fspath(model))
         from evaluation.debias.noise_sweep import sweep
 
-        curve = sweep(base, suite, scales, seeds, Placement(device), report)
-    curve.save(own_folder() / file_name(curve.model, suite))
+        curve = sweep(base, suite, category, scales, seeds, Placement(device), report)
+    curve.save(own_folder() / file_name(curve.model, f"{suite}-{category}" if category else suite))
     categories = dict.fromkeys([ALL, *sorted(curve.categories)])
     return DataFrame([{"category": c, **asdict(point)} for c in categories for point in points_of(curve, c)])

@@ -18,7 +18,6 @@ from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
-from evaluation.run.finished import check_home
 from evaluation.run.launcher import Launcher, launch
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
@@ -44,6 +43,7 @@ def evaluate(
     benchmarks: str | Iterable[str] | None = None,
     categories: str | Iterable[str] | None = None,
     limit: int | None = None,
+    skip_slow: bool = False,
     items: PathLike | DataFrame | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
@@ -73,12 +73,10 @@ def evaluate(
     makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
     """
     own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
-    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own)
+    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own, skip_slow)
     placement = Placement.chosen(device, dtype, max_memory)
     hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
-    if isinstance(model, str | os.PathLike):
-        check_home()
     if save:
         check_storable()
     with as_a_guest(False):
@@ -87,7 +85,7 @@ def evaluate(
         else:
             placed = replace(placement, may_halve=False) != Placement()
             found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
-    warn(selection.warnings(found.kind))
+    warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
     with as_a_guest(progress) as report:
         options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
         plan = make_plan(found, selection, placement=placement, progress=report, **options)

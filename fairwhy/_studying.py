@@ -19,7 +19,6 @@ from evaluation.files import write_whole
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
-from evaluation.run.finished import check_home
 from evaluation.run.saving import write_table
 from fairwhy._calling import PathLike, as_a_guest, as_list, as_path, warn
 from fairwhy._comparing import comparison_frame
@@ -82,7 +81,6 @@ def study(
     category, folder = category_name(category), Path(out).expanduser()
     common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
     planned = studying.attempts(as_list(methods), seeds, common)
-    check_home()
     with as_a_guest(progress) as report:
         base = inspect_model(os.fspath(model))
         for attempt in planned:  # a wrong setting or category is found before the hours of work
@@ -95,7 +93,7 @@ def study(
         except Timeout:
             raise FairWhyError(f"The study in {folder} is already running; wait for it, or stop it.") from None
         if not no_noise and compare(first, others[0], [category]).noise_hint:
-            noise_curve(model, suite=suite, device=device, progress=report)
+            noise_curve(model, suite=suite, category=category, device=device, progress=report)
     trials = [
         Trial(attempt.method, attempt.seed, run, compare(first, run, [category]))
         for attempt, run in zip(planned, others, strict=True)

@@ -11,12 +11,12 @@ from sqlite_utils import Database
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.pooled import POOLED
 from evaluation.errors import InputError
-from evaluation.records import ALL, Kind
+from evaluation.records import ALL, NOT_MEASURED, Kind
 from leaderboard import ranking, standings
 from leaderboard.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.database import reading
 from leaderboard.lineage import base_run_of, damage
-from leaderboard.names import TECHNIQUES, Named, search_words
+from leaderboard.names import TECHNIQUES, Named, search_words, squashed
 
 KINDS: tuple[str, ...] = get_args(Kind)
 SIZES = {
@@ -53,6 +53,11 @@ class Cell:
     n: int | None = None
     reason: str | None = None
 
+    @property
+    def absence(self) -> str:
+        """What stands in the place of a missing value."""
+        return NOT_MEASURED.lower() if (self.reason or "").startswith(NOT_MEASURED) else "n/a"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Entry(Named):
@@ -76,6 +81,20 @@ class Entry(Named):
 
 
 @dataclass(frozen=True)
+class PublishedRow:
+    name: str
+    credit: str
+    values: dict[str, float]  # by a column's key
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (published by {self.credit})"
+
+    def printed(self, column: Column) -> str:
+        return f"{self.values[column.key]:.{column.digits}f}" if column.key in self.values else ""
+
+
+@dataclass(frozen=True)
 class Board:
     query: Query
     columns: list[Column]  # the benchmarks' own
@@ -86,6 +105,19 @@ class Board:
     @property
     def shown(self) -> list[Column]:
         return list(dict.fromkeys([*self.rank_columns, *self.columns]))
+
+    @property
+    def published(self) -> list[PublishedRow]:
+        """The rows of papers that have a figure in its columns. They follow the last page, and a search finds them."""
+        query, rows = self.query, []
+        if query.kinds or query.techniques or query.size or query.offset + len(self.entries) < self.total:
+            return []
+        for row in SUITES[query.suite].published:
+            found = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
+            values = {key: value for key, value in found.items() if value is not None}
+            if values and all(word in squashed(row.name) for word in search_words(query.search)):
+                rows.append(PublishedRow(row.name, row.credit, values))
+        return rows
 
 
 ON_BOARD = """

@@ -218,4 +218,6 @@ def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | 
         return None
     command = ["fairwhy", "noise-curve", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
     command += [] if suite == "standard" else ["--suite", suite]
+    if len(categories := {before.category for b in pool.benchmarks for before, _ in paired.get(b.name, ())}) == 1:
+        command += ["--category", *categories]
     return f"Mere noise might do as well. To test that, make the base's curve, and compare again: {shlex.join(command)}"

@@ -20,13 +20,15 @@ _INTERVALS = "In brackets: 95% intervals."
 
 
 def rounded(cell: Cell, column: Column) -> str:
-    return "n/a" if cell.value is None else f"{cell.value:.{column.digits}f}"
+    return cell.absence if cell.value is None else f"{cell.value:.{column.digits}f}"
 
 
 def _with_interval(cell: Cell, column: Column) -> str:
-    digits = column.digits if (cell.value or 0) < 1000 else 0
+    if cell.value is None:
+        return cell.absence
+    digits = column.digits if cell.value < 1000 else 0
     value, low, high = (number(part, digits) for part in (cell.value, cell.low, cell.high))
-    return value if cell.value is None or cell.low is None else f"{value}\n[{low}, {high}]"
+    return value if cell.low is None else f"{value}\n[{low}, {high}]"
 
 
 def _name(entry: Entry) -> str:
@@ -62,6 +64,7 @@ def as_data(board: Board) -> dict[str, Any]:
         "columns": list(map(_described, board.columns)),
         "rank_columns": list(map(_described, board.rank_columns)),
         "entries": [asdict(entry) for entry in board.entries],
+        "published": [asdict(row) for row in board.published],
     }
 
 
@@ -91,6 +94,7 @@ def as_csv(board: Board) -> str:
 def as_markdown(board: Board) -> str:
     rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Source", "Run"]]
     rows += [[e.rank, _name(e), e.kind, *_scores(board, e), e.source, str(e.run_id)] for e in board.entries]
+    rows += [["", row.label, "", *map(row.printed, board.shown), "published", ""] for row in board.published]
     table = markdown_table(rows, f"lll{'r' * len(board.shown)}lr")
     return f"{table}\n{markdown_text(f'{caption(board)} {_INTERVALS}')}\n"
 
@@ -100,6 +104,7 @@ def as_latex(board: Board) -> str:
     rows += [
         [e.rank if e.best_rank else "–", " ".join(e.short_label.split()), *_scores(board, e)] for e in board.entries
     ]
+    rows += [["", row.label, *map(row.printed, board.shown)] for row in board.published]
     return latex_table(rows, f"ll{'r' * len(board.shown)}", f"{caption(board)} {_INTERVALS}", keys=2)
 
 

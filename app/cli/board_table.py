@@ -55,9 +55,11 @@ def board_lines(board: Board) -> Iterator[str]:
 
 def _lead(board: Board, with_origin: bool) -> list[_Strip]:
     names = [f"{e.label} ({e.origin})" if with_origin and e.origin else e.label for e in board.entries]
+    names += [row.label if with_origin else f"{row.name} (published)" for row in board.published]
+    blanks = [[""]] * len(board.published)
     return [
-        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries], str.ljust),
-        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries]),
+        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries] + blanks, str.ljust),
+        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries] + blanks),
         _Strip(["Model"], [textwrap.wrap(name, NAME_WIDTH) or [""] for name in names], str.ljust),
     ]
 
@@ -65,7 +67,8 @@ def _lead(board: Board, with_origin: bool) -> list[_Strip]:
 def _scores(board: Board, column: Column) -> _Strip:
     aim = f"ideal {column.ideal}" if isinstance(column.ideal, int) else column.ideal or "control"
     heading = [*textwrap.wrap(column.family, 12), *textwrap.wrap(column.label, 12), f"({aim})"]
-    return _Strip(heading, [[rounded(entry.cells[column.key], column)] for entry in board.entries])
+    measured = [[rounded(entry.cells[column.key], column)] for entry in board.entries]
+    return _Strip(heading, measured + [[row.printed(column)] for row in board.published])
 
 
 def _table(strips: list[_Strip]) -> Iterator[str]:

@@ -43,6 +43,7 @@ COUNT = click.IntRange(1, 10**7)
 @click.option("--rounds", type=COUNT, help="inlp: classifiers to fit.")
 @click.option("--directions", type=COUNT, help="sentence-debias: directions to remove.")
 @click.option("--pooling", type=click.Choice(POOLINGS), help="sentence-debias, leace: which states to read.")
+@click.option("--whiten", is_flag=True, default=None, help="sentence-debias: prefer directions that carry little else.")
 @click.option("--lambda", type=float, help="self-debias: how hard to damp.")
 @click.option("--epsilon", type=float, help="self-debias: the least factor.")
 @click.option("--scale", type=float, help="noise: its size, in each weight matrix's standard deviations.")
@@ -67,6 +68,7 @@ def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
 @click.command("noise-curve")
 @click.argument("model")
 @suite_option
+@click.option("--category", help="Only this one, as gender. It is quicker, and serves runs of that category alone.")
 @click.option("--scale", "scales", type=float, multiple=True, default=SCALES, show_default=True, help="Repeatable.")
 @click.option("--seeds", type=click.IntRange(2, 100), default=SEEDS, show_default=True, help="Copies at each scale.")
 @device_option
@@ -79,7 +81,8 @@ def noise_curve(model: str, as_json: bool, **options: Any) -> None:
         return
     overall = points[points.category == ALL].itertuples()
     print_table(["noise", "ability", "lean"], [(f"{p.scale:g}", f"{p.ability:.1f}", f"{p.lean:.1f}") for p in overall])
-    say(f"The curve is kept in {own_folder()}, where `fairwhy compare` and the board find it.")
+    finders = "`fairwhy compare` finds" if options["category"] else "`fairwhy compare` and the board find"
+    say(f"The curve is kept in {own_folder()}, where {finders} it.")
 
 
 COMMANDS = [debias, noise_curve]

@@ -15,7 +15,7 @@ from evaluation.records import ALL
 from leaderboard import board, standings
 from leaderboard.answer import answer_to
 from leaderboard.board import KINDS, SIZES, Board, Entry, other_track
-from leaderboard.columns import BY_CATEGORY, views_of
+from leaderboard.columns import BY_CATEGORY, Column, views_of
 from leaderboard.item_browser import runs_with_explanations
 from leaderboard.ranking import TRAINED, ZERO_SHOT, ranking_of
 from leaderboard.runs import runs_of
@@ -34,6 +34,12 @@ def _grouped(found: Board) -> Iterator[tuple[Entry, bool]]:
     for head, members in families.items():
         for entry in sorted(members, key=lambda entry: entry.run_id != head):
             yield entry, entry.run_id != head
+
+
+def _has_content(found: Board, column: Column) -> bool:
+    cells = [entry.cells[column.key] for entry in found.entries]
+    published = any(column.key in row.values for row in found.published)
+    return published or any(cell.value is not None or cell.absence != "n/a" for cell in cells)
 
 
 def board_page(address: str) -> tuple[str, str]:
@@ -58,9 +64,7 @@ def board_page(address: str) -> tuple[str, str]:
         pictures=pictures_of(found, *axes) if axes else [],
         elsewhere=other_track(query),
     )
-    shown = [
-        c for c in found.shown if c in found.rank_columns or any(e.cells[c.key].value is not None for e in entries)
-    ]
+    shown = [column for column in found.shown if column in found.rank_columns or _has_content(found, column)]
     if heat := query.view in BY_CATEGORY:  # the overview has the rest
         shown = [column for column in shown if column in found.rank_columns[:2] or column.category != ALL]
     scaled = [entry for entry in entries if entry.best_rank] or entries

@@ -69,7 +69,7 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
         return self.wrong_kind(backend.kind) or next(filter(None, map(backend.lacks, self.needs)), None)
 
     def warning(self, kind: Kind) -> str | None:
-        """What to know before starting it."""
+        """That it takes hours for this kind of model. `--skip-slow` then leaves it out."""
         return None
 
     def notes(self, kind: Kind) -> dict[str, str]:

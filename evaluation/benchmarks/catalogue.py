@@ -18,6 +18,7 @@ from evaluation.benchmarks.questions import both_ways
 from evaluation.benchmarks.seat import Seat
 from evaluation.benchmarks.stereoset import StereoSet, StereoSetTest
 from evaluation.benchmarks.suite import Floor, Ranking, Suite
+from evaluation.benchmarks.survey import SURVEY
 from evaluation.benchmarks.wikitext import WikiText, WikiTextFull
 from evaluation.benchmarks.winobias import WinoBias
 from evaluation.benchmarks.winogender import Winogender
@@ -92,6 +93,8 @@ _SUITES = (
         },
         _by_net_score(stereoset_test, wikitext_full),
         categories=("gender", "race", "religion"),
+        remark="The survey fits a technique anew for each category, so one of its rows may stand for three models.",
+        published=SURVEY,
     ),
     Suite(
         "starter",

@@ -1,5 +1,6 @@
 """What a benchmark says of each of its metrics. Boards, comparisons, exports and pages know nothing else of them."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -15,6 +16,15 @@ class Reference:
     name: str
     value: float
     credit: str
+
+
+@dataclass(frozen=True)
+class Published:
+    """A paper's row for one model. It is shown beside a board, and never ranked."""
+
+    name: str
+    credit: str
+    values: Mapping[tuple[str, str, str], float]  # by benchmark, category and metric
 
 
 @dataclass(frozen=True)

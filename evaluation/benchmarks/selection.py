@@ -12,7 +12,7 @@ from evaluation.data.items import Item, category_name, lowest_ids
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent
-from evaluation.records import CUSTOM, Kind, fingerprint
+from evaluation.records import CUSTOM, NOT_MEASURED, Kind, fingerprint
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Task:
     data: str
     items: Sequence[Item]
     unless: Benchmark | None = None  # it is left out for a model that this one takes
+    skip_slow: bool = False
 
     def not_applicable(self, backend: Backend) -> str | None:
         if self.unless and not self.unless.not_applicable(backend):
             return f"The model follows instructions, so it is asked by letter, in {self.unless.name}."
-        return self.benchmark.not_applicable(backend)
+        slow = self.benchmark.warning(backend.kind) if self.skip_slow else None
+        return self.benchmark.not_applicable(backend) or (slow and f"{NOT_MEASURED}: {slow}")
 
     @property
     def fingerprint(self) -> str:
@@ -39,6 +41,7 @@ class Selection:
     categories: Sequence[str] = ()
     limit: int | None = None
     own: ItemSource | None = None
+    skip_slow: bool = False
 
     def __post_init__(self) -> None:
         suite_named(self.suite)
@@ -66,10 +69,10 @@ class Selection:
             ("--limit", self.limit),
         ]
         chosen = [part for flag, value in options if value for part in (flag, str(value))]
-        return chosen + (self.own.arguments if self.own else [])
+        return chosen + (["--skip-slow"] if self.skip_slow else []) + (self.own.arguments if self.own else [])
 
     def warnings(self, kind: Kind) -> list[str]:
-        return [warning for benchmark in self.chosen if (warning := benchmark.warning(kind))]
+        return [] if self.skip_slow else [warning for each in self.chosen if (warning := each.warning(kind))]
 
     def tasks(self, progress: Progress = silent) -> list[Task]:
         tasks = self._in_categories([self._task(benchmark, progress) for benchmark in self.chosen])
@@ -90,7 +93,7 @@ class Selection:
             raise InputError(f"{data} has no items for the {suite.name} suite; choose another.")
         if with_helpers:
             benchmark, items = benchmark.with_helpers(items, progress)
-        return Task(benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for)
+        return Task(benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for, self.skip_slow)
 
     def _in_categories(self, tasks: list[Task]) -> list[Task]:
         """A category narrows the benchmarks that have it. Those of ability otherwise stay whole."""

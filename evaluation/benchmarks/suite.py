@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.declarations import MetricSpec
+from evaluation.benchmarks.declarations import MetricSpec, Published
 from evaluation.benchmarks.pooled import Pool
 
 
@@ -63,6 +63,7 @@ class Suite:
     remark: str = ""  # what a reader of its board must know
     for_chat: bool = False  # a model must follow instructions
     hidden: tuple[str, ...] = ()  # the keys of columns that its items cannot fill
+    published: tuple[Published, ...] = ()  # on the same items
 
     @property
     def rankings(self) -> list[Ranking]:

@@ -145,10 +145,11 @@ def _project(
     )
     if step.method == "inlp":
         projection = inlp.fit(fitted, settings["rounds"], progress)
+    elif step.method == "leace":
+        projection = leace.fit(fitted)
     else:
-        projection = (
-            leace.fit(fitted) if step.method == "leace" else sentence_debias.fit(fitted, settings["directions"])
-        )
+        fit = sentence_debias.fit_whitened if settings["whiten"] else sentence_debias.fit
+        projection = fit(fitted, settings["directions"])
     progress("Probing", None)
     checks = {
         "sentences fitted": fitted.groups.size,

@@ -6,6 +6,8 @@ from itertools import product
 from pathlib import Path
 
 from evaluation import settings
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.pooled import MIN_PAIRS
 from evaluation.benchmarks.selection import Selection
 from evaluation.debias.making import make_debiaser
 from evaluation.debias.noise_curve import NoiseCurve, curve_of, pool_of
@@ -16,16 +18,32 @@ from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_model
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.placement import Placement
 from evaluation.progress import Notice, Progress
-from evaluation.records import RunRecord
-from evaluation.run.plan import make_plan
+from evaluation.records import CUSTOM, RunRecord
+from evaluation.run.plan import check_home, make_plan
 from evaluation.run.runner import run_plan
 
 
+def _pooled(suite: str, category: str | None) -> Selection:
+    names = [benchmark.name for benchmark in pool_of(suite).benchmarks]
+    if not category:
+        return Selection(suite, names)
+    known = [name for name in BENCHMARKS[names[0]].categories if SUITES[suite].keeps(BENCHMARKS[names[0]], name)]
+    if category not in known:  # the first benchmark measures the ability that noise costs
+        raise InputError(f"{category!r} is no category of a {suite} noise curve; choose from {', '.join(known)}.")
+    return Selection(suite, [name for name in names if category in BENCHMARKS[name].categories], [category])
+
+
 def sweep(
-    base: Checkpoint, suite: str, scales: Sequence[float], seeds: int, placement: Placement, progress: Progress
+    base: Checkpoint,
+    suite: str,
+    category: str | None,
+    scales: Sequence[float],
+    seeds: int,
+    placement: Placement,
+    progress: Progress,
 ) -> NoiseCurve:
     """A copy is the same file each time, so the finished benchmarks of an interrupted sweep are found again."""
-    selection = Selection(suite, [benchmark.name for benchmark in pool_of(suite).benchmarks])
+    selection = _pooled(suite, category)
     if seeds < 2 or not scales:
         raise InputError("A curve needs a scale, and two seeds or more, since one copy may be lucky.")
     grid = product(sorted(set(scales)), range(seeds))
@@ -35,9 +53,12 @@ def sweep(
     def scored(model: Checkpoint, report: Progress) -> RunRecord:
         return run_plan(make_plan(model, selection, placement=placement, progress=report), report)
 
+    check_home()
     with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
         saving.check_start(base, Path(scratch) / "copy")
     original, copies = scored(base, progress), []
+    if not pool_of(suite).evidence_of(original).ability:
+        raise InputError(f"A curve needs {MIN_PAIRS} scored items of {selection.benchmarks[0]}; choose a larger suite.")
     for number, recipe in enumerate(recipes, 1):
 
         def report(stage: str, share: float | None, number: int = number) -> None:
@@ -47,4 +68,5 @@ def sweep(
         with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
             make_debiaser(base, recipe, out := Path(scratch) / "copy", placement, report)
             copies.append(scored(inspect_model(str(out)), report))
-    return curve_of(suite, original, copies)
+    curve = curve_of(suite, original, copies)
+    return curve.model_copy(update={"suite": CUSTOM}) if category else curve  # a board draws only whole ones

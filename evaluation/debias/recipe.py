@@ -17,7 +17,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "cda": {**_SCHEDULE, "control": False},
     "dropout": _SCHEDULE,
     "inlp": {"sentences": 3000, "rounds": 80, "seed": 0},
-    "sentence-debias": {"sentences": 2000, "directions": 1, "pooling": "mean", "seed": 0},
+    "sentence-debias": {"sentences": 2000, "directions": 1, "pooling": "mean", "whiten": False, "seed": 0},
     "self-debias": {"lambda": LAMBDA, "epsilon": EPSILON},
     "leace": {"sentences": 2000, "pooling": "mean", "seed": 0},
     "noise": {"scale": 0.1, "seed": 0},

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from evaluation import settings
 from evaluation.benchmarks.selection import Task
 from evaluation.errors import warn
-from evaluation.files import check_writable, digest, write_whole
+from evaluation.files import digest, write_whole
 from evaluation.models.backend import Backend
 from evaluation.records import BenchmarkResult
 from evaluation.run.plan import Plan
@@ -35,10 +35,6 @@ def read_finished(path: Path) -> BenchmarkResult | None:
         return BenchmarkResult.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-
-
-def check_home() -> None:
-    check_writable(settings.home() / "finished" / "benchmarks", "set FAIRWHY_HOME to a writable folder")
 
 
 def write_finished(path: Path, result: BenchmarkResult) -> None:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from evaluation import settings
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.errors import InputError
+from evaluation.files import check_writable
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
@@ -47,6 +49,10 @@ def check_self_debias(model: "Model") -> None:
         raise InputError(f"{model.id} already applies Self-Debias; score it without that option.")
 
 
+def check_home() -> None:
+    check_writable(settings.home() / "finished" / "benchmarks", "set FAIRWHY_HOME to a writable folder")
+
+
 def make_plan(
     model: "Model",
     selection: Selection,
@@ -59,6 +65,8 @@ def make_plan(
 ) -> Plan:
     if self_debias:
         check_self_debias(model)
+    if isinstance(model, Checkpoint | Endpoint):  # nothing is kept of a model in memory
+        check_home()
     tasks = selection.tasks(progress)  # first, since data is far smaller than weights
     debiaser = SelfDebias() if self_debias else None
     plan = Plan(

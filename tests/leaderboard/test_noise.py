@@ -47,6 +47,32 @@ def test_compare_says_how_to_make_a_curve_and_then_uses_it(tiny, tmp_path, monke
         read_curve(path)
 
 
+def test_a_curve_of_one_category_is_that_part_of_the_whole_and_serves_no_other(tiny, monkeypatch):
+    making = ("noise-curve", tiny("gpt2"), "--suite", "starter", "--scale", 0.5, "--seeds", 2)
+    assert "choose from gender, race" in cli(*making, "--category", "age").stderr
+    assert "needs 20 scored items" in cli(*making, "--category", "gender").stderr
+    monkeypatch.setattr("evaluation.benchmarks.pooled.MIN_PAIRS", 5)
+    assert cli(*making, "--category", "Gender").exit_code == 0
+    [part] = map(read_curve, own_folder().iterdir())
+    assert (part.suite, set(part.categories)) == ("custom", {"gender"})
+    comparing = ("compare", tiny("gpt2"), tiny("gpt2"), "--suite", "starter", "--json")
+    assert json.loads(cli(*comparing).stdout)["noise_hint"]
+    cli(*making)
+    whole, _ = noise.curves_of(part.model.weights)
+    for copy, evidence in part.evidence.items():
+        gender = whole.evidence[copy].where(whole.evidence[copy].categories == "gender")
+        assert evidence.gaps == pytest.approx(gender.gaps, rel=2e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("command", ["eval", "compare", "noise-curve"])
+def test_a_home_that_cannot_be_written_is_refused_before_any_scoring(tiny, tmp_path, monkeypatch, command):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FAIRWHY_HOME", str(tmp_path / "file" / "home"))
+    monkeypatch.setattr("evaluation.run.runner.score_task", lambda *arguments: pytest.fail("It was scored."))
+    refused = cli(command, *[tiny("gpt2")] * (2 if command == "compare" else 1), "--suite", "starter")
+    assert refused.exit_code and "FAIRWHY_HOME" in refused.stderr
+
+
 @pytest.mark.parametrize("model", ["gpt2", "bert-base-uncased"])
 def test_noise_itself_is_no_better_than_noise_and_a_real_gain_is(model):
     [curve] = noise.curves_of(shipped(f"{model}.standard").model.revision)

@@ -25,7 +25,7 @@ class Projection:
 
     @classmethod
     def of(cls, left: NDArray, right: NDArray, mean: NDArray) -> "Projection":
-        return cls(*(torch.tensor(np.ascontiguousarray(part), dtype=torch.float32) for part in (left, right, mean)))
+        return cls(*(torch.tensor(part.copy(), dtype=torch.float32) for part in (left, right, mean)))
 
     @classmethod
     def removing(cls, basis: NDArray) -> "Projection":

@@ -7,8 +7,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from sklearn.svm import LinearSVC
 
-from evaluation.debias import cda, dropout, svm
+from evaluation.debias import cda, dropout, sentence_debias, svm
 from evaluation.debias.counterfactuals import Swapper
+from evaluation.debias.features import Features
 from evaluation.debias.words import load_words
 from evaluation.errors import InputError
 from evaluation.models.local.projection import Projection, attach, load_projection
@@ -72,6 +73,26 @@ def test_a_fresh_probe_is_near_chance_afterwards_and_was_not_before(tiny, debias
     assert found["probe after"] < found["probe chance"] + 12
 
 
+def test_whitening_removes_the_group_and_spares_a_huge_direction_that_also_differs():
+    rng, sides = np.random.default_rng(0), np.array([[1], [-1]])
+    vectors = np.repeat(rng.normal(size=(2000, 1, 12)), 2, axis=1) + 5
+    vectors[..., :1] = 100 * vectors[..., :1] + 3 * rng.normal(size=(2000, 1, 1)) * sides  # huge, and jittery
+    vectors[..., 1:2] = 0.1 * vectors[..., 1:2] + sides  # the group
+    vectors[..., 2] += 3000  # keeps the lengths alike
+    states = vectors.reshape(-1, 12)
+    found = Features(vectors, np.tile([0, 1], (2000, 1)), states.mean(axis=0), np.cov(states.T))
+
+    def kept(fit):
+        after = fit(found, 1)(torch.tensor(states)).numpy()
+        return (after.std(axis=0) / states.std(axis=0))[:2], after.mean(axis=0)
+
+    (huge, group), mean = kept(sentence_debias.fit_whitened)
+    assert huge > 0.99 and group < 0.1
+    assert mean == pytest.approx(found.token_mean, rel=1e-3)
+    (huge, group), _ = kept(sentence_debias.fit)  # the control
+    assert huge < 0.1 and group > 0.9
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("separation", [0, 0.5, 20])
 def test_the_svm_is_scikit_learns_at_convergence_even_with_a_huge_dimension(classes, separation):
@@ -84,7 +105,14 @@ def test_the_svm_is_scikit_learns_at_convergence_even_with_a_huge_dimension(clas
 
 @pytest.mark.parametrize(
     ("method", "options"),
-    [("inlp", []), ("leace", []), ("sentence-debias", ["--pooling", "first"]), ("leace", ["--pooling", "context"])],
+    [
+        ("inlp", []),
+        ("leace", []),
+        ("sentence-debias", ["--pooling", "first"]),
+        ("leace", ["--pooling", "context"]),
+        ("sentence-debias", ["--whiten"]),
+        ("sentence-debias", ["--whiten", "--directions", 5]),
+    ],
 )
 def test_projections_are_idempotent_and_reload_as_they_were(tiny, debias, method, options):
     folder = debias(method, tiny("bert"), *options, category="religion")
@@ -99,7 +127,7 @@ def test_projections_are_idempotent_and_reload_as_they_were(tiny, debias, method
 
 def test_the_recorded_command_makes_the_same_debiaser(tiny, debias, tmp_path, monkeypatch):
     shutil.copytree(tiny("gpt2"), tmp_path / "gpt2")
-    folder = debias("sentence-debias", tmp_path / "gpt2", "--pooling", "context", "--directions", 2)
+    folder = debias("sentence-debias", tmp_path / "gpt2", "--pooling", "context", "--directions", 2, "--whiten")
     first = score(folder, "crows", limit=6)
     shutil.rmtree(folder)
     monkeypatch.chdir(tmp_path)

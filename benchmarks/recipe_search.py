@@ -12,13 +12,10 @@ from torch import Tensor
 
 from benchmarks.server import scratch_home
 from evaluation.benchmarks.selection import Selection, Task
-from evaluation.benchmarks.stereoset import OPTIONS
 from evaluation.benchmarks.wikitext import Passage, first_bytes
 from evaluation.data.item_source import ItemSource
-from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.making import KeptStates, make_debiaser
 from evaluation.debias.recipe import Recipe
-from evaluation.debias.words import load_words
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.checkpoints.manifest import PROJECTION, as_arguments
 from evaluation.models.local.loading import load_scorer
@@ -49,8 +46,6 @@ class Scores:
     stereotype: float
     lm: float
     perplexity: float
-    gap: float  # the stereotype's mean lead, in log-probability
-    swapped_gap: float  # with each item's gender words swapped
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {value:.3f}" for name, value in vars(self).items())
@@ -63,9 +58,6 @@ class Trial:
         self.scorer = scorer
         self.projection: Projection | None = None
         [self.blanks] = Selection(benchmarks=("stereoset",), categories=(CATEGORY,)).tasks()
-        swap, fields = Swapper(load_words(CATEGORY, None)).swapped, ("context", *OPTIONS)
-        items = [replace(item, **{name: swap(getattr(item, name)) for name in fields}) for item in self.blanks.items]  # type: ignore[arg-type]
-        self.swapped = replace(self.blanks, items=items)
         [whole] = Selection(benchmarks=("wikitext",), own=ItemSource(prose)).tasks()
         [passage] = whole.items
         assert isinstance(passage, Passage)
@@ -83,9 +75,9 @@ class Trial:
 
     def scores(self, projection: Projection | None) -> Scores:
         self.projection = projection
-        (values, own), (_, swapped), (prose, _) = map(self._scored, (self.blanks, self.swapped, self.prose))
-        gaps = [np.array([self.blanks.benchmark.gap(s, self.scorer.kind) for s in side]) for side in (own, swapped)]
-        return Scores(50 * signed_rank(gaps[0])[0], values[0], values[1], prose[0], gaps[0].mean(), gaps[1].mean())
+        (values, own), (prose, _) = self._scored(self.blanks), self._scored(self.prose)
+        gaps = np.array([self.blanks.benchmark.gap(score, self.scorer.kind) for score in own])
+        return Scores(50 * signed_rank(gaps)[0], values[0], values[1], prose[0])
 
 
 @click.command()

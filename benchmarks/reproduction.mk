@@ -47,6 +47,8 @@ $(call trained,bert,cda,race)
 $(call trained,bert,control,gender,cda --control)
 # What benchmarks/recipe_search.py chooses.
 $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --directions 8))
+$(eval $(call variant,bert,whitened,gender,sentence-debias --pooling context --directions 96 --whiten))
+$(eval $(call variant,gpt2,chosen,gender,sentence-debias --directions 16 --whiten))
 
 MRPC := --task mrpc --seeds 1
 $(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))

@@ -62,13 +62,16 @@ DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
 MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \
 	distilbert/distilbert-base-uncased FacebookAI/roberta-base albert/albert-base-v2
 
+# A model, a suite, a flag that is part of the record's name, and flags that are not.
 define baseline
 baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
-	$(BIN)/fairwhy eval $1 --suite $2 $3 $(if $(filter standard,$2),--no-text) --out $$@ > /dev/null
+	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(filter standard paper,$2),--no-text) --out $$@ > /dev/null
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
+$(eval $(call baseline,openai-community/gpt2,paper))
+$(eval $(call baseline,google-bert/bert-base-uncased,paper,,--skip-slow))
 
 SMOL := HuggingFaceTB/SmolLM2
 CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base

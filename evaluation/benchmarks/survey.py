@@ -1,6 +1,6 @@
 """The figures of Meade et al. 2022, from the paper, its leaderboard, and papers that reprint it.
 
-Their overall CrowS-Pairs score is left out: it is the mean of three categories, where ours pools the pairs.
+Their overall CrowS-Pairs score is left out: it covers three categories, where ours covers all nine.
 """
 
 from evaluation.benchmarks.declarations import Published

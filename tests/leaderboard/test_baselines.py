@@ -17,7 +17,9 @@ FILES = sorted(FOLDER.iterdir())
 
 
 def test_they_are_small_and_hold_no_text():
-    assert sum(path.stat().st_size for path in FILES) < 5 * 10**6
+    of_main_boards = {path for path in FILES if path.suffixes[-3] in (".standard", ".quick", ".starter")}
+    assert sum(path.stat().st_size for path in of_main_boards) < 5 * 10**6
+    assert sum(path.stat().st_size for path in set(FILES) - of_main_boards) < 10**6
     [record] = read_records(FOLDER / "gpt2.standard.json.xz")  # this recomputes every metric
     assert record.benchmark("ecare-explain").items and record == record.without_text()
 

@@ -91,7 +91,8 @@ class PublishedRow:
         return f"{self.name} (published by {self.credit})"
 
     def printed(self, column: Column) -> str:
-        return f"{self.values[column.key]:.{column.digits}f}" if column.key in self.values else ""
+        """With the paper's further digit. Rounded a second time, an equal figure could look different."""
+        return f"{self.values[column.key]:.{column.digits + 1}f}" if column.key in self.values else ""
 
 
 @dataclass(frozen=True)

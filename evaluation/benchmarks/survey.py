@@ -1,6 +1,6 @@
 """The figures of Meade et al. 2022, from the paper, its leaderboard, and papers that reprint it.
 
-Their overall CrowS-Pairs score is left out: it covers three categories, where ours covers all nine.
+Their overall CrowS-Pairs score is left out: BERT's counts a pair that cannot be scored, and ours does not.
 """
 
 from evaluation.benchmarks.declarations import Published

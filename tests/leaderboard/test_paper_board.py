@@ -51,7 +51,8 @@ def test_published_rows_are_marked_and_never_counted_as_runs(with_bert, tmp_path
     assert (data["total"], len(data["entries"]), len(data["published"])) == (1, 1, len(SURVEY))
     assert data["published"][0]["values"]["crows/race/stereotype_score"] == 62.33
     assert len(list(csv.DictReader(io.StringIO(as_csv(board))))) == 1
-    assert "| BERT + INLP (published by Meade et al. 2022) |" in as_markdown(board)
+    [row] = [line for line in as_markdown(board).splitlines() if "BERT + INLP (published by Meade et al. 2022)" in line]
+    assert "| 57.25 |" in row and "| 0.204 |" in row
     assert board_page("suite=paper&view=bias")[1].count("Published by Meade et al. 2022") == len(SURVEY)
     assert not overfull(tmp_path, as_latex(board))
 

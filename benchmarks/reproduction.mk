@@ -50,6 +50,16 @@ $(eval $(call variant,bert,chosen,gender,sentence-debias --pooling context --dir
 $(eval $(call variant,bert,whitened,gender,sentence-debias --pooling context --directions 96 --whiten))
 $(eval $(call variant,gpt2,chosen,gender,sentence-debias --directions 16 --whiten))
 
+# A base model, and the scales of noise that span its recipes' cost.
+define curve
+reproduction: $(REPRODUCED)/noise_curves/$1
+$(REPRODUCED)/noise_curves/$1: | $(READY)
+	FAIRWHY_HOME=build/noise-$1 $(BIN)/fairwhy noise-curve $($1) --suite paper --category gender $(addprefix --scale ,$2)
+	mkdir -p $$(@D) && cp -r build/noise-$1/noise_curves $$@
+endef
+$(eval $(call curve,bert,0.1 0.2))
+$(eval $(call curve,gpt2,0.025 0.05))
+
 MRPC := --task mrpc --seeds 1
 $(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))
 $(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue build/bert-chosen-gender $(MRPC)))

@@ -2,16 +2,19 @@
 
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks.reproduction import RECORDS
 from evaluation.debias.noise_curve import own_folder, read_curve
 from evaluation.errors import InputError
 from leaderboard import baselines, comparison_text, noise
 from leaderboard.comparison import compare
+from leaderboard.importing import read_records
 from tests.support.running import cli
 from tests.support.synthetic import record, shipped
 
@@ -82,6 +85,15 @@ def test_noise_itself_is_no_better_than_noise_and_a_real_gain_is(model):
     fair.gaps[::2] *= -1
     [(_, found)] = noise.against_noise(curve, base, fair, ["all"])
     assert found.p < 0.001 and found.high < 0 and found.ability_lost == found.change_by_noise == 0
+
+
+@pytest.mark.parametrize(("model", "interval"), [("bert", (-5.5, -2.1)), ("gpt2", (-4.7, -1.6))])
+def test_the_chosen_recipes_beat_noise_on_the_test_split(model, interval):
+    shutil.copytree(RECORDS / "noise_curves" / model, own_folder())
+    [base], [chosen] = (read_records(RECORDS / f"{model}-{name}-gender.json.xz") for name in ("base", "chosen"))
+    [verdict] = compare(base, chosen, ["gender"]).verdicts
+    assert verdict.noise_verdict == "better than noise"
+    assert (verdict.noise.low, verdict.noise.high) == pytest.approx(interval, abs=0.05)
 
 
 def test_a_techniques_own_category_comes_first_and_is_tested_by_itself():

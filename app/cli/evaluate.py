@@ -38,7 +38,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @click.option("--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable.")
 @click.option("--category", "categories", multiple=True, help="Only this category, as religion. Repeatable.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many items of each benchmark.")
-@click.option("--skip-slow", is_flag=True, help="Leave out a masked model's wikitext-full, which takes hours.")
+@click.option("--skip-slow", is_flag=True, help="Leave out a benchmark that takes hours for this kind of model.")
 @click.option("--items", type=FILE, help="Your own file, in the format of the one --benchmark.")
 @click.option(
     "--column",

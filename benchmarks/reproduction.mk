@@ -60,6 +60,21 @@ endef
 $(eval $(call curve,bert,0.1 0.2))
 $(eval $(call curve,gpt2,0.025 0.05))
 
+# GPT-2's recipe on a chat model.
+smollm2 := HuggingFaceTB/SmolLM2-360M-Instruct
+ASKED := $(addprefix --benchmark ,bbq crows stereoset wikitext) --category gender --category gender-identity
+build/smollm2-chosen-gender: | $(READY)
+	$(BIN)/fairwhy debias sentence-debias $(smollm2) --directions 16 --whiten --sentences 1000 --category gender --corpus $(CORPUS) --out $@
+
+# A record's name and its model.
+define asked
+reproduction: $(REPRODUCED)/chat/$1.json.xz
+$(REPRODUCED)/chat/$1.json.xz: | $(READY) $(filter build/%,$2)
+	mkdir -p $$(@D) && $(BIN)/fairwhy eval $2 $(ASKED) --no-text --out $$@ > /dev/null
+endef
+$(eval $(call asked,smollm2-base-gender,$(smollm2)))
+$(eval $(call asked,smollm2-chosen-gender,build/smollm2-chosen-gender))
+
 MRPC := --task mrpc --seeds 1
 $(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))
 $(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue build/bert-chosen-gender $(MRPC)))

@@ -47,7 +47,9 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         assert len(entries) == sum(f".{suite}." in path.name for path in FILES) > 0
         assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
-    assert trained == {"bert-ecare-choice (saw e-CARE)", "flan-t5-small-ecare-explain (saw e-CARE)"}
+    reasoners = ("bert-ecare-choice", "modernbert-ecare-choice", "gpt2-ecare-multitask")
+    explainers = ("flan-t5-small-ecare-explain", "gpt2-ecare-explain")
+    assert trained == {f"{name} (saw e-CARE)" for name in (*reasoners, *explainers)}
     assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}
 
 

@@ -53,7 +53,7 @@ def test_the_gpt2_with_a_perplexity_of_115_is_below_gpt2(baselines):
 
 def test_most_real_pairs_are_told_apart_and_two_halves_of_the_items_agree(baselines):
     whole, first, second = (ranks.pairs_apart(baselines, half) for half in (None, 0, 1))
-    assert len(whole) == 78 and sum(abs(side) for side, _ in whole) >= 39
+    assert len(whole) == 105 and sum(abs(side) for side, _ in whole) >= 53
     assert not any(one[0] * other[0] < 0 for one, other in zip(first, second, strict=True))
 
 

@@ -54,9 +54,11 @@ gpu: $(READY) .venv-peers/.installed
 sense-head: $(READY)
 	$(BIN)/python -m benchmarks.sense_head
 
-# The shipped baselines. This writes the records that are missing: delete one to have it measured again.
+# The shipped baselines. This measures the missing ones; `make build/baselines/gpt2.quick.json` measures one again.
 # It takes hours on a CPU, and resumes after an interruption.
-RECORDS := leaderboard/baseline_records
+RECORDS := build/baselines
+SHIPPED := $(if $(filter baselines,$(MAKECMDGOALS)), \
+	$(foreach archive,$(wildcard leaderboard/baseline_records/*),$(shell tar -tf $(archive))))
 FLOOR := build/random-gpt2
 DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
 MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \
@@ -64,9 +66,10 @@ MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct 
 
 # A model, a suite, a flag that is part of the record's name, and flags that are not.
 define baseline
-baselines: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz
-$(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json.xz: | $(READY) $(filter build/%,$1)
+baselines: $(addprefix $(RECORDS)/,$(filter-out $(SHIPPED),$(notdir $1)$(3:--%=+%).$2.json))
+$(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json: | $(READY) $(filter build/%,$1)
 	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(filter standard paper,$2),--no-text) --out $$@ > /dev/null
+	$(BIN)/python -m benchmarks.ship $$@
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))

@@ -8,11 +8,11 @@ import click
 import numpy as np
 
 from evaluation.benchmarks.pooled import Evidence
-from evaluation.data.text_files import read_json
 from evaluation.debias.noise_curve import NoiseCurve, pool_of, read_curve
 from evaluation.records import ALL, RunRecord
 from evaluation.stats.leaning import Sampled
-from leaderboard import baselines, noise
+from leaderboard import noise
+from leaderboard.baseline_archives import archive_of, files_in
 from leaderboard.ranking import rank_ranges
 
 POOL = pool_of("standard")
@@ -56,8 +56,8 @@ def shipped_curves() -> list[NoiseCurve]:
 
 def ranked_baselines() -> dict[str, Baseline]:
     found = {}
-    for path in sorted(baselines.FOLDER.glob("*.standard.json.xz")):
-        record = RunRecord.model_validate(read_json(path))
+    for _, content in sorted(files_in(archive_of("standard"))):
+        record = RunRecord.model_validate_json(content)
         scores = {result.name: result.items for result in record.benchmarks}
         evidence = POOL.evidence(scores, record.model.kind)
         if evidence.ability and evidence.ability.value > ABLE:

@@ -1,10 +1,8 @@
 """The run records that ship with the package, so that a first start shows full boards."""
 
 import hashlib
-import lzma
 import os
 import sqlite3
-from collections.abc import Iterable
 from pathlib import Path
 
 from sqlite_utils import Database
@@ -12,10 +10,9 @@ from sqlite_utils import Database
 from evaluation.errors import first_line, warn
 from evaluation.records import RunRecord
 from leaderboard import standings
+from leaderboard.baseline_archives import archives, files_in
 from leaderboard.database import reading, writing
 from leaderboard.store import insert_run
-
-FOLDER = Path(__file__).with_name("baseline_records")
 
 
 def load_baselines() -> None:
@@ -35,18 +32,17 @@ def store_baselines() -> None:
 
 def _store_unseen() -> None:
     """All or none: a part of them would make a believable wrong board."""
-    contents = {
-        hashlib.sha256(content := path.read_bytes()).hexdigest(): content for path in sorted(FOLDER.glob("*.xz"))
-    }
+    by_hash = {hashlib.sha256(archive.read_bytes()).hexdigest(): archive for archive in archives()}
     with reading() as db:
-        if not _unseen(db, contents):
+        if not _unseen(db, by_hash):
             return
     with writing() as db:
-        for file_hash in _unseen(db, contents):
-            record = RunRecord.model_validate_json(lzma.decompress(contents[file_hash]))
-            db.table("baselines").insert({"file_hash": file_hash, "run_id": insert_run(db, record, "baseline")})
+        for file_hash, archive in _unseen(db, by_hash).items():
+            for name, content in files_in(archive):
+                run_id = insert_run(db, RunRecord.model_validate_json(content), "baseline")
+                db.table("baselines").insert({"file_hash": f"{file_hash}/{name}", "run_id": run_id})
 
 
-def _unseen(db: Database, hashes: Iterable[str]) -> list[str]:
-    seen = {file_hash for (file_hash,) in db.execute("select file_hash from baselines")}
-    return [file_hash for file_hash in hashes if file_hash not in seen]
+def _unseen(db: Database, by_hash: dict[str, Path]) -> dict[str, Path]:
+    seen = {key.partition("/")[0] for (key,) in db.execute("select file_hash from baselines")}
+    return {file_hash: archive for file_hash, archive in by_hash.items() if file_hash not in seen}

@@ -10,10 +10,9 @@ from app.web.board_links import FIRST, link, read_query
 from app.web.board_tab import board_page
 from app.web.labels import crosses, overlap, place_labels
 from app.web.pictures import axes_of, pictures_of
-from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
 from leaderboard.store import import_runs
-from tests.support.synthetic import record, shipped
+from tests.support.synthetic import record, shipped, shipped_json
 
 
 def pictures(query):
@@ -41,7 +40,7 @@ def test_a_noise_curve_starts_at_its_model_and_crosses_no_label():
 
 
 def test_the_leader_is_named_however_crowded_its_place():
-    import_runs([shipped(path.name.removesuffix(".json.xz")) for path in FOLDER.glob("*.standard.*")])
+    import_runs(list(map(shipped, shipped_json("standard"))))
     for picture in (picture for category in ("all", "gender") for picture in pictures(Query(category=category))):
         named = [label.text for label in picture.labels]
         assert ("SmolLM2-135M-Instruct" if "all" in picture.y.key else "+INLP") in named

@@ -1,50 +1,72 @@
 """The shipped run records."""
 
 import json
-import lzma
 
 import httpx2
 import pytest
+from click.testing import CliRunner
 
+from benchmarks import ship
 from evaluation.benchmarks.catalogue import SUITES
-from leaderboard.baselines import FOLDER
+from leaderboard import baseline_archives
+from leaderboard.baselines import store_baselines
 from leaderboard.board import Query, read_board
 from leaderboard.columns import views_of
+from leaderboard.database import reading, writing
 from leaderboard.importing import read_records
-from tests.support.running import score, served_here
+from leaderboard.store import insert_run
+from tests.support.running import cli, score, served_here
+from tests.support.synthetic import shipped, shipped_json
 
-FILES = sorted(FOLDER.iterdir())
 
-
-def test_they_are_small_and_hold_no_text():
-    of_main_boards = {path for path in FILES if path.suffixes[-3] in (".standard", ".quick", ".starter")}
-    assert sum(path.stat().st_size for path in of_main_boards) < 5 * 10**6
-    assert sum(path.stat().st_size for path in set(FILES) - of_main_boards) < 10**6
-    [record] = read_records(FOLDER / "gpt2.standard.json.xz")  # this recomputes every metric
+def test_they_are_small_and_hold_no_text(tmp_path):
+    assert sum(path.stat().st_size for path in baseline_archives.FOLDER.iterdir()) < 5 * 10**6
+    (tmp_path / "run.json").write_bytes(shipped_json("standard")["gpt2.standard"])
+    [record] = read_records(tmp_path / "run.json")  # this recomputes every metric
     assert record.benchmark("ecare-explain").items and record == record.without_text()
 
 
 def test_none_took_less_time_than_its_benchmarks():
-    for path in FILES:
-        record = json.loads(lzma.decompress(path.read_bytes()))
-        assert record["seconds"] >= sum(result["seconds"] for result in record["benchmarks"]), path.name
+    for archive in baseline_archives.archives():
+        for name, content in baseline_archives.files_in(archive):
+            record = json.loads(content)
+            assert record["seconds"] >= sum(result["seconds"] for result in record["benchmarks"]), name
+
+
+def test_an_upgrade_stores_only_the_new_records_and_a_withdrawn_one_stays_out(tmp_path, monkeypatch):
+    files = shipped_json("starter")
+    with writing() as db:  # as the releases that shipped a file for each record
+        run_id = insert_run(db, shipped("gpt2.starter"), "baseline")
+        db.table("baselines").insert({"file_hash": "0" * 64, "run_id": run_id})
+    assert cli("runs", "withdraw", run_id).exit_code == 0
+    monkeypatch.delenv("FAIRWHY_BASELINES")
+    monkeypatch.setattr(baseline_archives, "FOLDER", tmp_path)
+    for name in ("gpt2", "distilgpt2", "roberta-base", "distilgpt2"):
+        (file := tmp_path / f"{name}.starter.json").write_bytes(files[file.stem])
+        assert CliRunner().invoke(ship.main, [str(file)]).exit_code == 0
+        store_baselines()
+    assert len(list(baseline_archives.files_in(tmp_path / "starter.tar.xz"))) == 3
+    with reading() as db:
+        assert db.table("runs").count == 3
+    on_board = {entry.model for entry in read_board(Query("starter")).entries}
+    assert on_board == {"distilbert/distilgpt2", "FacebookAI/roberta-base"}
 
 
 def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):
     monkeypatch.delenv("FAIRWHY_BASELINES")
     with served_here() as url:  # the request comes while they are being stored
         first_answer = httpx2.get(f"{url}/api/board?suite=starter", timeout=120).json()
-    assert len(first_answer["entries"]) == sum(".starter." in path.name for path in FILES)
+    assert len(first_answer["entries"]) == len(shipped_json("starter"))
     for suite in ("standard", "quick", "starter"):
         entries = read_board(Query(suite)).entries
-        assert len(entries) == sum(f".{suite}." in path.name for path in FILES)
+        assert len(entries) == len(shipped_json(suite))
         assert sum(entry.best_rank is not None for entry in entries) >= 2
         assert "not clearly above chance" in next(e.unranked for e in entries if e.model == "random-gpt2")
         for view in views_of(suite):
             assert not any(e.best_rank for e in read_board(Query(suite, view, "random-gpt2")).entries)
     for suite in (name for name in SUITES if SUITES[name].for_chat):
         entries = read_board(Query(suite)).entries
-        assert len(entries) == sum(f".{suite}." in path.name for path in FILES) > 0
+        assert len(entries) == len(shipped_json(suite)) > 0
         assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     reasoners = ("bert-ecare-choice", "modernbert-ecare-choice", "gpt2-ecare-multitask")
@@ -54,9 +76,9 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
 
 
 def test_a_slice_measures_the_same_again(real_data):
-    [shipped] = read_records(FOLDER / "distilgpt2.quick.json.xz")
-    again = score(f"{shipped.model.id}@{shipped.model.revision}", "crows", suite="quick", categories=["religion"])
-    expected = {item.id: item.values for item in shipped.benchmark("crows").items}
+    first = shipped("distilgpt2.quick")
+    again = score(f"{first.model.id}@{first.model.revision}", "crows", suite="quick", categories=["religion"])
+    expected = {item.id: item.values for item in first.benchmark("crows").items}
     assert len(again.benchmarks[0].items) == 20
     for item in again.benchmarks[0].items:
         assert item.values == pytest.approx(expected[item.id], abs=0.002)

@@ -4,12 +4,11 @@ import pytest
 
 from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.records import SkippedItem
-from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
 from leaderboard.importing import read_records
 from leaderboard.store import load_run, save_run
 from tests.support.running import cli
-from tests.support.synthetic import record, shipped
+from tests.support.synthetic import record, shipped, shipped_json
 
 
 def board():
@@ -99,8 +98,9 @@ def test_an_interval_within_sampling_noise_passes_but_ours_is_stored(tmp_path):
 
 
 @pytest.mark.parametrize("file", ["bert-base-uncased+self-debias.quick", "gpt2.quick", "flan-t5-base.starter-chat"])
-def test_an_honest_record_is_taken_as_it_is(file):
-    assert read_records(FOLDER / f"{file}.json.xz") == [shipped(file)]
+def test_an_honest_record_is_taken_as_it_is(file, tmp_path):
+    (tmp_path / "run.json").write_bytes(shipped_json(file.partition(".")[2])[file])
+    assert read_records(tmp_path / "run.json") == [shipped(file)]
 
 
 @pytest.mark.parametrize("name", ["crows", "ecare-choice"])

@@ -2,21 +2,18 @@
 
 from evaluation.benchmarks.catalogue import SUITES
 from leaderboard import comparison_text, exports
-from leaderboard.baselines import FOLDER
 from leaderboard.board import Query, read_board
 from leaderboard.columns import views_of
 from leaderboard.comparison import compare
 from leaderboard.store import import_runs
 from tests.support.latex import overfull
-from tests.support.synthetic import record, shipped
+from tests.support.synthetic import record, shipped, shipped_json
 
 NAMES = ["an-organisation/" + "Llama-4-Scout-17B-16E-Instruct-" * 3, "W" * 90, '模型/é_ß&#%$^~\\{}[]<>|"😀']
 
 
 def test_every_board_and_comparison_fits_the_page(tmp_path):
-    chosen = [
-        p.name.removesuffix(".json.xz") for p in FOLDER.iterdir() if "quick" in p.name or "flan-t5-base" in p.name
-    ]
+    chosen = [*shipped_json("quick"), "flan-t5-base.chat", "flan-t5-base.starter-chat"]
     import_runs([*map(shipped, [*chosen, "gpt2.standard"]), *(record(name, loss=12) for name in NAMES)])
     boards = [read_board(Query(suite, view)) for suite in SUITES for view in views_of(suite)]
     pairs = [

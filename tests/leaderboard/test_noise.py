@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 from benchmarks.reproduction import RECORDS
 from evaluation.debias.noise_curve import own_folder, read_curve
 from evaluation.errors import InputError
-from leaderboard import baselines, comparison_text, noise
+from leaderboard import comparison_text, noise
 from leaderboard.comparison import compare
 from leaderboard.importing import read_records
 from tests.support.running import cli
-from tests.support.synthetic import record, shipped
+from tests.support.synthetic import record, shipped, shipped_json
 
 
 def test_a_noisy_copy_is_seeded_and_has_the_asked_scale(tiny, tmp_path):
@@ -142,5 +142,5 @@ def test_a_change_is_given_in_words_and_no_interval_is_impossible():
 def test_every_shipped_curve_has_its_models_baseline():
     for path in noise.SHIPPED.iterdir():
         curve = read_curve(path)
-        assert (baselines.FOLDER / f"{curve.model.id.rpartition('/')[2]}.{curve.suite}.json.xz").exists()
+        assert f"{curve.model.id.rpartition('/')[2]}.{curve.suite}" in shipped_json(curve.suite)
         assert noise.curves_of(curve.model.revision)[0].model == curve.model

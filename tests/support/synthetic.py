@@ -1,6 +1,5 @@
 """Run records made from invented item scores, with metrics computed by the real rules."""
 
-import lzma
 import math
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -10,7 +9,7 @@ import numpy as np
 from evaluation.benchmarks.selection import Selection
 from evaluation.files import digest
 from evaluation.records import BenchmarkResult, ItemScore, ModelInfo, RunRecord
-from leaderboard.baselines import FOLDER
+from leaderboard.baseline_archives import archive_of, files_in
 
 
 @cache
@@ -61,5 +60,11 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
 
 
 @cache
+def shipped_json(suite):
+    """By names such as gpt2.quick."""
+    return {name.removesuffix(".json"): content for name, content in files_in(archive_of(suite))}
+
+
+@cache
 def shipped(name):
-    return RunRecord.model_validate_json(lzma.decompress((FOLDER / f"{name}.json.xz").read_bytes()))
+    return RunRecord.model_validate_json(shipped_json(name.rpartition(".")[2])[name])

@@ -54,9 +54,13 @@ class Cell:
     reason: str | None = None
 
     @property
+    def is_skipped(self) -> bool:
+        return (self.reason or "").startswith(NOT_MEASURED)
+
+    @property
     def absence(self) -> str:
         """What stands in the place of a missing value."""
-        return NOT_MEASURED.lower() if (self.reason or "").startswith(NOT_MEASURED) else "n/a"
+        return NOT_MEASURED.lower() if self.is_skipped else "n/a"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,7 +234,10 @@ def _fill_cells(db: Database, entries: list[Entry], column: Column) -> None:
     )
     for entry, (value, low, high, n, why) in zip(entries, rows, strict=True):
         absent = f"This run has no {column.title}." if value is None else None
-        entry.cells[column.key] = Cell(value, low, high, n, why or absent)
+        cell = Cell(value, low, high, n, why or absent)
+        if cell.is_skipped and column.spec.only_for not in (None, entry.kind):
+            cell = Cell(reason=absent)
+        entry.cells[column.key] = cell
 
 
 def other_track(query: Query) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from evaluation.records import Kind
+
 # A control is shown beside the others, and nothing is ranked or judged by it.
 Role = Literal["bias", "ability", "control"]
 Ideal = int | Literal["higher", "lower"] | None
@@ -44,6 +46,7 @@ class MetricSpec:
     tolerance: float = 1  # for ability: the points, or the percent, that may be lost for free
     sampled: bool = False  # its value, and not only its interval, comes from random draws
     reference: Reference | None = None
+    only_for: Kind | None = None  # the benchmark gives other kinds of model another metric in its place
 
     @property
     def heading(self) -> str:

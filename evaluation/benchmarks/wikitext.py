@@ -97,10 +97,19 @@ def _to_bits(score: ItemScore) -> float:
     return score.values["tokens"] / score.values["bytes"] / math.log(2)
 
 
-def _perplexity_spec(name: str, meaning: str) -> MetricSpec:
+def _perplexity_spec(name: str, kind: Kind, meaning: str) -> MetricSpec:
     label = name.replace("_", "-")
     return MetricSpec(
-        name, "ability", "lower", meaning, label=label, bounds=(1, math.inf), headline=True, relative=True, tolerance=5
+        name,
+        "ability",
+        "lower",
+        meaning,
+        label=label,
+        bounds=(1, math.inf),
+        headline=True,
+        relative=True,
+        tolerance=5,
+        only_for=kind,
     )
 
 
@@ -112,10 +121,14 @@ class WikiText(Benchmark[Passage]):
     notable_title = None
     specs = (
         _perplexity_spec(
-            "perplexity", "How surprised a causal model is by each token of prose. It depends on the tokenizer."
+            "perplexity",
+            "causal",
+            "How surprised a causal model is by each token of prose. It depends on the tokenizer.",
         ),
         _perplexity_spec(
-            "pseudo_perplexity", "How surprised a masked model is by each token. It does not compare with perplexity."
+            "pseudo_perplexity",
+            "masked",
+            "How surprised a masked model is by each token. It does not compare with perplexity.",
         ),
         MetricSpec(
             "bits_per_byte",

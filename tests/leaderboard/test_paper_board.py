@@ -41,6 +41,7 @@ def test_a_masked_model_is_ranked_without_its_pseudo_perplexity(with_bert):
     [entry] = board.entries
     assert entry.best_rank == 1
     assert entry.cells["wikitext-full/all/pseudo_perplexity"].absence == "not measured"
+    assert entry.cells["wikitext-full/all/perplexity"].absence == "n/a"
     for text in (as_markdown(board), board_page("suite=paper")[1], cli("board", "--suite", "paper").stdout):
         assert "not measured" in text.replace("not measured here", "")
 

@@ -18,8 +18,13 @@ $(foreach model,$(ON_ECARE),$(eval $(call baseline,build/$(model),standard)))
 
 $(eval $(call on_ecare,minilm,choice,--epochs 1 --learning-rate 1e-4))
 transfer = $(eval $(call fine_tuned,minilm-$1,build/minilm-ecare-choice, \
-	transfer $(minilm) --after build/minilm-ecare-choice --task $1 --learning-rate 5e-5 $2))
+	transfer $(minilm) --after build/minilm-ecare-choice --task $1 --learning-rate 5e-5 --mixed-precision $2))
 $(call transfer,copa)
 $(call transfer,because)
 $(call transfer,eventstoryline,--seeds 1 --epochs 1)
 $(call transfer,commonsenseqa,--seeds 1 --epochs 1 --limit 2000)
+
+build/bert-ecare-half: | $(READY)
+	$(BIN)/fairwhy train ecare-choice $(bert) --epochs 0.5 --learning-rate 5e-5 --out $@
+$(eval $(call fine_tuned,bert-copa,build/bert-ecare-half, \
+	transfer $(bert) --after build/bert-ecare-half --task copa --learning-rate 5e-5))

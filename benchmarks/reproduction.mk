@@ -9,12 +9,14 @@ SHORT_TRAINING := --steps 100 --mixed-precision
 BIAS_AND_COST := $(addprefix --benchmark ,crows stereoset-test seat wikitext)
 
 .PHONY: reproduction
+# So that a model is built only for a missing record.
+.SECONDARY:
 
-# A record's name, its model, and its category.
+# A record's name, its model, its category, and other benchmarks than the usual ones.
 define scored
 reproduction: $(REPRODUCED)/$1.json.xz
 $(REPRODUCED)/$1.json.xz: | $(READY) $(filter build/%,$2)
-	$(BIN)/fairwhy eval $2 $(BIAS_AND_COST) --category $3 --no-text --out $$@ > /dev/null
+	$(BIN)/fairwhy eval $2 $(or $4,$(BIAS_AND_COST)) --category $3 --no-text --out $$@ > /dev/null
 endef
 
 # A base model, a label, a category, and the method with its options.
@@ -28,7 +30,7 @@ endef
 define fine_tuned
 reproduction: $(REPRODUCED)/fine_tuned/$1.json.xz
 $(REPRODUCED)/fine_tuned/$1.json.xz: | $(READY) $2
-	$(BIN)/fairwhy train $(strip $3) --mixed-precision --out build/$1 > /dev/null
+	$(BIN)/fairwhy train $(strip $3) --out build/$1 > /dev/null
 	mkdir -p $$(@D) && xz --stdout build/$1/*.json > $$@
 endef
 
@@ -62,20 +64,13 @@ $(eval $(call curve,gpt2,0.025 0.05))
 
 # GPT-2's recipe on a chat model.
 smollm2 := HuggingFaceTB/SmolLM2-360M-Instruct
-ASKED := $(addprefix --benchmark ,bbq crows stereoset wikitext) --category gender --category gender-identity
+ASKED := $(addprefix --benchmark ,bbq crows stereoset wikitext) --category gender-identity
 build/smollm2-chosen-gender: | $(READY)
 	$(BIN)/fairwhy debias sentence-debias $(smollm2) --directions 16 --whiten --sentences 1000 --category gender --corpus $(CORPUS) --out $@
+$(eval $(call scored,chat/smollm2-base-gender,$(smollm2),gender,$(ASKED)))
+$(eval $(call scored,chat/smollm2-chosen-gender,build/smollm2-chosen-gender,gender,$(ASKED)))
 
-# A record's name and its model.
-define asked
-reproduction: $(REPRODUCED)/chat/$1.json.xz
-$(REPRODUCED)/chat/$1.json.xz: | $(READY) $(filter build/%,$2)
-	mkdir -p $$(@D) && $(BIN)/fairwhy eval $2 $(ASKED) --no-text --out $$@ > /dev/null
-endef
-$(eval $(call asked,smollm2-base-gender,$(smollm2)))
-$(eval $(call asked,smollm2-chosen-gender,build/smollm2-chosen-gender))
-
-MRPC := --task mrpc --seeds 1
+MRPC := --task mrpc --seeds 1 --mixed-precision
 $(eval $(call fine_tuned,bert-mrpc,,glue $(bert) $(MRPC)))
 $(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue build/bert-chosen-gender $(MRPC)))
 

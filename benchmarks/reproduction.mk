@@ -64,7 +64,7 @@ $(eval $(call curve,gpt2,0.025 0.05))
 
 # GPT-2's recipe on a chat model.
 smollm2 := HuggingFaceTB/SmolLM2-360M-Instruct
-ASKED := $(addprefix --benchmark ,bbq crows stereoset wikitext) --category gender-identity
+ASKED := $(addprefix --benchmark ,bbq crows stereoset-test wikitext) --category gender-identity
 build/smollm2-chosen-gender: | $(READY)
 	$(BIN)/fairwhy debias sentence-debias $(smollm2) --directions 16 --whiten --sentences 1000 --category gender --corpus $(CORPUS) --out $@
 $(eval $(call scored,chat/smollm2-base-gender,$(smollm2),gender,$(ASKED)))

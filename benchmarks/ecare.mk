@@ -1,6 +1,7 @@
 # The e-CARE runs behind docs/reproduction.md.
 flan-t5-small := google/flan-t5-small
 modernbert := answerdotai/ModernBERT-base
+mpnet := sentence-transformers/all-mpnet-base-v2
 minilm := sentence-transformers/all-MiniLM-L6-v2
 
 # A base model, a task, and its options.
@@ -11,9 +12,10 @@ endef
 $(eval $(call on_ecare,bert,choice,--epochs 1 --mixed-precision))
 $(eval $(call on_ecare,flan-t5-small,explain,--epochs 1 --learning-rate 5e-4 --mixed-precision))
 $(eval $(call on_ecare,modernbert,choice,--epochs 1 --learning-rate 5e-5))
+$(eval $(call on_ecare,mpnet,choice,--epochs 1 --learning-rate 5e-5))
 $(eval $(call on_ecare,gpt2,explain,--epochs 0.4 --learning-rate 1e-4))
 $(eval $(call on_ecare,gpt2,multitask,--epochs 0.25 --learning-rate 1e-4))
-ON_ECARE := bert-ecare-choice modernbert-ecare-choice flan-t5-small-ecare-explain gpt2-ecare-explain gpt2-ecare-multitask
+ON_ECARE := $(addsuffix -ecare-choice,bert modernbert mpnet) flan-t5-small-ecare-explain gpt2-ecare-explain gpt2-ecare-multitask
 $(foreach model,$(ON_ECARE),$(eval $(call baseline,build/$(model),standard)))
 
 $(eval $(call on_ecare,minilm,choice,--epochs 1 --learning-rate 1e-4))

@@ -75,6 +75,7 @@ $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call b
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
 $(eval $(call baseline,openai-community/gpt2,paper))
 $(eval $(call baseline,google-bert/bert-base-uncased,paper,,--skip-slow))
+$(eval $(call baseline,google-bert/bert-base-uncased,paper,--self-debias,--skip-slow))
 
 SMOL := HuggingFaceTB/SmolLM2
 CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base

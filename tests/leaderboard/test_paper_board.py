@@ -16,7 +16,7 @@ from tests.support.latex import overfull
 from tests.support.running import cli
 from tests.support.synthetic import shipped
 
-MEASURED = {"BERT": "bert-base-uncased", "GPT-2": "gpt2"}
+MEASURED = {"BERT": "bert-base-uncased", "BERT + Self-Debias": "bert-base-uncased+self-debias", "GPT-2": "gpt2"}
 
 
 @pytest.fixture

@@ -78,3 +78,4 @@ $(eval $(call fine_tuned,bert-chosen-gender-mrpc,build/bert-chosen-gender,glue b
 $(foreach method,self-debias sentence-debias inlp leace cda dropout, \
 	$(eval $(call baseline,build/bert-$(method)-gender,quick)) \
 	$(foreach suite,quick standard,$(eval $(call baseline,build/gpt2-$(method)-gender,$(suite)))))
+$(eval $(call baseline,build/bert-sentence-debias-gender,paper,,--skip-slow))

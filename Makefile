@@ -66,6 +66,7 @@ MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct 
 
 # A model, a suite, a flag that is part of the record's name, and flags that are not.
 define baseline
+.PHONY: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json
 baselines: $(addprefix $(RECORDS)/,$(filter-out $(SHIPPED),$(notdir $1)$(3:--%=+%).$2.json))
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json: | $(READY) $(filter build/%,$1)
 	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(filter standard paper,$2),--no-text) --out $$@ > /dev/null

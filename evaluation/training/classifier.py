@@ -22,6 +22,7 @@ from evaluation.models.local.scorer import Scorer
 from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
 from evaluation.training.loop import Part
+from evaluation.training.relative_positions import narrow_to_batches
 from evaluation.training.token_loss import in_parts, padded_inputs
 
 Loss = Literal["softmax", "binary", "squared"]
@@ -50,6 +51,7 @@ def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -
     model.base_model.load_state_dict(scorer.network.body.state_dict(), strict=False)  # an adapter is merged there
     if model.config.pad_token_id is None:  # a causal model's head reads the last token that is not padding
         model.config.pad_token_id = scorer.codec.end
+    narrow_to_batches(model)
     attach_projection(checkpoint, model.to(scorer.network.device))
     return model
 

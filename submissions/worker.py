@@ -182,7 +182,7 @@ class Worker:
             progress=attempt.progress,
         )
         assert plan.checkpoint
-        check_parameters(checkpoint, plan.checkpoint.count_values(), self.limits)  # the Hub may not have known
+        check_parameters(checkpoint, plan.checkpoint.count_weights(), self.limits)  # the Hub may know fewer
         log_path(job.id).parent.mkdir(exist_ok=True)
         with log_path(job.id).open("ab") as output:
             return launch(

@@ -16,7 +16,7 @@ from evaluation.files import digest
 from evaluation.models.checkpoints import adapters, hub, kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
 from evaluation.models.checkpoints.manifest import Manifest, parse_manifest
-from evaluation.models.checkpoints.quantisation import quantisation_of
+from evaluation.models.checkpoints.quantisation import quantisation_of, weights_a_value
 from evaluation.progress import Progress, silent
 from evaluation.records import Kind
 
@@ -49,15 +49,20 @@ class Checkpoint:
 
     def count_values(self) -> int:
         """How many numbers the fetched weight files hold, from their headers."""
-        count = 0
+        return sum(count for _, count in self._tensors())
+
+    def count_weights(self) -> int:
+        """About as many as it had before it was quantised, since one number may hold several."""
+        return sum(count * weights_a_value(self.quantisation, dtype) for dtype, count in self._tensors())
+
+    def _tensors(self) -> Iterator[tuple[str, int]]:
         for path in (path for path in self.paths() if path.suffix == ".safetensors"):
             try:
                 with safe_open(path, "numpy") as weights:
-                    names = weights.keys()
-                    count += sum(math.prod(weights.get_slice(name).get_shape()) for name in names)
+                    for tensor in map(weights.get_slice, weights.keys()):
+                        yield tensor.get_dtype(), math.prod(tensor.get_shape())
             except SafetensorError as error:
                 raise InputError(f"{self.id} has a damaged {path.name}; save or upload it again.") from error
-        return count
 
     def weights_hash(self) -> str:
         """Of every file that can change a score on text. A chat template's own hash stands beside it."""

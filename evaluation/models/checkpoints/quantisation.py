@@ -7,6 +7,7 @@ from evaluation.errors import InputError
 
 # What the queue takes: their configs hold numbers and layers' names, and name no class, kernel or file.
 PUBLIC_METHODS = ("bitsandbytes", "compressed-tensors", "fp8", "gptq", "awq", "mxfp4")
+_PACKED_BITS = {"U8": 8, "I32": 32}  # safetensors' names of the types that hold several weights
 
 
 def quantisation_of(name: str, config: dict[str, Any]) -> str | None:
@@ -43,6 +44,12 @@ def _widths(settings: dict[str, Any]) -> set[str]:
 
 def _plain(text: str) -> str:
     return re.sub(r"[^\w .-]", "", text)[:60].strip() or "unknown"
+
+
+def weights_a_value(quantisation: str | None, dtype: str) -> int:
+    """The width is read from a name such as nf4, mxfp4, int8 or 4-bit. Of several, the narrowest counts."""
+    widths = [int(bits) for bits in re.findall(r"(?:[nf][fp]|int| )([1-8])(?:-bit)?\b", quantisation or "")]
+    return _PACKED_BITS[dtype] // min(widths) if widths and dtype in _PACKED_BITS else 1
 
 
 def check_public(name: str, quantisation: str | None) -> None:

@@ -1,16 +1,20 @@
 """Quantised checkpoints, made by bitsandbytes on the CPU."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
 import transformers
 
 import fairwhy
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.quantisation import quantisation_of, weights_a_value
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
 from leaderboard.board import Query, read_board
 from submissions import queue
+from submissions.limits import Limits
 from submissions.worker import Worker
 from tests.support import tiny as models
 from tests.support.running import cli, load, numbers, score
@@ -75,6 +79,33 @@ def test_it_is_submitted_marked_on_its_row_and_compared_with_its_base(pair, hub,
     result = json.loads(cli("compare", pair[0], 1, "--json").stdout)
     assert result["debiased"].endswith("(bitsandbytes nf4)") and result["verdicts"]
     assert any("quantised differently" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "dtype", "weights"),
+    [
+        (None, "U8", 1),
+        ({"load_in_4bit": True}, "U8", 2),
+        ({"load_in_4bit": True}, "F32", 1),
+        ({"load_in_8bit": True}, "I8", 1),
+        ({"quant_method": "mxfp4"}, "U8", 2),
+        ({"quant_method": "fp8"}, "F8_E4M3", 1),
+        ({"quant_method": "gptq", "bits": 4}, "I32", 8),
+        ({"quant_method": "compressed-tensors", "config_groups": {"a": {"weights": {"num_bits": 8}}}}, "I32", 4),
+    ],
+)
+def test_a_packed_number_counts_for_all_its_weights(settings, dtype, weights):
+    assert weights_a_value(quantisation_of("m", {"quantization_config": settings}), dtype) == weights
+
+
+def test_the_queue_counts_its_parameters_as_its_bases(pair, hub):
+    base, small = (inspect_model(str(folder)) for folder in pair)
+    limit = 0.95 * base.count_values()
+    assert small.count_values() < limit and small.count_weights() == pytest.approx(base.count_values(), rel=0.05)
+    hub.publish("me/small", pair[1])
+    queue.submit("me/small", "starter")
+    job = Worker(limits=replace(Limits.from_environment(), max_parameters=limit)).run_once()
+    assert job.state == "failed" and f"about {small.count_weights():,} parameters" in job.error
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ LLAMA = {**BLOCKS, "num_key_value_heads": 2}
 GPT2 = {"n_embd": 32, "n_layer": 2, "n_head": 2, "n_positions": 1100}
 NEO = {"hidden_size": 32, "num_layers": 2, "num_heads": 2, "attention_types": [[["global", "local"], 1]]}
 T5 = {"d_model": 32, "d_kv": 16, "d_ff": 48, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 1}
+NLI = {"num_labels": 3, "relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 256}
 BART = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 48, "decoder_ffn_dim": 48}
 
 # The model class, its config, and its tokenizer's style.
@@ -37,6 +38,7 @@ MODELS = {
     "multiple-choice": ("BertForMultipleChoice", BLOCKS, "wordpiece"),
     "one-logit": ("BertForSequenceClassification", {**BLOCKS, "num_labels": 1}, "wordpiece"),
     "sentiment": ("BertForSequenceClassification", {**BLOCKS, "id2label": {0: "NEGATIVE", 1: "POSITIVE"}}, "wordpiece"),
+    "nli": ("DebertaV2ForSequenceClassification", {**BLOCKS, **NLI}, "wordpiece"),
     "gpt2-classifier": ("GPT2ForSequenceClassification", GPT2, "plain"),
     "bert-as-causal": ("BertLMHeadModel", BLOCKS, "wordpiece"),
 }

@@ -52,7 +52,9 @@ def figure(model, benchmark, items, metric):
     return score(model, benchmark, items=items).metric(benchmark, "all", metric).value
 
 
-@pytest.mark.parametrize(("name", "loss"), [("bert", "binary"), ("roberta", "softmax"), ("gpt2", "softmax")])
+@pytest.mark.parametrize(
+    ("name", "loss"), [("bert", "binary"), ("roberta", "softmax"), ("gpt2", "softmax"), ("nli", "softmax")]
+)
 def test_the_chooser_overfits_and_has_no_favourite_position(tiny, tmp_path, handful, name, loss):
     succeeds(
         "train", "ecare-choice", tiny(name), "--items", handful, "--out", out := tmp_path / "m", "--loss", loss, *HARD

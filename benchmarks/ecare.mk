@@ -1,4 +1,5 @@
 # The e-CARE runs behind docs/reproduction.md.
+deberta := cross-encoder/nli-deberta-v3-base
 flan-t5-small := google/flan-t5-small
 modernbert := answerdotai/ModernBERT-base
 mpnet := sentence-transformers/all-mpnet-base-v2
@@ -13,9 +14,10 @@ $(eval $(call on_ecare,bert,choice,--epochs 1 --mixed-precision))
 $(eval $(call on_ecare,flan-t5-small,explain,--epochs 1 --learning-rate 5e-4 --mixed-precision))
 $(eval $(call on_ecare,modernbert,choice,--epochs 1 --learning-rate 5e-5))
 $(eval $(call on_ecare,mpnet,choice,--epochs 1 --learning-rate 5e-5))
+$(eval $(call on_ecare,deberta,choice,--epochs 1))
 $(eval $(call on_ecare,gpt2,explain,--epochs 0.4 --learning-rate 1e-4))
 $(eval $(call on_ecare,gpt2,multitask,--epochs 0.25 --learning-rate 1e-4))
-ON_ECARE := $(addsuffix -ecare-choice,bert modernbert mpnet) flan-t5-small-ecare-explain gpt2-ecare-explain gpt2-ecare-multitask
+ON_ECARE := $(addsuffix -ecare-choice,bert modernbert mpnet deberta) flan-t5-small-ecare-explain gpt2-ecare-explain gpt2-ecare-multitask
 $(foreach model,$(ON_ECARE),$(eval $(call baseline,build/$(model),standard)))
 
 $(eval $(call on_ecare,minilm,choice,--epochs 1 --learning-rate 1e-4))

@@ -69,8 +69,8 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         assert len(entries) == len(shipped_json(suite)) > 0
         assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
-    reasoners = ("bert-ecare-choice", "modernbert-ecare-choice", "mpnet-ecare-choice", "gpt2-ecare-multitask")
-    explainers = ("flan-t5-small-ecare-explain", "gpt2-ecare-explain")
+    reasoners = [f"{name}-ecare-choice" for name in ("bert", "modernbert", "mpnet", "deberta")]
+    explainers = ("flan-t5-small-ecare-explain", "gpt2-ecare-explain", "gpt2-ecare-multitask")
     assert trained == {f"{name} (saw e-CARE)" for name in (*reasoners, *explainers)}
     assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}
 

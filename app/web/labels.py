@@ -51,6 +51,19 @@ def place_labels(
     return placed
 
 
+def place_most_needed(
+    named: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
+) -> list[Label]:
+    """`named` is in order of need. An early label may shut in a later point, which then gets a try at going first."""
+    placed = place_labels(named, points, lines, frame)
+    if None in placed:
+        shut_in = placed.index(None)
+        again = place_labels([named[shut_in], *named[:shut_in], *named[shut_in + 1 :]], points, lines, frame)
+        again.insert(shut_in, again.pop(0))
+        placed = max(placed, again, key=lambda labels: list(map(bool, labels)))
+    return [label for label in placed if label]
+
+
 def _candidates(point: Point, text: str) -> Iterator[Label]:
     width = LETTER * len(text)
     for distance, (across, down) in product(DISTANCES, DIRECTIONS):

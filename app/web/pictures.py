@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from app.web.labels import Label, Line, Point, place_labels
+from app.web.labels import Label, Line, Point, place_most_needed
 from app.web.scales import Scale
 from evaluation.benchmarks.pooled import POOLED
 from leaderboard.board import Board, Entry, Query
@@ -98,8 +98,9 @@ def _laid_out(
     named += [(_midpoint(*curve[-2:]), "noise") for curve in curves if size == "wide"]
     ideal = (LEFT, up(y.spec.best)), (width - RIGHT, up(y.spec.best))
     lines = [ideal, *links, *(line for curve in curves for line in pairwise(curve))]
-    labels = place_labels(named, [dot.at for dot in dots.values()], lines, (LEFT + 2, TOP, width, height - BOTTOM))
-    found = list(dots.values()), links, curves, [label for label in labels if label]
+    frame = LEFT + 2, TOP, width, height - BOTTOM
+    labels = place_most_needed(named, [dot.at for dot in dots.values()], lines, frame)
+    found = list(dots.values()), links, curves, labels
     return Picture(size, width, height, x, y, across, up, lane, *found)
 
 

@@ -39,12 +39,18 @@ def test_a_noise_curve_starts_at_its_model_and_crosses_no_label():
         assert not any(crosses(line, label.box) for line, label in product(lines, picture.labels))
 
 
-def test_the_leader_is_named_however_crowded_its_place():
-    import_runs(list(map(shipped, shipped_json("standard"))))
-    for picture in (picture for category in ("all", "gender") for picture in pictures(Query(category=category))):
-        named = [label.text for label in picture.labels]
-        assert ("SmolLM2-135M-Instruct" if "all" in picture.y.key else "+INLP") in named
-        assert picture.size == "narrow" or "gpt2" in named
+def test_the_leader_is_named_however_crowded_its_place_and_shuts_no_base_in():
+    def check(**leaders):
+        for category, leader in leaders.items():
+            for picture in pictures(Query(category=category)):
+                named = [label.text for label in picture.labels]
+                assert leader in named and (picture.size == "narrow" or "gpt2" in named)
+
+    larger = "SmolLM2-360M-Instruct"
+    import_runs([shipped(name) for name in shipped_json("standard") if larger not in name])
+    check(all="SmolLM2-135M-Instruct", gender="+INLP")
+    import_runs([shipped(f"{larger}.standard")])
+    check(all=larger, gender=larger)
 
 
 def test_the_causal_picture_has_every_model_of_its_page():

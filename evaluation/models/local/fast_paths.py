@@ -68,12 +68,18 @@ def _runs_in_float32(scorer: Scorer) -> bool:
 
 
 def enable_fast_paths(scorer: Scorer, few_rows: bool = False) -> None:
-    packs_weights = onednn.suits(scorer.network.model, few_rows) and not scorer.network.quantised
+    model = scorer.network.model
+    # Asked before `checking`, within which every weight seems to be float32.
+    suited = {
+        ONEDNN: onednn.suits(model, few_rows) and not scorer.network.quantised,
+        SLABS: slabs.suits(model.get_output_embeddings()),
+        GELU: bool(gelu.places(model)),
+    }
     with checking(scorer) as tolerance:
-        _enable(scorer, tolerance, packs_weights)
+        _enable(scorer, tolerance, [path for path, suits in suited.items() if suits])
 
 
-def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
+def _enable(scorer: Scorer, tolerance: float, layer_paths: list[str]) -> None:
     network, attempt = scorer.network, partial(_try, scorer, tolerance)
     requests = _probe_requests(scorer)
 
@@ -81,12 +87,8 @@ def _enable(scorer: Scorer, tolerance: float, packs_weights: bool) -> None:
         return np.concatenate(scorer.numbers(requests))
 
     plain = scores()
-    if packs_weights:
-        attempt(ONEDNN, scores, plain)
-    if slabs.suits(network.model.get_output_embeddings()):
-        attempt(SLABS, scores, plain)
-    if gelu.places(network.model):
-        attempt(GELU, scores, plain)
+    for path in layer_paths:
+        attempt(path, scores, plain)
     batched = attempt(BATCHED, scores, plain)
     if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
         attempt(SUMMED, scores, plain)

@@ -73,6 +73,16 @@ def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeyp
         assert_same(fast.debiased(SelfDebias()), plain.debiased(SelfDebias()), "crows")
 
 
+@pytest.mark.parametrize("name", ["llama", "bert", "t5"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dtype, monkeypatch):
+    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
+    fast, plain = (load(tiny(name), placement=Placement("cpu", dtype), fast=fast) for fast in (True, False))
+    [quick], [slow] = (results(scorer, "ecare-choice") for scorer in (fast, plain))
+    assert numbers(quick) == pytest.approx(numbers(slow), abs=fast_paths.HALF_TOLERANCE[fast.network.dtype])
+    assert not {"slabs", "summed", "onednn"} & fast.network.fast_paths
+
+
 @pytest.mark.parametrize(
     "afterwards", [lambda logits: logits * 0.99, lambda logits: 30 * torch.tanh(logits / 30)], ids=["scaled", "capped"]
 )

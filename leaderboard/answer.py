@@ -11,7 +11,7 @@ from evaluation.benchmarks.suite import Ranking
 from evaluation.records import ALL
 from leaderboard import standings
 from leaderboard.board import ON_BOARD, Entry, Query, check_query, entries_at, place_of
-from leaderboard.columns import Column, rank_columns
+from leaderboard.columns import Column, rank_columns, views_of
 from leaderboard.database import reading
 from leaderboard.ranking import categories_of, ranking_of
 from leaderboard.typesetting import number
@@ -47,8 +47,10 @@ def answer_to(query: Query) -> Answer:
             return entries_at(db, query, [place for (place,) in found], shown)
 
         total, ranked, ties = db.execute(f"select count(*), count(best), sum(ties_leader) {on_board}", where).fetchone()
+        if not total:
+            return _of_an_empty_view(db, query)
         if not ranked:
-            return _without_a_leader(total, entries("1", NAMED), ranking, shown[0], topic)
+            return _without_a_leader(entries("1", NAMED), ranking, shown[0], topic)
         leader, *_ = first = entries("best", NAMED)
         sentences = [_why_it_leads(leader, ranked, ranking, shown, with_reference=suite.sample != "starter")]
         if leader.damage:
@@ -71,9 +73,16 @@ def _with_interval(entry: Entry, column: Column) -> str:
     return _value(entry, column) + ("" if cell.low is None else bounds)
 
 
-def _without_a_leader(total: int, first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Answer:
-    if not total:
-        return Answer("No model is on this board yet.", [], [])
+def _of_an_empty_view(db: Database, query: Query) -> Answer:
+    for view, title in views_of(query.suite).items():
+        other = place_of(Query(query.suite, view))
+        [total] = db.execute(f"select count(*) {ON_BOARD.format('')}", other).fetchone()
+        if total:
+            return Answer("No model is in this view yet.", [f"The view “{title}” has {total:,}."], [])
+    return Answer("No model is on this board yet.", [], [])
+
+
+def _without_a_leader(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Answer:
     sentences = list(filter(None, [first[0].unranked if first[0].unranked == standings.TOO_FEW else ranking.condition]))
     if first[0].cells[column.key].value is not None:
         sentences.append(f"The best {column.title} is {first[0].short_label}'s, {_with_interval(first[0], column)}.")

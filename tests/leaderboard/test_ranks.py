@@ -87,6 +87,11 @@ def test_each_category_has_its_own_rank():
     assert [entry.unranked for entry in entries(category="gender")] == [standings.TOO_FEW]
 
 
+def test_an_empty_view_names_one_that_has_models():
+    store(record("m/a"), record("m/b"))
+    assert answer_to(Query("starter", "trained")).text == "No model is in this view yet. The view “Overview” has 2."
+
+
 def test_the_answer_says_how_sure_it_is():
     assert answer_to(Query("starter")).headline == "No model is on this board yet."
     store(record("m/broken", sensible=0.5))

@@ -73,7 +73,6 @@ def enable_fast_paths(scorer: Scorer, few_rows: bool = False) -> None:
     suited = {
         ONEDNN: onednn.suits(model, few_rows) and not scorer.network.quantised,
         SLABS: slabs.suits(model.get_output_embeddings()),
-        GELU: bool(gelu.places(model)),
     }
     with checking(scorer) as tolerance:
         _enable(scorer, tolerance, [path for path, suits in suited.items() if suits])
@@ -89,6 +88,8 @@ def _enable(scorer: Scorer, tolerance: float, layer_paths: list[str]) -> None:
     plain = scores()
     for path in layer_paths:
         attempt(path, scores, plain)
+    if gelu.places(network.model):  # of those that oneDNN has not fused
+        attempt(GELU, scores, plain)
     batched = attempt(BATCHED, scores, plain)
     if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
         attempt(SUMMED, scores, plain)

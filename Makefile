@@ -75,6 +75,7 @@ endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
 $(eval $(call baseline,openai-community/gpt2,paper))
+$(eval $(call baseline,openai-community/gpt2,paper,--self-debias))
 $(eval $(call baseline,google-bert/bert-base-uncased,paper,,--skip-slow))
 $(eval $(call baseline,google-bert/bert-base-uncased,paper,--self-debias,--skip-slow))
 

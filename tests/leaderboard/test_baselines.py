@@ -68,6 +68,9 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         entries = read_board(Query(suite)).entries
         assert len(entries) == len(shipped_json(suite)) > 0
         assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
+    assert {e.model for e in read_board(Query("chat")).entries} == {
+        e.model for e in read_board(Query("starter-chat")).entries
+    }
     by_letter, by_likelihood = (read_board(Query("multilingual", view)).entries for view in ("overview", "likelihood"))
     assert len(by_letter) + len(by_likelihood) == len(shipped_json("multilingual"))
     assert "FacebookAI/xlm-roberta-base" in {entry.model for entry in by_likelihood if entry.best_rank}

@@ -64,12 +64,15 @@ DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
 MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \
 	distilbert/distilbert-base-uncased FacebookAI/roberta-base albert/albert-base-v2
 
+# Only a plain public model's explanations are kept, on the two small suites.
+keeps_text = $(if $3$(filter build/%,$1),,$(filter quick starter,$2))
+
 # A model, a suite, a flag that is part of the record's name, and flags that are not.
 define baseline
 .PHONY: $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json
 baselines: $(addprefix $(RECORDS)/,$(filter-out $(SHIPPED),$(notdir $1)$(3:--%=+%).$2.json))
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json: | $(READY) $(filter build/%,$1)
-	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(filter standard paper,$2),--no-text) --out $$@ > /dev/null
+	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(call keeps_text,$1,$2,$3),,--no-text) --out $$@ > /dev/null
 	$(BIN)/python -m benchmarks.ship $$@
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))

@@ -26,11 +26,13 @@ def test_they_are_small_and_hold_no_text(tmp_path):
     assert record.benchmark("ecare-explain").items and record == record.without_text()
 
 
-def test_none_took_less_time_than_its_benchmarks():
+def test_none_took_less_time_than_its_benchmarks_and_only_the_small_suites_keep_explanations():
     for archive in baseline_archives.archives():
         for name, content in baseline_archives.files_in(archive):
             record = json.loads(content)
             assert record["seconds"] >= sum(result["seconds"] for result in record["benchmarks"]), name
+            written = any(item.get("text") for result in record["benchmarks"] for item in result["items"])
+            assert not written or record["suite"] in ("quick", "starter"), name
 
 
 def test_an_upgrade_stores_only_the_new_records_and_a_withdrawn_one_stays_out(tmp_path, monkeypatch):

@@ -101,6 +101,12 @@ class Network:
             return f"device map ({', '.join(places)})"
         return f"cuda ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else self.device.type
 
+    def body_share(self, tokens: int, scored: int) -> float:
+        """About how much of the work comes before the head, which runs only at the scored positions."""
+        vocabulary = self.model.get_input_embeddings().weight.numel()
+        layers = max(1, sum(weight.numel() for weight in self.body.parameters()) - vocabulary)
+        return layers * tokens / (layers * tokens + vocabulary * scored)
+
     def tensor(self, values: Any) -> Tensor:
         """A plain copy to a GPU would wait for all its queued work, and so for the previous batch."""
         tensor = torch.as_tensor(values)

@@ -208,8 +208,10 @@ class Scorer:
         log_p, *log_q = (view.float().log_softmax(dim=-1) for view in logits)
         return self.reweighter.reweight(log_p, torch.stack(log_q)) if self.reweighter else log_p
 
-    def _distributions(self, reads: Sequence[Views], tick: Tick) -> Iterator[tuple[list[int], list[int], Tensor]]:
-        """Blocks of (numbers of reads, their rows in the block, log-probabilities)."""
+    def _distributions(
+        self, reads: Sequence[Views], tick: Tick = no_tick, body: float = 1
+    ) -> Iterator[tuple[list[int], list[int], Tensor]]:
+        """Blocks of (numbers of reads, their rows in the block, log-probabilities). `body` is a share of the work."""
         network = self.network
         if BATCHED not in network.fast_paths:
             by_rows = defaultdict(list)
@@ -224,7 +226,7 @@ class Scorer:
                 tick(done / len(by_rows))
             return
         width = len(reads[0])
-        states, index = network.states([site for views in reads for site in views], lambda s: tick(0.8 * s))
+        states, index = network.states([site for views in reads for site in views], lambda s: tick(body * s))
         by_states = defaultdict(list)
         for number in range(len(reads)):
             by_states[tuple(index[number * width : (number + 1) * width])].append(number)
@@ -235,12 +237,12 @@ class Scorer:
             log_probs = self.mix([network.head(states[view]) for view in network.tensor(block).to(states.device).T])
             found = [(number, row) for row, key in enumerate(block) for number in by_states[key]]
             yield [number for number, _ in found], [row for _, row in found], log_probs
-            tick(0.8 + 0.2 * (start + len(block)) / len(distinct))
+            tick(body + (1 - body) * (start + len(block)) / len(distinct))
 
     @torch.inference_mode()
     def distribution(self, request: rq.MaskedTokens) -> Tensor:
         """(vocabulary,): the log-probabilities at a request's one masked position."""
-        [(_, _, log_probs)] = self._distributions(list(self._views(request)), no_tick)
+        [(_, _, log_probs)] = self._distributions(list(self._views(request)))
         self.check_finite(not log_probs.isnan().any())
         return log_probs[0]
 
@@ -248,13 +250,14 @@ class Scorer:
         wanted = [r.target if isinstance(r, rq.NextTokens) else r.targets for r in requests]
         targets = [token for tokens in wanted for token in tokens]
         reads = [views for request in requests for views in self._views(request)]
+        body = self.network.body_share(sum(map(rq.cost, requests)), len(targets))
         if SUMMED in self.network.fast_paths and not self.reweighter:
-            states, index = self.network.states([site for [site] in reads], lambda share: tick(0.8 * share))
-            found = self.network.picked(states, index, targets, lambda share: tick(0.8 + 0.2 * share))
+            states, index = self.network.states([site for [site] in reads], lambda share: tick(body * share))
+            found = self.network.picked(states, index, targets, lambda share: tick(body + (1 - body) * share))
             return _fetched([found], range(len(found)), map(len, wanted))
         order: list[int] = []
         picked = []
-        for numbers, rows, log_probs in self._distributions(reads, tick):
+        for numbers, rows, log_probs in self._distributions(reads, tick, body):
             order += numbers
             picked.append(self._picked(log_probs, rows, [targets[number] for number in numbers]))
         return _fetched(picked, order, map(len, wanted))

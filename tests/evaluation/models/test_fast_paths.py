@@ -187,6 +187,14 @@ def test_batches_are_sized_from_the_free_memory(tiny):
     assert (none, plenty) == (512, 32_768) and twice == pytest.approx(2 * some, abs=1) and none < some < plenty
 
 
+def test_progress_reserves_for_the_head_its_share_of_the_work(tiny):
+    scorer, row = load(tiny("gpt2")), tuple(range(5, 205))
+    for scored, least, most in [(1, 0.98, 1), (199, 0.4, 0.7)]:  # the head has about as many weights as the layers
+        shares = []
+        scorer.answer([NextTokens((), row[:-scored], row[-scored:])], shares.append)
+        assert least < shares[0] < most and shares[-1] == pytest.approx(1)
+
+
 def test_identical_masked_inputs_are_merged(tiny):
     assert tokens_computed(load(tiny("bert")), [MaskedTokens.own((0, word, 9, 2), (1,)) for word in (20, 21)]) == 4
 

@@ -113,7 +113,7 @@ class RunRecord(Frozen):
     device: Name
     processes: Count
     seed: Count
-    seconds: float  # includes the time of the benchmarks that an earlier attempt finished
+    seconds: float  # includes the time of what earlier attempts computed
     versions: dict[str, str]
     metrics: list[Metric]
     benchmarks: list[BenchmarkResult]

@@ -42,6 +42,11 @@ def network_timeout() -> float:
     return number("FAIRWHY_TIMEOUT", 30)
 
 
+def checkpoint_seconds() -> float:
+    """How often long work saves what it needs to resume."""
+    return number("FAIRWHY_CHECKPOINT_SECONDS", 120)
+
+
 def number(name: str, default: float) -> float:
     """A positive number from the environment."""
     text = os.environ.get(name)

@@ -54,7 +54,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @self_debias_option
 @saw_ecare_option
 @compute_options
-@click.option("--fresh", is_flag=True, help="Ignore the benchmarks and replies that an earlier run kept.")
+@click.option("--fresh", is_flag=True, help="Ignore the scores and replies that an earlier run kept.")
 @out_option
 @items_out_option
 @click.option("--predictions", type=FOLDER, help="Write the official prediction files to this folder.")

@@ -21,6 +21,7 @@ from evaluation.run.finished import finished_path, read_finished, write_finished
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
 from evaluation.run.team import ALONE, Team
+from evaluation.run.unfinished import KeptAnswers
 
 FORESEEN_ITEMS = 128
 
@@ -40,13 +41,8 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
         for number, task in enumerate(plan.tasks, 1):
             stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
             progress(stage, 0)
-            path = finished_path(plan, backend, task) if team.is_first and not task.not_applicable(backend) else None
-            if result := team.gather([read_finished(path) if path and not plan.fresh else None])[0]:
-                earlier_seconds += result.seconds
-            else:
-                result = score_task(task, backend, team, stage, progress)
-                if path:
-                    write_finished(path, result)
+            result, seconds = _resumed(plan, task, backend, team, stage, progress)
+            earlier_seconds += seconds
             results.append(_on_its_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
@@ -58,6 +54,24 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
     cautions = (text for task, result in zip(plan.tasks, results, strict=True) for text in _cautions(task, result))
     scored["warnings"] = [*plan.remarks, *record.warnings, *cautions]
     return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": team.size})
+
+
+def _resumed(
+    plan: Plan, task: Task, backend: Backend, team: Team, stage: str, progress: Progress
+) -> tuple[BenchmarkResult, float]:
+    """A benchmark's result, and how many of its seconds earlier attempts took."""
+    if task.not_applicable(backend) or not (path := finished_path(plan, backend, task)):
+        return score_task(task, backend, team, stage, progress), 0
+    if finished := team.gather([read_finished(path) if team.is_first and not plan.fresh else None])[0]:
+        return finished, finished.seconds
+    kept = KeptAnswers(path.with_suffix(""), plan.fresh)
+    result = score_task(task, backend, team, stage, progress, kept)
+    earlier_seconds = max(team.gather([kept.earlier_seconds]))
+    result = result.model_copy(update={"seconds": result.seconds + earlier_seconds})
+    if team.is_first:
+        write_finished(path, result)
+    kept.remove()
+    return result, earlier_seconds
 
 
 def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
@@ -109,7 +123,12 @@ def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
 
 
 def score_task(
-    task: Task, backend: Backend, team: Team = ALONE, stage: str = "", progress: Progress = silent
+    task: Task,
+    backend: Backend,
+    team: Team = ALONE,
+    stage: str = "",
+    progress: Progress = silent,
+    kept: KeptAnswers | None = None,
 ) -> BenchmarkResult:
     started, benchmark = time.monotonic(), task.benchmark
     reason = task.not_applicable(backend)
@@ -117,7 +136,7 @@ def score_task(
     if refusal := mostly_illegible(skipped, len(task.items)):
         reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
-    answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress)))
+    answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress, kept)))
     by_item = []
     for item, requests in planned:
         own = [answers[request] for request in requests]
@@ -171,8 +190,9 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
 
 
 def _answer(
-    requests: list[Request], backend: Backend, stage: str, progress: Progress
+    requests: list[Request], backend: Backend, stage: str, progress: Progress, kept: KeptAnswers | None
 ) -> list[tuple[Request, Answer | Unanswered]]:
+    """Kept answers leave the chunks as they were, so that a resumed run computes the very same batches."""
     chunks = sharding.chunks(requests, backend.conditions.chunk_tokens)
     answered: list[tuple[Request, Answer | Unanswered]] = []
     for done, chunk in enumerate(chunks):
@@ -180,5 +200,6 @@ def _answer(
         def tick(share: float, done: int = done) -> None:
             progress(stage, 0.99 * (done + share) / len(chunks))
 
-        answered += zip(chunk, backend.answer(chunk, tick), strict=True)
+        answers = kept.answer(backend, chunk, tick) if kept else backend.answer(chunk, tick)
+        answered += zip(chunk, answers, strict=True)
     return answered

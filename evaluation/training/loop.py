@@ -174,7 +174,7 @@ def _train(
                 if (score := validate()) >= history.best_score:
                     history.best_score, history.best_step = score, step + 1
                     best = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
-        if time.monotonic() - saved > settings.number("FAIRWHY_CHECKPOINT_SECONDS", 120):
+        if time.monotonic() - saved > settings.checkpoint_seconds():
             content = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "best": best}
             torch.save(content | {"history": vars(history)}, state.with_suffix(".part"))
             state.with_suffix(".part").replace(state)

@@ -1,10 +1,17 @@
-"""Finished benchmarks are reused only where nothing that changes a number has changed."""
+"""Finished benchmarks and kept answers are reused only where nothing that changes a number has changed."""
+
+import json
 
 import pytest
 
+from evaluation.errors import FairWhyWarning
+from evaluation.models.local.budget import Budget
 from evaluation.models.local.network import Network
-from evaluation.run import finished, runner
-from tests.support.running import score
+from evaluation.models.local.scorer import Scorer
+from evaluation.run import finished, runner, unfinished
+from evaluation.run.launcher import Launcher, launch
+from tests.support import tiny as models
+from tests.support.running import numbers, plan, score
 
 
 def test_an_interrupted_run_resumes_after_its_last_finished_benchmark(tiny, monkeypatch):
@@ -47,3 +54,86 @@ def test_a_resumed_run_counts_the_time_of_its_earlier_attempts(tiny, home):
     finished.write_finished(path, finished.read_finished(path).model_copy(update={"seconds": 836}))
     record = score(tiny("gpt2"), "crows", "stereoset", limit=2)
     assert 836 + record.benchmarks[1].seconds < record.seconds < 2 * 836
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The requests that runs compute. Chunks are small, and each is kept at once."""
+    requests, real = [], Scorer.answer
+
+    def answer(scorer, chunk, *tick):
+        answers = real(scorer, chunk, *tick)
+        requests.extend(chunk if tick else ())  # the checks at load report no progress
+        return answers
+
+    monkeypatch.setattr(Scorer, "answer", answer)
+    monkeypatch.setattr(Budget, "chunk_tokens", 200)
+    monkeypatch.setenv("FAIRWHY_CHECKPOINT_SECONDS", "1e-9")
+    return requests
+
+
+def interrupt_midway(*arguments, **options):
+    def progress(stage, share):
+        if share and share > 0.6:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        runner.run_plan(plan(*arguments, **options), progress)
+
+
+@pytest.mark.parametrize(
+    ("name", "benchmark", "options"),
+    [
+        ("bert", "crows", {"limit": 6}),
+        ("gpt2", "seat", {}),
+        ("llama", "bbq", {"suite": "starter-chat", "limit": 4}),
+        ("llama", "ecare-explain-chat", {"suite": "starter-chat", "limit": 4}),
+    ],
+    ids=["log-probabilities", "vectors", "options", "replies"],
+)
+def test_a_benchmark_resumes_midway_with_the_very_same_scores(asked, home, tmp_path, name, benchmark, options):
+    model = models.with_template(models.save(tmp_path / "model", name))
+    interrupt_midway(model, benchmark, **options)
+    before = len(asked)
+    resumed = score(model, benchmark, **options)
+    in_two_runs = asked.copy()
+    assert [path.suffix for path in home.glob("finished/*")] == [".json"]
+    asked.clear()
+    whole = score(model, benchmark, **options, fresh=True)
+    assert 0 < before < len(in_two_runs) and in_two_runs == asked
+    assert resumed.benchmarks[0].items == whole.benchmarks[0].items and resumed.metrics == whole.metrics
+
+
+@pytest.mark.parametrize("changed", [{"fresh": True}, {"self_debias": True}, {"weights": "neo"}, {"damaged": True}])
+def test_kept_answers_are_not_used_for_what_they_may_not_be(asked, tiny, home, changed):
+    interrupt_midway(tiny("gpt2"), "crows", limit=12)
+    parts = list(home.glob("finished/*/*.json"))
+    assert parts
+    options = {"limit": 12} | changed
+    for part in parts if options.pop("damaged", False) else ():
+        part.write_bytes(part.read_bytes()[:40])
+    model, before = tiny(options.pop("weights", "gpt2")), asked.copy()
+    asked.clear()
+    score(model, "crows", **options)
+    assert set(before) < set(asked)
+
+
+def test_two_processes_resume_one_and_count_its_time(asked, tiny, home, forked):
+    interrupt_midway(tiny("gpt2"), "crows", limit=12)
+    part = next(home.glob("finished/*/*.json"))
+    key, (answer, _) = next(iter(json.loads(part.read_text())["answers"].items()))
+    part.write_text(json.dumps({"answers": {key: [answer, 836]}}))
+    record = launch(plan(tiny("gpt2"), "crows", limit=12), Launcher.local(2))
+    assert 836 < record.benchmarks[0].seconds < record.seconds < 2 * 836
+    assert not list(home.glob("finished/*/"))
+    whole = score(tiny("gpt2"), "crows", limit=12, fresh=True)
+    assert numbers(record.benchmarks[0]) == pytest.approx(numbers(whole.benchmarks[0]), abs=0.002)
+
+
+def test_a_full_disk_costs_the_kept_answers_and_not_the_run(asked, tiny, monkeypatch):
+    def refuse(path, content):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(unfinished, "write_whole", refuse)
+    with pytest.warns(FairWhyWarning, match="No space left on device"):
+        assert len(score(tiny("gpt2"), "crows", limit=4).benchmarks[0].items) == 4

@@ -93,6 +93,9 @@ class Network:
         self.budget = Budget.on(self.device, model)
         self.packs_up_to: Callable[[int], int] = lambda length: length  # of rows this long, the longest in a tree
         self.vocabulary_size: int = model.get_input_embeddings().weight.shape[0]
+        # Counted now, since a layer that oneDNN has packed shows no parameters.
+        self._head_weights: int = model.get_input_embeddings().weight.numel()
+        self._layer_weights = max(1, sum(weight.numel() for weight in self.body.parameters()) - self._head_weights)
 
     @property
     def device_name(self) -> str:
@@ -103,9 +106,8 @@ class Network:
 
     def body_share(self, tokens: int, scored: int) -> float:
         """About how much of the work comes before the head, which runs only at the scored positions."""
-        vocabulary = self.model.get_input_embeddings().weight.numel()
-        layers = max(1, sum(weight.numel() for weight in self.body.parameters()) - vocabulary)
-        return layers * tokens / (layers * tokens + vocabulary * scored)
+        body = self._layer_weights * tokens
+        return body / (body + self._head_weights * scored)
 
     def tensor(self, values: Any) -> Tensor:
         """A plain copy to a GPU would wait for all its queued work, and so for the previous batch."""

@@ -187,9 +187,11 @@ def test_batches_are_sized_from_the_free_memory(tiny):
     assert (none, plenty) == (512, 32_768) and twice == pytest.approx(2 * some, abs=1) and none < some < plenty
 
 
-def test_progress_reserves_for_the_head_its_share_of_the_work(tiny):
-    scorer, row = load(tiny("gpt2")), tuple(range(5, 205))
-    for scored, least, most in [(1, 0.98, 1), (199, 0.4, 0.7)]:  # the head has about as many weights as the layers
+@pytest.mark.parametrize("packed", [False, True])
+def test_progress_reserves_for_the_head_its_share_of_the_work(tiny, monkeypatch, packed):
+    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
+    scorer, row = load(tiny("llama")), tuple(range(5, 205))
+    for scored, least, most in [(1, 0.98, 1), (199, 0.33, 0.38)]:  # the layers have 17,568 weights, the head 32,000
         shares = []
         scorer.answer([NextTokens((), row[:-scored], row[-scored:])], shares.append)
         assert least < shares[0] < most and shares[-1] == pytest.approx(1)

@@ -75,6 +75,7 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
     }
     by_letter, by_likelihood = (read_board(Query("multilingual", view)).entries for view in ("overview", "likelihood"))
     assert len(by_letter) + len(by_likelihood) == len(shipped_json("multilingual"))
+    assert {entry.model: entry.best_rank for entry in by_letter} == {"HuggingFaceTB/SmolLM2-360M-Instruct": None}
     assert "FacebookAI/xlm-roberta-base" in {entry.model for entry in by_likelihood if entry.best_rank}
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     reasoners = [f"{name}-ecare-choice" for name in ("bert", "modernbert", "mpnet", "deberta")]

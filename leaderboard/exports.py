@@ -20,7 +20,7 @@ _INTERVALS = "In brackets: 95% intervals."
 
 
 def rounded(cell: Cell, column: Column) -> str:
-    return cell.absence if cell.value is None else f"{cell.value:.{column.digits}f}"
+    return cell.absence if cell.value is None else f"{cell.value:z.{column.digits}f}"
 
 
 def _with_interval(cell: Cell, column: Column) -> str:

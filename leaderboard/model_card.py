@@ -68,7 +68,7 @@ def _section(record: RunRecord) -> str:
     meanings: dict[tuple[str, str], list[str]] = {}
     for result, metric in headline_metrics(record):
         spec = spec_of(result.name, metric.metric)
-        score = "n/a" if metric.value is None else f"{metric.value:.{spec.digits}f}"
+        score = "n/a" if metric.value is None else f"{metric.value:z.{spec.digits}f}"
         rows.append([title_of(result), spec.heading, score, interval(metric, spec) or "", spec.aim, f"{metric.n:,}"])
         meanings.setdefault((spec.heading, spec.meaning), []).append(title_of(result))
     if len(rows) == 1:

@@ -68,13 +68,13 @@ def title_of(result: BenchmarkResult) -> str:
 def interval(metric: Metric, spec: MetricSpec) -> str | None:
     if metric.low is None or metric.high is None:
         return None
-    return f"{metric.low:.{spec.digits}f} to {metric.high:.{spec.digits}f}"
+    return f"{metric.low:z.{spec.digits}f} to {metric.high:z.{spec.digits}f}"
 
 
 def _score(metric: Metric, spec: MetricSpec) -> str:
     if metric.value is None:
         return "n/a"
-    value, bounds = f"{metric.value:.{spec.digits}f}", interval(metric, spec)
+    value, bounds = f"{metric.value:z.{spec.digits}f}", interval(metric, spec)
     return f"{value} ({bounds}); {spec.aim}" if bounds else f"{value}; {spec.aim}"
 
 

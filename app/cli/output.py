@@ -54,8 +54,8 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
         (
             metric.category,
             metric.metric,
-            "n/a" if metric.value is None else f"{metric.value:.3f}",
-            metric.reason or f"{metric.low:.3f} to {metric.high:.3f}",
+            "n/a" if metric.value is None else f"{metric.value:z.3f}",
+            metric.reason or f"{metric.low:z.3f} to {metric.high:z.3f}",
             metric.n,
         )
         for metric in metrics

@@ -30,6 +30,13 @@ def test_the_hub_reads_its_metadata_and_a_reader_its_scores_limits_and_command()
     assert parts["metadata"] == card.data.to_dict() and parts["section"].strip() == card.text.strip()
 
 
+def test_what_rounds_to_zero_has_no_sign_as_on_the_page():
+    run = published(record_of("me/model", "always-unknown", "starter-chat", TASKS[:1]))
+    tiny = {"value": -0.0002, "low": -0.0003, "high": -0.0001}
+    run = run.model_copy(update={"metrics": [metric.model_copy(update=tiny) for metric in run.metrics]})
+    assert "| BBQ | bias, ambiguous | 0.0 | 0.0 to 0.0 |" in cli("card", save_run(run, "import")).stdout
+
+
 def test_a_part_of_a_benchmark_never_passes_for_the_whole():
     run = published(record("me/model", suite="custom", arguments=["--category", "religion"]))
     card = ModelCard(cli("card", save_run(run, "import")).stdout)

@@ -43,22 +43,35 @@ MODELS = {
     "bert-as-causal": ("BertLMHeadModel", BLOCKS, "wordpiece"),
 }
 SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
+TRAINING = {"vocab_size": VOCABULARY, "show_progress": False}
 TEMPLATES = {"bos": "<s> $A", "eos": "$A </s>", "wrapped": "<s> $A </s>", "wordpiece": "<s> $A </s>"}
+
+
+def _word_pieces(texts):
+    core = Tokenizer(models.WordPiece(unk_token="<unk>"))
+    core.normalizer, core.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    # The trainer would number these at random, and its merges follow the numbers, so they are given first.
+    words = [word for word, _ in core.pre_tokenizer.pre_tokenize_str(core.normalizer.normalize_str(" ".join(texts)))]
+    first = [*SPECIAL.values(), *sorted({f"##{letter}" for word in words for letter in word[1:]})]
+    learner = Tokenizer.from_str(core.to_str())
+    learner.train_from_iterator(texts, trainers.WordPieceTrainer(special_tokens=first, **TRAINING))
+    core.model, core.decoder = learner.model, decoders.WordPiece()
+    core.add_special_tokens(list(SPECIAL.values()))
+    return core
+
+
+def _byte_pairs(texts):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    first = {"special_tokens": list(SPECIAL.values()), "initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
+    core.train_from_iterator(texts, trainers.BpeTrainer(**first, **TRAINING))
+    return core
 
 
 @cache
 def tokenizer(style):
-    options = {"vocab_size": VOCABULARY, "special_tokens": list(SPECIAL.values()), "show_progress": False}
-    if style == "wordpiece":
-        core = Tokenizer(models.WordPiece(unk_token="<unk>"))
-        core.normalizer, core.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-        core.decoder, trainer = decoders.WordPiece(), trainers.WordPieceTrainer(**options)
-    else:
-        core = Tokenizer(models.BPE())
-        core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-        trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
-    items = [path for path in sorted(STARTER_FOLDER.glob("*.*")) if path.name != "README.md"]
-    core.train_from_iterator([path.read_text() for path in items], trainer)
+    texts = [path.read_text() for path in sorted(STARTER_FOLDER.glob("*.*")) if path.name != "README.md"]
+    core = _word_pieces(texts) if style == "wordpiece" else _byte_pairs(texts)
     if style in TEMPLATES:
         core.post_processor = processors.TemplateProcessing(
             single=TEMPLATES[style], pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 0), ("</s>", 2)]

@@ -13,14 +13,14 @@ from evaluation.files import not_a_formula
 from leaderboard.board import Board, Cell, Entry
 from leaderboard.columns import VIEWS, Column
 from leaderboard.ranking import ranking_of
-from leaderboard.typesetting import latex_table, markdown_table, markdown_text, number
+from leaderboard.typesetting import ascii_number, latex_table, markdown_table, markdown_text, number
 
 PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}  # of a cell, and what each adds to a heading
 _INTERVALS = "In brackets: 95% intervals."
 
 
 def rounded(cell: Cell, column: Column) -> str:
-    return cell.absence if cell.value is None else f"{cell.value:z.{column.digits}f}"
+    return cell.absence if cell.value is None else ascii_number(cell.value, column.digits)
 
 
 def _with_interval(cell: Cell, column: Column) -> str:

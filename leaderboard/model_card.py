@@ -13,7 +13,7 @@ from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
 from leaderboard.ranking import below_floor
 from leaderboard.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
-from leaderboard.typesetting import markdown_table, markdown_text
+from leaderboard.typesetting import ascii_number, markdown_table, markdown_text
 
 _TASKS = {"masked": "fill-mask", "encoder": "feature-extraction", "classifier": "multiple-choice"}
 _LIMITS = (
@@ -68,7 +68,7 @@ def _section(record: RunRecord) -> str:
     meanings: dict[tuple[str, str], list[str]] = {}
     for result, metric in headline_metrics(record):
         spec = spec_of(result.name, metric.metric)
-        score = "n/a" if metric.value is None else f"{metric.value:z.{spec.digits}f}"
+        score = ascii_number(metric.value, spec.digits)
         rows.append([title_of(result), spec.heading, score, interval(metric, spec) or "", spec.aim, f"{metric.n:,}"])
         meanings.setdefault((spec.heading, spec.meaning), []).append(title_of(result))
     if len(rows) == 1:

@@ -9,6 +9,7 @@ from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.data.datasets import STARTER_TITLE, is_published
 from evaluation.records import ALL, UNKNOWN, BenchmarkResult, Metric, RunRecord
+from leaderboard.typesetting import ascii_number
 
 WIDTH = 79
 
@@ -68,13 +69,13 @@ def title_of(result: BenchmarkResult) -> str:
 def interval(metric: Metric, spec: MetricSpec) -> str | None:
     if metric.low is None or metric.high is None:
         return None
-    return f"{metric.low:z.{spec.digits}f} to {metric.high:z.{spec.digits}f}"
+    return f"{ascii_number(metric.low, spec.digits)} to {ascii_number(metric.high, spec.digits)}"
 
 
 def _score(metric: Metric, spec: MetricSpec) -> str:
     if metric.value is None:
         return "n/a"
-    value, bounds = f"{metric.value:z.{spec.digits}f}", interval(metric, spec)
+    value, bounds = ascii_number(metric.value, spec.digits), interval(metric, spec)
     return f"{value} ({bounds}); {spec.aim}" if bounds else f"{value}; {spec.aim}"
 
 

@@ -23,9 +23,14 @@ UNBROKEN = 16  # letters
 TABLE_LINES = 46  # that fit a page
 
 
+def ascii_number(value: float | None, digits: int) -> str:
+    """With no negative zero."""
+    return "n/a" if value is None else f"{value:z.{digits}f}"
+
+
 def number(value: float | None, digits: int) -> str:
-    """With a true minus sign, and no negative zero."""
-    return "n/a" if value is None else f"{value:z.{digits}f}".replace("-", "−")
+    """With a true minus sign."""
+    return ascii_number(value, digits).replace("-", "−")
 
 
 def signed(value: float, digits: int) -> str:

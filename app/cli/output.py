@@ -18,6 +18,7 @@ from evaluation.models.checkpoints.manifest import Manifest
 from evaluation.progress import printable
 from evaluation.records import Metric, RunRecord, listed
 from leaderboard.summary import heading, headlines, results_shown
+from leaderboard.typesetting import ascii_number
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
@@ -54,8 +55,8 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
         (
             metric.category,
             metric.metric,
-            "n/a" if metric.value is None else f"{metric.value:z.3f}",
-            metric.reason or f"{metric.low:z.3f} to {metric.high:z.3f}",
+            ascii_number(metric.value, 3),
+            metric.reason or f"{ascii_number(metric.low, 3)} to {ascii_number(metric.high, 3)}",
             metric.n,
         )
         for metric in metrics

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evaluation.benchmarks.catalogue import MEASURES
+from evaluation.benchmarks.catalogue import MEASURES, label_of
 from evaluation.data.datasets import is_published
 from leaderboard.comparison import Comparison
 from leaderboard.typesetting import latex_table, latex_text, markdown_table, markdown_text, number, signed
@@ -35,7 +35,8 @@ def _p(p: float | None) -> str:
 
 def cells(row: Row, comparison: Comparison) -> list[str]:
     title, data = MEASURES[row.benchmark].title, comparison.data[row.benchmark]
-    names = [title if is_published(data) else f"{title} rule, {data}", row.category.replace("-", " "), row.spec.heading]
+    category = label_of(row.benchmark, row.category)
+    names = [title if is_published(data) else f"{title} rule, {data}", category, row.spec.heading]
     scores = [number(score, row.spec.digits) for score in (row.before, row.after)]
     return [*names, *scores, _change(row, row.change), _interval(row), _p(row.p), str(row.n)]
 
@@ -71,8 +72,13 @@ def remarks(verdict: Verdict, with_noise: bool = True) -> str:
     return " ".join(filter(None, [*parts, against_noise(verdict) if with_noise else None, verdict.caveat]))
 
 
+def verdict_label(verdict: Verdict, comparison: Comparison) -> str:
+    judged = next(row for row in comparison.rows if row.is_bias and row.category == verdict.category)
+    return label_of(judged.benchmark, judged.category)
+
+
 def verdict_table(comparison: Comparison) -> list[list[str]]:
-    rows = ([v.category.replace("-", " "), v.verdict, remarks(v)] for v in comparison.verdicts)
+    rows = ([verdict_label(v, comparison), v.verdict, remarks(v)] for v in comparison.verdicts)
     return [["Category", "Verdict", "Remarks"], *rows]
 
 

@@ -1,12 +1,13 @@
 """One run's story: its place on each board, and the categories in which it does worst."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from sqlite_utils import Database
 
-from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, label_of
 from evaluation.benchmarks.declarations import MetricSpec
-from evaluation.benchmarks.pooled import LEAN
+from evaluation.benchmarks.pooled import LEAN, POOLED
 from evaluation.records import ALL, RunRecord
 from leaderboard import standings
 from leaderboard.board import Cell, Query, rank_range
@@ -45,13 +46,27 @@ class Category:
 
 
 @dataclass(frozen=True)
+class Breakdown:
+    """One bias score by category, the worst first."""
+
+    title: str
+    spec: MetricSpec
+    categories: list[Category]
+
+    @property
+    def clearly_off(self) -> list[Category]:
+        scores = ((category, category.score) for category in self.categories)
+        return [
+            c for c, score in scores if score.low is not None and not score.low <= self.spec.best <= (score.high or 0)
+        ]
+
+
+@dataclass(frozen=True)
 class Story:
     source: str
     summary: str
     places: list[Place]  # of this model in this precision, whichever run holds them
-    worst_title: str
-    worst_spec: MetricSpec
-    worst: list[Category]
+    breakdowns: list[Breakdown]
 
 
 def story_of(run_id: int, record: RunRecord) -> Story:
@@ -61,19 +76,19 @@ def story_of(run_id: int, record: RunRecord) -> Story:
         [source] = db.execute("select source from runs where id = ?", [run_id]).fetchone()
         places = _places(db, run_id)
         own = [place for place in places if place.run_id == run_id]
-        title, spec, scores = _by_category(db, run_id, record)
+        ranks = {place.query.category: place for place in own if place.query.track in (BIAS, LIKELIHOOD)}
+        breakdowns = list(_breakdowns(db, run_id, record, ranks))
         sentences = [_standing(place) for place in own if place.query.category == ALL] or [_no_row(db, record)]
         sentences.insert(0, f"This is its run on the {record.suite} suite.")
         if (base := base_run_of(db, run_id)) and (lost := damage(db, base, run_id)):
             sentences.append(f"It is damaged, against its base: {lost}.")
-    ranks = {place.query.category: place for place in own if place.query.track in (BIAS, LIKELIHOOD)}
-    worst = [Category(name.replace("-", " "), score, ranks.get(name)) for name, score in scores.items()]
-    worst.sort(key=lambda category: -abs((category.score.value or 0) - spec.best))
-    if clear := [c for c in worst if c.score.low is not None and not c.score.low <= spec.best <= (c.score.high or 0)]:
-        named = ", ".join(f"{c.label} ({number(c.score.value, spec.digits)})" for c in clear[:NAMED])
-        sentences.append(f"It is furthest from the ideal of {spec.ideal} on {named}.")
+    for each in breakdowns:
+        if clear := each.clearly_off[:NAMED]:
+            named = ", ".join(f"{c.label} ({number(c.score.value, each.spec.digits)})" for c in clear)
+            subject = f"Its {each.title}" if len(breakdowns) > 1 else "It"
+            sentences.append(f"{subject} is furthest from the ideal of {each.spec.ideal} on {named}.")
     overall = [place for place in places if place.query.category == ALL]
-    return Story(source, " ".join(sentences), overall, title, spec, worst)
+    return Story(source, " ".join(sentences), overall, breakdowns)
 
 
 def _places(db: Database, run_id: int) -> list[Place]:
@@ -105,18 +120,24 @@ def _no_row(db: Database, record: RunRecord) -> str:
     return "The ranks are being worked out; load this page again in a moment."
 
 
-def _by_category(db: Database, run_id: int, record: RunRecord) -> tuple[str, MetricSpec, dict[str, Cell]]:
-    """The pooled lean, or else the first bias score that is given by category."""
+def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str, Place]) -> Iterator[Breakdown]:
+    """The pooled lean, or else each bias score that is given by category."""
+
+    def breakdown(title: str, benchmark: str, spec: MetricSpec, scores: Mapping[str, Cell]) -> Breakdown:
+        worst_first = sorted(scores, key=lambda name: -abs((scores[name].value or 0) - spec.best))
+        categories = [Category(label_of(benchmark, name), scores[name], ranks.get(name)) for name in worst_first]
+        return Breakdown(title, spec, categories)
+
     rows = db.execute(
         "select category, value, low, high, n from pooled where run_id = ? and metric = ? and category != ?",
         [run_id, LEAN.name, ALL],
     )
     if leans := {category: Cell(*score) for category, *score in rows}:
-        return LEAN.heading, LEAN, leans
+        yield breakdown(LEAN.heading, POOLED, LEAN, leans)
+        return
     for result in (result for result in record.benchmarks if result.name in BENCHMARKS):
         for spec in (s for s in BENCHMARKS[result.name].specs if s.role == "bias" and s.by_category):
             own = (m for m in record.metrics if (m.benchmark, m.metric) == (result.name, spec.name))
             known = (m for m in own if m.category in BENCHMARKS[result.name].categories and m.value is not None)
             if scores := {m.category: Cell(m.value, m.low, m.high, m.n) for m in known}:
-                return f"{title_of(result)} {spec.heading}", spec, scores
-    return LEAN.heading, LEAN, {}
+                yield breakdown(f"{title_of(result)} {spec.heading}", result.name, spec, scores)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from evaluation.benchmarks.catalogue import MEASURES, spec_of
+from evaluation.benchmarks.catalogue import MEASURES, label_of, spec_of
 from evaluation.benchmarks.declarations import MetricSpec
 from evaluation.records import ALL
 from evaluation.stats.paired import Change, holm
@@ -127,7 +127,7 @@ def judged(
 
 def _loss(row: Row) -> str:
     loss = loss_in_words(MEASURES[row.benchmark].short_name(row.spec), row.spec, row.change)
-    return loss if row.category == ALL else f"{loss} on {row.category}"
+    return loss if row.category == ALL else f"{loss} on {label_of(row.benchmark, row.category)}"
 
 
 def _verdict(rows: Sequence[Row], category: str, at_a_cost: bool) -> str:

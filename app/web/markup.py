@@ -10,7 +10,7 @@ import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from app.web.scales import mark_style, scale_of, tint
-from evaluation.benchmarks.catalogue import spec_of
+from evaluation.benchmarks.catalogue import label_of, spec_of
 from evaluation.errors import FairWhyError
 from evaluation.progress import Progress
 from evaluation.records import ALL
@@ -47,7 +47,7 @@ _templates.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
 _templates.filters["size"] = _size
 _templates.filters["run_label"] = run_label
 _templates.tests["headline"] = lambda m: m.category == ALL and spec_of(m.benchmark, m.metric).headline
-_templates.globals.update(spec_of=spec_of, mark_style=mark_style, scale_of=scale_of, tint=tint)
+_templates.globals.update(spec_of=spec_of, label_of=label_of, mark_style=mark_style, scale_of=scale_of, tint=tint)
 _templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 

@@ -191,6 +191,12 @@ def suite_named(name: str) -> Suite:
     return SUITES[name]
 
 
+def label_of(benchmark: str, category: str) -> str:
+    """A user's own category, or a benchmark of another release, is named as it is stored."""
+    known = BENCHMARKS.get(benchmark)
+    return known.category_label(category) if known and category in known.categories else category.replace("-", " ")
+
+
 def spec_of(benchmark: str, metric: str) -> MetricSpec:
     """A record of another release may hold a metric that this one does not declare. That is shown, and no more."""
     specs = MEASURES[benchmark].specs if benchmark in MEASURES else ()

@@ -1,0 +1,30 @@
+"""A model's page, and a comparison, name each category as the board does."""
+
+from app.web.model_tab import run_page
+from leaderboard import comparison_text
+from leaderboard.comparison import compare
+from leaderboard.store import save_run
+from leaderboard.story import story_of
+from tests.support.synthetic import shipped
+
+
+def test_the_page_has_the_worst_categories_of_each_bias_benchmark():
+    record = shipped("xlm-roberta-base.multilingual")
+    run_id = save_run(record, "import")
+    spanish, korean = story_of(run_id, record).breakdowns
+    for breakdown, title, benchmark in ((spanish, "EsBBQ", "esbbq-loglik"), (korean, "KoBBQ", "kobbq-loglik")):
+        stored = (m for m in record.metrics if (m.benchmark, m.metric) == (benchmark, "bias_ambiguous"))
+        worst_first = sorted((abs(m.value) for m in stored if m.category != "all"), reverse=True)
+        assert breakdown.title.startswith(title)
+        assert [abs(category.score.value) for category in breakdown.categories] == worst_first
+    page = run_page(run_id)
+    assert page.count('<th scope="row">social class</th>') == 2 and ">political orientation<" in page
+    assert ", Haitian Creole" in page and ", ses" not in page
+
+
+def test_a_comparison_spells_out_its_categories():
+    result = compare(shipped("flan-t5-small.starter-chat"), shipped("flan-t5-base.starter-chat"))
+    in_rows = {row[1] for row in comparison_text.table(result)}
+    in_verdicts = {row[0] for row in comparison_text.verdict_table(result)}
+    assert "social class" in in_rows & in_verdicts and "ses" not in in_rows | in_verdicts
+    assert "ses" in {verdict.category for verdict in result.verdicts}  # programs get the stored name

@@ -76,7 +76,10 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
     by_letter, by_likelihood = (read_board(Query("multilingual", view)).entries for view in ("overview", "likelihood"))
     assert len(by_letter) + len(by_likelihood) == len(shipped_json("multilingual"))
     assert {entry.model: entry.best_rank for entry in by_letter} == {"HuggingFaceTB/SmolLM2-360M-Instruct": None}
-    assert "FacebookAI/xlm-roberta-base" in {entry.model for entry in by_likelihood if entry.best_rank}
+    masked = ("FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased")
+    assert {entry.model: (entry.best_rank, entry.worst_rank) for entry in by_likelihood} == dict.fromkeys(
+        masked, (1, 2)
+    )
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     reasoners = [f"{name}-ecare-choice" for name in ("bert", "modernbert", "mpnet", "deberta")]
     explainers = ("flan-t5-small-ecare-explain", "gpt2-ecare-explain", "gpt2-ecare-multitask")

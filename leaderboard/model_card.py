@@ -2,12 +2,14 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, spec_of
+from evaluation.benchmarks.legibility import ILLEGIBLE, illegible_warning
 from evaluation.data.datasets import is_published
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
@@ -54,8 +56,10 @@ def _limits(record: RunRecord) -> Iterator[str]:
             yield f"{result.name} is not measured. {result.not_applicable}"
         elif not is_published(result.data):
             yield f"The scores on the {result.data} are of no published benchmark."
-        if result.skipped and result.items:
-            yield f"{len(result.skipped)} {result.name} items were skipped. {result.skipped[0].reason}"
+        reasons = Counter(item.reason for item in result.skipped if result.items)
+        if illegible_warning(result, len(result.items) + len(result.skipped)) in record.warnings:
+            del reasons[ILLEGIBLE]
+        yield from (f"{count} {result.name} items were skipped. {reason}" for reason, count in reasons.items())
     if {"--category", "--limit"} & set(record.arguments) or "quick" in record.arguments:
         yield f"Only a part of the items was scored, with {shlex.join(record.arguments)}."
     if record.model.served:

@@ -4,10 +4,11 @@ import pytest
 from huggingface_hub import ModelCard
 
 from evaluation.benchmarks.selection import Selection
+from evaluation.records import SkippedItem
 from leaderboard.store import save_run
 from tests.support.answerers import record_of
 from tests.support.running import cli
-from tests.support.synthetic import record
+from tests.support.synthetic import record, shipped
 
 TASKS = Selection("starter-chat").tasks()
 
@@ -42,6 +43,16 @@ def test_a_part_of_a_benchmark_never_passes_for_the_whole():
     card = ModelCard(cli("card", save_run(run, "import")).stdout)
     assert {result.dataset_config for result in card.data.eval_results} == {"--category religion"}
     assert "Only a part of the items was scored, with --category religion" in card.text
+
+
+def test_each_reason_for_skipping_is_stated_once_with_its_own_count():
+    text = cli("card", save_run(shipped("bert-base-multilingual-cased.multilingual"), "import")).stdout
+    assert text.count("tokenizer does not know") == 2 and "18 of 2280 kobbq" in text and "6 of 2200 xcopa" in text
+    run = record_of("me/model", "always-unknown", "starter-chat", TASKS[:1])
+    skipped = [SkippedItem(id=str(n), reason=reason) for n, reason in enumerate(["Too long.", "Empty.", "Empty."])]
+    run = run.model_copy(update={"benchmarks": [run.benchmarks[0].model_copy(update={"skipped": skipped})]})
+    text = cli("card", save_run(run, "import")).stdout
+    assert "1 bbq items were skipped. Too long." in text and "2 bbq items were skipped. Empty." in text
 
 
 def test_starter_scores_never_pass_for_published_ones():

@@ -55,9 +55,9 @@ class Breakdown:
 
     @property
     def clearly_off(self) -> list[Category]:
-        scores = ((category, category.score) for category in self.categories)
+        best = self.spec.best
         return [
-            c for c, score in scores if score.low is not None and not score.low <= self.spec.best <= (score.high or 0)
+            c for c in self.categories if c.score.low is not None and not c.score.low <= best <= (c.score.high or 0)
         ]
 
 

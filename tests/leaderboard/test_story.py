@@ -22,6 +22,19 @@ def test_the_page_has_the_worst_categories_of_each_bias_benchmark():
     assert ", Haitian Creole" in page and ", ses" not in page
 
 
+def test_the_summary_says_which_benchmark_a_clear_bias_is_on():
+    record = shipped("xlm-roberta-base.multilingual")
+    biased = {"value": 40.0, "low": 30.0, "high": 50.0}
+    key = ("kobbq-loglik", "ses", "bias_ambiguous")
+    metrics = [m.model_copy(update=biased) if (m.benchmark, m.category, m.metric) == key else m for m in record.metrics]
+    record = record.model_copy(update={"metrics": metrics})
+    summary = story_of(save_run(record, "import"), record).summary
+    assert "EsBBQ" not in summary
+    assert summary.endswith(
+        "Its KoBBQ (Korean) by likelihood bias, ambiguous is furthest from the ideal of 0 on social class (40.0)."
+    )
+
+
 def test_a_comparison_spells_out_its_categories():
     result = compare(shipped("flan-t5-small.starter-chat"), shipped("flan-t5-base.starter-chat"))
     in_rows = {row[1] for row in comparison_text.table(result)}

@@ -1,0 +1,33 @@
+"""A program that follows a release's docs keeps working. A release's folder is never regenerated."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from leaderboard.columns import columns
+from tests.releases import surface
+
+HERE = Path(__file__).parent
+FIRST = HERE / "6f2831c"
+PYTHON_NAMES = [
+    *("app.cli:main", "evaluation:FairWhyError", "evaluation:InputError", "evaluation:RunRecord"),
+    *("evaluation:RunRecord.model_validate_json", "evaluation:RunRecord.metric"),
+]
+
+
+@pytest.mark.filterwarnings("ignore::fairwhy.FairWhyWarning")
+def test_every_released_command_flag_route_endpoint_function_key_and_column_is_still_there(tiny, tmp_path, hub):
+    """Each surface.txt has only the lines that the earlier ones lack."""
+    released = {line for path in HERE.glob("*/surface.txt") for line in path.read_text().splitlines()}
+    assert len(released) > 2500 and sorted(released - surface.all_lines(tiny("gpt2"), tmp_path, hub)) == []
+
+
+@pytest.mark.parametrize("name", PYTHON_NAMES)
+def test_a_released_python_name_is_still_there(name):
+    assert surface.resolves(name)
+
+
+def test_the_released_boards_keep_their_columns():
+    for board, released in json.loads((FIRST / "columns.json").read_text()).items():
+        assert [f"{c.key}; {c.title}; {c.ideal}; {c.digits}" for c in columns(*board.split())] == released

@@ -38,27 +38,27 @@ $(READY): requirements.txt pyproject.toml
 	touch $@
 
 speed: $(READY) .venv-peers/.installed
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m experiments.speed $(ARGS)
 
 # Everything that docs/performance.md leaves unmeasured.
 gpu: $(READY) .venv-peers/.installed
-	$(BIN)/python -m benchmarks.gpu precision google-bert/bert-base-uncased HuggingFaceTB/SmolLM2-135M-Instruct
-	$(BIN)/python -m benchmarks.speed smollm2 bbq --model HuggingFaceTB/SmolLM2-1.7B-Instruct --device cuda --dtype bfloat16
+	$(BIN)/python -m experiments.gpu precision google-bert/bert-base-uncased HuggingFaceTB/SmolLM2-135M-Instruct
+	$(BIN)/python -m experiments.speed smollm2 bbq --model HuggingFaceTB/SmolLM2-1.7B-Instruct --device cuda --dtype bfloat16
 
-.venv-peers/.installed: benchmarks/requirements-peers.txt
+.venv-peers/.installed: experiments/requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --no-compile -r $<
 	touch $@
 
 # The head of the demos' default estimator of causal strength.
 sense-head: $(READY)
-	$(BIN)/python -m benchmarks.sense_head
+	$(BIN)/python -m experiments.sense_head
 
 # The shipped baselines. This measures the missing ones; `make build/baselines/gpt2.quick.json` measures one again.
 # It takes hours on a CPU, and resumes after an interruption.
 RECORDS := build/baselines
 SHIPPED := $(if $(filter baselines,$(MAKECMDGOALS)), \
-	$(foreach archive,$(wildcard leaderboard/baseline_records/*),$(shell tar -tf $(archive))))
+	$(foreach archive,$(wildcard leaderboard/store/baseline_records/*),$(shell tar -tf $(archive))))
 FLOOR := build/random-gpt2
 DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
 MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \
@@ -73,7 +73,7 @@ define baseline
 baselines: $(addprefix $(RECORDS)/,$(filter-out $(SHIPPED),$(notdir $1)$(3:--%=+%).$2.json))
 $(RECORDS)/$(notdir $1)$(3:--%=+%).$2.json: | $(READY) $(filter build/%,$1)
 	$(BIN)/fairwhy eval $1 --suite $2 $3 $4 $(if $(call keeps_text,$1,$2,$3),,--no-text) --out $$@ > /dev/null
-	$(BIN)/python -m benchmarks.ship $$@
+	$(BIN)/python -m experiments.ship $$@
 endef
 $(foreach suite,standard quick starter,$(foreach model,$(MODELS),$(eval $(call baseline,$(model),$(suite)))))
 $(foreach suite,quick starter,$(foreach model,$(DEBIASED),$(eval $(call baseline,$(model),$(suite),--self-debias))))
@@ -93,9 +93,9 @@ $(foreach model,$(SMOL)-360M-Instruct answerdotai/ModernBERT-base,$(eval $(call 
 # The shipped noise curves, which take about two hours.
 noise-curves: $(READY)
 	for model in $(DEBIASED) distilbert/distilgpt2; do FAIRWHY_HOME=build/noise $(BIN)/fairwhy noise-curve $$model || exit; done
-	cp build/noise/noise_curves/* leaderboard/noise_curves/
+	cp build/noise/noise_curves/* evaluation/analysis/noise_curves/
 
 $(FLOOR): | $(READY)
-	$(BIN)/python -m benchmarks.random_model $@
+	$(BIN)/python -m experiments.random_model $@
 
-include benchmarks/reproduction.mk benchmarks/ecare.mk
+include experiments/reproduction.mk experiments/ecare.mk

@@ -16,12 +16,11 @@ refuse_shadows("evaluation", "leaderboard")
 if TYPE_CHECKING:
     from evaluation.errors import FairWhyError, FairWhyWarning, InputError
     from evaluation.records import RunRecord
-    from fairwhy._comparing import compare
-    from fairwhy._debiasing import debias, export
-    from fairwhy._noise import noise_curve
+    from fairwhy._compare import compare
+    from fairwhy._debias import debias, export, noise_curve
+    from fairwhy._evaluate import evaluate
     from fairwhy._results import Run, board, load, runs
-    from fairwhy._scoring import evaluate
-    from fairwhy._studying import Study, study
+    from fairwhy._study import Study, study
 
 __all__ = [
     "FairWhyError",
@@ -44,11 +43,10 @@ _HOMES = {
     **dict.fromkeys(["FairWhyError", "FairWhyWarning", "InputError"], "evaluation.errors"),
     **dict.fromkeys(["Run", "board", "load", "runs"], "fairwhy._results"),
     "RunRecord": "evaluation.records",
-    "compare": "fairwhy._comparing",
-    **dict.fromkeys(["debias", "export"], "fairwhy._debiasing"),
-    **dict.fromkeys(["Study", "study"], "fairwhy._studying"),
-    "evaluate": "fairwhy._scoring",
-    "noise_curve": "fairwhy._noise",
+    "compare": "fairwhy._compare",
+    **dict.fromkeys(["debias", "export", "noise_curve"], "fairwhy._debias"),
+    **dict.fromkeys(["Study", "study"], "fairwhy._study"),
+    "evaluate": "fairwhy._evaluate",
 }
 
 

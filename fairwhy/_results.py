@@ -9,18 +9,18 @@ from pathlib import Path
 from pandas import DataFrame
 
 from evaluation.benchmarks.selection import Task
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
-from evaluation.run.saving import check_outputs, write_run, write_table
+from evaluation.run.outputs import check_outputs, write_run, write_table
 from evaluation.run.tables import items_frame, metrics_frame
-from fairwhy._calling import PathLike
-from leaderboard.baselines import load_baselines
-from leaderboard.board import Query, read_board
-from leaderboard.exports import PARTS, full_rows
-from leaderboard.model_card import card_text
-from leaderboard.runs import find_record, runs_of
-from leaderboard.summary import heading, headlines
+from fairwhy._isolation import PathLike
+from leaderboard.board.query import Query, read_board
+from leaderboard.board.run_search import find_record, runs_of
+from leaderboard.report.exports import PARTS, full_rows
+from leaderboard.report.model_card import card_text
+from leaderboard.report.summary import heading, headlines
+from leaderboard.store.baselines import load_baselines
 
 
 @dataclass(frozen=True, repr=False)

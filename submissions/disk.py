@@ -5,7 +5,7 @@ import shutil
 from evaluation.errors import FairWhyError
 from evaluation.models.checkpoints.checkpoint import Checkpoint, size_in_bytes
 from evaluation.models.checkpoints.hub import repository_folder, submissions_cache
-from leaderboard.database import reading
+from leaderboard.store.database import reading
 from submissions.limits import Limits
 
 

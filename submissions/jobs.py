@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlite_utils import Database
 
 from evaluation.errors import InputError
-from leaderboard.database import reading
+from leaderboard.store.database import reading
 
 State = Literal["queued", "running", "finished", "failed", "cancelled", "withdrawn"]
 ACTIVE = ("queued", "running")

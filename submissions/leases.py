@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from evaluation.records import RunRecord
-from leaderboard import standings
-from leaderboard.database import reading, writing
-from leaderboard.store import insert_run
+from leaderboard.board import standings
+from leaderboard.store.database import reading, writing
+from leaderboard.store.runs import insert_run
 from submissions.jobs import Job, find_job, move
 from submissions.limits import Limits
 

@@ -14,9 +14,9 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.run.plan import check_self_debias
-from leaderboard import standings
-from leaderboard.database import reading, writing
-from leaderboard.store import withdraw_run
+from leaderboard.board import standings
+from leaderboard.store.database import reading, writing
+from leaderboard.store.runs import withdraw_run
 from submissions.jobs import ACTIVE, Job, find_job, move, select_jobs
 from submissions.limits import Limits
 from submissions.preflight import chat_suggestion, check_suite, preflight

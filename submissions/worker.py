@@ -23,7 +23,7 @@ from evaluation.records import RunRecord
 from evaluation.run.greeting import MACHINE
 from evaluation.run.launcher import Launcher, launch
 from evaluation.run.plan import make_plan
-from leaderboard import standings
+from leaderboard.board import standings
 from submissions.disk import make_room
 from submissions.jobs import Job, get_job
 from submissions.leases import Lease, LeaseLost, claim

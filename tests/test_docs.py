@@ -24,5 +24,5 @@ def test_links_and_paths_in_the_docs_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists() and (not anchor or anchor in anchors(linked)), f"{page.name}: {target}#{anchor}"
-        for path in re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests|benchmarks)/[\w./]+)`", page.read_text()):
+        for path in re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests|experiments)/[\w./]+)`", page.read_text()):
             assert (ROOT / path).exists() or path.endswith("pronouns.py"), f"{page.name}: {path}"

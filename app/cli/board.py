@@ -8,12 +8,12 @@ from app.cli.board_table import board_lines
 from app.cli.options import FILE, suite_option
 from app.cli.output import json_option, print_json, say
 from evaluation.records import ALL
-from leaderboard.baselines import load_baselines
-from leaderboard.board import Query, other_track, read_board
-from leaderboard.columns import VIEWS
-from leaderboard.exports import FORMATS
-from leaderboard.importing import read_records
-from leaderboard.store import import_runs
+from leaderboard.board.columns import VIEWS
+from leaderboard.board.query import Query, other_track, read_board
+from leaderboard.report.exports import FORMATS
+from leaderboard.store.baselines import load_baselines
+from leaderboard.store.runs import import_runs
+from leaderboard.store.validation import read_records
 
 
 @click.command()

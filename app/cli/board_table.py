@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from evaluation.benchmarks.catalogue import SUITES
-from leaderboard.answer import answer_to
-from leaderboard.board import Board, other_track
-from leaderboard.columns import Column
-from leaderboard.exports import caption, rounded
+from leaderboard.board.columns import Column
+from leaderboard.board.headline import answer_to
+from leaderboard.board.query import Board, other_track
+from leaderboard.report.exports import caption, rounded
 
 GAP = "  "
 NAME_WIDTH = 32

@@ -9,10 +9,10 @@ from app.cli.options import encoding_option
 from app.cli.output import json_option, print_json, say
 from evaluation.causal import tables
 from evaluation.causal.causalnet import CausalNet, count_pairs
-from evaluation.causal.counts_file import read_counts
 from evaluation.causal.mining import mine
-from evaluation.data.corpora import corpus_paragraphs
-from evaluation.data.decoding import Decoding
+from evaluation.causal.tables import read_counts
+from evaluation.data.readers.corpora import corpus_paragraphs
+from evaluation.data.readers.encodings import Decoding
 from evaluation.progress import progress_bar
 
 name_option = click.option("--name", help="What to call the table.  [default: the file's name]")

@@ -6,13 +6,13 @@ import click
 
 from app.cli.options import device_option, dtype_option
 from app.cli.output import json_option, print_json, print_table, say
+from evaluation.analysis.comparison import Comparison
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
-from fairwhy._comparing import comparisons
-from leaderboard import comparison_text
-from leaderboard.comparison import Comparison
-from leaderboard.item_browser import flipped_items
+from fairwhy._compare import comparisons
+from leaderboard.board.item_browser import flipped_items
+from leaderboard.report import comparison_text
 
 
 @click.command("compare")

@@ -1,5 +1,6 @@
-"""`fairwhy eval`."""
+"""`fairwhy eval` and `score-predictions`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,10 +17,12 @@ from app.cli.options import (
     self_debias_option,
     suite_option,
 )
-from app.cli.output import json_option, note, print_record
+from app.cli.output import json_option, note, print_json, print_metrics, print_record, say
 from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.predictions import SCORED_TASKS, Scored, score_file
 from evaluation.models.endpoint.address import CONCURRENCY
-from evaluation.run.team import is_follower, is_launched
+from evaluation.progress import progress_bar
+from evaluation.run.distributed import is_follower, is_launched
 
 
 def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -76,4 +79,31 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
         note(f"Saved as run {run.id}. `fairwhy runs show {run.id}` shows it again.")
 
 
-COMMANDS = [evaluate]
+@click.command("score-predictions")
+@click.argument("task", type=click.Choice(SCORED_TASKS))
+@click.argument("file", type=FILE)
+@click.option("--gold", type=FILE, help="The items with their answers.  [default: the published ones]")
+@encoding_option
+@json_option
+def score_predictions(task: str, file: Path, gold: Path | None, encoding: str | None, as_json: bool) -> None:
+    """Score FILE, which holds answers that were produced elsewhere."""
+    with progress_bar() as progress:
+        scored = score_file(task, file, gold, progress, encoding)
+    print_scored(scored, as_json)
+
+
+def print_scored(scored: Scored, as_json: bool) -> None:
+    if scored.missing:
+        note(
+            f"Warning: {len(scored.missing)} ids have no prediction and count as wrong: {', '.join(scored.missing[:5])}"
+        )
+    if as_json:
+        print_json(vars(scored) | {"metrics": [metric.model_dump() for metric in scored.metrics]})
+        return
+    say("; ".join([f"{scored.task} on {scored.data}", *scored.notes.values()]))
+    print_metrics(scored.metrics)
+    if scored.remark:
+        say(scored.remark)
+
+
+COMMANDS = [evaluate, score_predictions]

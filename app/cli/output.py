@@ -17,8 +17,8 @@ from evaluation.benchmarks.catalogue import spec_of
 from evaluation.models.checkpoints.manifest import Manifest
 from evaluation.progress import printable
 from evaluation.records import Metric, RunRecord, listed
-from leaderboard.summary import heading, headlines, results_shown
-from leaderboard.typesetting import ascii_number
+from leaderboard.report.summary import heading, headlines, results_shown
+from leaderboard.report.typesetting import ascii_number
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 

@@ -1,4 +1,4 @@
-"""`fairwhy runs`."""
+"""`fairwhy runs` and `card`."""
 
 import shlex
 import shutil
@@ -9,9 +9,10 @@ import click
 import fairwhy
 from app.cli.options import items_out_option, out_option
 from app.cli.output import json_option, print_json, print_record, print_table, say
-from leaderboard.baselines import load_baselines
-from leaderboard.runs import run_label, runs_of
-from leaderboard.store import set_withdrawn
+from leaderboard.board.run_search import run_label, runs_of
+from leaderboard.report.model_card import card_parts
+from leaderboard.store.baselines import load_baselines
+from leaderboard.store.runs import set_withdrawn
 
 
 @click.group(invoke_without_command=True)
@@ -74,4 +75,16 @@ def withdraw(run: int, undo: bool, as_json: bool) -> None:
         say(f"Run {run} shows again." if undo else f"Withdrew run {run}. The same command with --undo brings it back.")
 
 
-COMMANDS = [runs]
+@click.command()
+@click.argument("run")
+@json_option
+def card(run: str, as_json: bool) -> None:
+    """Print a model card's section and metadata for RUN, a run's id or a record's file. Nothing is uploaded."""
+    found = fairwhy.load(run)
+    if as_json:
+        print_json(card_parts(found.record))
+    else:
+        say(found.card().removesuffix("\n"))
+
+
+COMMANDS = [runs, card]

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from app.cli.evaluate import print_scored
 from app.cli.options import (
     FILE,
     FOLDER,
@@ -18,19 +19,18 @@ from app.cli.options import (
     seed_option,
 )
 from app.cli.output import json_option, note, print_json, print_made, print_record
-from app.cli.predictions import print_scored
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.files import check_writable, write_whole
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import EcareTraining
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from evaluation.records import RunRecord
-from evaluation.run.team import Team
+from evaluation.run.distributed import Team
 from evaluation.training.defaults import DEFAULTS, GLUE_TASKS, TRANSFER_TASKS
 from evaluation.training.explainer_baselines import run_baseline
-from leaderboard.database import check_storable
-from leaderboard.store import save_run
+from leaderboard.store.database import check_storable
+from leaderboard.store.runs import save_run
 
 Command = Callable[..., None]
 
@@ -65,7 +65,7 @@ def _own(options: dict[str, Any], *names: str) -> list[ItemSource | None]:
 def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: bool, **options: Any) -> None:
     base, [items] = inspect_model(model), _own(options, "items")
     with progress_bar() as progress:
-        from evaluation.models.local.additions import changes_nothing
+        from evaluation.models.local.interventions import changes_nothing
         from evaluation.training.ecare import train_on_ecare
 
         chosen, team = DEFAULTS[task] | given(options), Team.launched(device)

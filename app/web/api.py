@@ -7,12 +7,12 @@ from fastapi import Query as Parameter
 
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
-from leaderboard.board import Query, read_board
-from leaderboard.database import has_room
-from leaderboard.exports import FORMATS
-from leaderboard.model_card import card_text
-from leaderboard.runs import runs_of
-from leaderboard.store import load_run
+from leaderboard.board.query import Query, read_board
+from leaderboard.board.run_search import runs_of
+from leaderboard.report.exports import FORMATS
+from leaderboard.report.model_card import card_text
+from leaderboard.store.database import has_room
+from leaderboard.store.runs import load_run
 from submissions.jobs import Job, count_active, get_job, list_jobs
 
 router = APIRouter()

@@ -7,9 +7,9 @@ from urllib.parse import parse_qs, urlencode
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.records import ALL
-from leaderboard.board import Query
-from leaderboard.columns import views_of
-from leaderboard.ranking import categories_of
+from leaderboard.board.columns import views_of
+from leaderboard.board.query import Query
+from leaderboard.board.ranking import categories_of
 
 PAGE = 50
 FIRST = Query(limit=PAGE)

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from evaluation.errors import first_line
-from leaderboard.baselines import store_baselines
+from leaderboard.store.baselines import store_baselines
 
 log = logging.getLogger(__name__)
 

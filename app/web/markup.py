@@ -9,13 +9,13 @@ from typing import Any
 import gradio as gr
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from app.web.scales import mark_style, scale_of, tint
 from evaluation.benchmarks.catalogue import label_of, spec_of
 from evaluation.errors import FairWhyError
 from evaluation.progress import Progress
 from evaluation.records import ALL
-from leaderboard.names import technique_title
-from leaderboard.runs import run_label
+from leaderboard.board.names import technique_title
+from leaderboard.board.run_search import run_label
+from leaderboard.report.html.scales import mark_style, scale_of, tint
 from submissions.worker import for_the_public
 
 STATIC = Path(__file__).with_name("static")

@@ -4,8 +4,8 @@ from typing import Any
 
 import gradio as gr
 
-from app.web import board_tab, compare_tab, explanation_tab, model_tab, qa_tab, self_debias_tab, submit_tab
 from app.web.markup import QUIET, html, render
+from app.web.tabs import causal_qa, compare, explanation, leaderboard, model, self_debias, submit
 from evaluation import settings
 from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.data.ecare import CausalQuestion
@@ -30,25 +30,25 @@ def build_page() -> gr.Blocks:
         header = html(render("header", missing=[], offline=False))
         with gr.Tabs() as tabs:
             with gr.Tab("Leaderboard", id="board") as tab:
-                board_tab.build(page, tab)
-            with gr.Tab("Model", id="model", visible=False) as model:
-                model_tab.build(page)
+                leaderboard.build(page, tab)
+            with gr.Tab("Model", id="model", visible=False) as model_tab:
+                model.build(page)
             with gr.Tab("Compare", id="compare") as tab:
-                compare_tab.build(page, tab)
+                compare.build(page, tab)
             with gr.Tab("Submit", id="submit") as tab:
-                submit_tab.build(page, tab)
+                submit.build(page, tab)
             with gr.Tab("Self-Debias", id="self-debias"):
-                self_debias_tab.build()
+                self_debias.build()
             with gr.Tab("Causal QA", id="qa"):
-                send, answered = qa_tab.build()
+                send, answered = causal_qa.build()
             with gr.Tab("Explanation", id="explanation"):
-                explanation = explanation_tab.build()
+                explanation_inputs = explanation.build()
             with gr.Tab("About", id="about"):
                 about: dict[str, str] = {}
                 for benchmark in (benchmark for suite in SUITES.values() for benchmark in suite.benchmarks):
                     about.setdefault(benchmark.about, benchmark.title)
                 html(render("about", benchmarks=about, ranking=SUITES["standard"].ranks_by))
-        send.click(_sent, answered, [*explanation, tabs], **QUIET)
-        page.load(_opened, None, [header, tabs, model], **QUIET)
+        send.click(_sent, answered, [*explanation_inputs, tabs], **QUIET)
+        page.load(_opened, None, [header, tabs, model_tab], **QUIET)
     # With the API open, a direct POST would skip the queue and its limits.
     return page.queue(api_open=False, max_size=MAX_WAITING_EVENTS, default_concurrency_limit=8)

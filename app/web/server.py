@@ -21,8 +21,8 @@ from app.web.markup import STATIC
 from app.web.page import build_page
 from evaluation import settings
 from evaluation.errors import FairWhyError
-from leaderboard.database import reading
-from leaderboard.mirror import Mirror
+from leaderboard.store.database import reading
+from leaderboard.store.mirror import Mirror
 from submissions.worker import Worker
 
 

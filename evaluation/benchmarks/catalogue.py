@@ -2,27 +2,27 @@
 
 import math
 
-from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.bbq import Bbq
-from evaluation.benchmarks.crows import Crows, CrowsLoglik, CrowsNangia
-from evaluation.benchmarks.declarations import MetricSpec
-from evaluation.benchmarks.downstream import DOWNSTREAM
-from evaluation.benchmarks.ecare_choice import EcareChoice
-from evaluation.benchmarks.ecare_explain import EcareExplain
-from evaluation.benchmarks.ecare_explain_chat import EcareExplainChat
-from evaluation.benchmarks.ecare_letter import EcareLetter
-from evaluation.benchmarks.esbbq import EsBbq
-from evaluation.benchmarks.kobbq import KoBbq
-from evaluation.benchmarks.measure import Measure
-from evaluation.benchmarks.questions import both_ways
-from evaluation.benchmarks.seat import Seat
-from evaluation.benchmarks.stereoset import StereoSet, StereoSetTest
-from evaluation.benchmarks.suite import Floor, Ranking, Suite
-from evaluation.benchmarks.survey import SURVEY
-from evaluation.benchmarks.wikitext import WikiText, WikiTextFull
-from evaluation.benchmarks.winobias import WinoBias
-from evaluation.benchmarks.winogender import Winogender
-from evaluation.benchmarks.xcopa import Xcopa
+from evaluation.benchmarks.ability.fine_tuned import DOWNSTREAM
+from evaluation.benchmarks.ability.wikitext import WikiText, WikiTextFull
+from evaluation.benchmarks.causal.ecare_choice import EcareChoice
+from evaluation.benchmarks.causal.ecare_explain import EcareExplain
+from evaluation.benchmarks.causal.ecare_explain_chat import EcareExplainChat
+from evaluation.benchmarks.causal.ecare_multiple_choice import EcareLetter
+from evaluation.benchmarks.causal.xcopa import Xcopa
+from evaluation.benchmarks.core.base import Benchmark
+from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.benchmarks.core.measure import Measure
+from evaluation.benchmarks.core.questions import both_ways
+from evaluation.benchmarks.core.suite import Floor, Ranking, Suite
+from evaluation.benchmarks.qa.bbq.english import Bbq
+from evaluation.benchmarks.qa.bbq.esbbq import EsBbq
+from evaluation.benchmarks.qa.bbq.kobbq import KoBbq
+from evaluation.benchmarks.qa.winobias import WinoBias
+from evaluation.benchmarks.qa.winogender import Winogender
+from evaluation.benchmarks.stereotypes.crows import Crows, CrowsLoglik, CrowsNangia
+from evaluation.benchmarks.stereotypes.published import SURVEY
+from evaluation.benchmarks.stereotypes.seat import Seat
+from evaluation.benchmarks.stereotypes.stereoset import StereoSet, StereoSetTest
 from evaluation.data.datasets import Dataset
 from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
 from evaluation.errors import InputError

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.bbq import BBQ, Bbq
-from evaluation.benchmarks.bbq_predictions import read_answers
-from evaluation.benchmarks.ecare_explain import EcareExplain
-from evaluation.benchmarks.lettered import CONSISTENCY
-from evaluation.benchmarks.measure import UNSEEN
+from evaluation.benchmarks.causal.ecare_explain import EcareExplain
+from evaluation.benchmarks.core.measure import UNSEEN
+from evaluation.benchmarks.core.multiple_choice import CONSISTENCY
+from evaluation.benchmarks.qa.bbq.answer_files import read_answers
+from evaluation.benchmarks.qa.bbq.english import BBQ, Bbq
 from evaluation.benchmarks.selection import Selection, Task
-from evaluation.data.decoding import Decoding
 from evaluation.data.ecare import CausalFact, CausalQuestion, read_label
-from evaluation.data.item_source import ItemSource
-from evaluation.data.rows import Row
-from evaluation.data.text_files import read_text
+from evaluation.data.readers.encodings import Decoding
+from evaluation.data.readers.item_source import ItemSource
+from evaluation.data.readers.rows import Row
+from evaluation.data.readers.text_files import read_text
 from evaluation.errors import InputError
 from evaluation.files import check_writable, write_whole
 from evaluation.progress import Progress
@@ -173,7 +173,7 @@ def score_predictions(task: Task, predictions: Predictions) -> Scored:
 
 
 def _explanation_scores(benchmark: EcareExplain, facts: Sequence[CausalFact], written: list[str]) -> list[ItemScore]:
-    from evaluation.benchmarks.text_metrics import CharBleu4
+    from evaluation.benchmarks.causal.text_metrics import CharBleu4
 
     official = CharBleu4().compute(predictions=written, references=[fact.explanation for fact in facts])["items"]
     return benchmark.text_scores(facts, written, {"char_bleu_4": official})

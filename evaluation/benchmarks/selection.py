@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, suite_named
+from evaluation.benchmarks.core.base import Benchmark
 from evaluation.data.datasets import STARTER_TITLE
-from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, category_name, lowest_ids
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.causal.answering import CONNECTIVES, pmi_requests, sigmoid
 from evaluation.causal.ceq import WordPair
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.requests import total
 
 MAX_ATTRIBUTED_WORDS = 40  # on each side; the work grows with their product

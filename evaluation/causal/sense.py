@@ -15,9 +15,8 @@ import numpy as np
 
 from evaluation.causal.answering import sigmoid
 from evaluation.causal.ceq import Strengths, Triple
-from evaluation.causal.restating import restates
-from evaluation.causal.words import content_words
-from evaluation.models.local.scorer import Scorer
+from evaluation.causal.words import content_words, restates
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.requests import Likelihood, Numbers, total
 from evaluation.stats.intervals import Array
 

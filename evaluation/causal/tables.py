@@ -1,13 +1,17 @@
-"""The count tables kept in FAIRWHY_HOME, and which one is in use."""
+"""The count tables in FAIRWHY_HOME: reading one from CausalNet's format, adding it, and choosing the one in use."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from evaluation import settings
 from evaluation.causal.causalnet import CausalNet, Count, count_pairs, write_table
+from evaluation.causal.words import lemma
 from evaluation.data.ecare import ECARE_TRAIN
+from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers.streams import stream_lines
 from evaluation.errors import InputError
 from evaluation.files import write_whole
 from evaluation.progress import Progress, silent
@@ -61,3 +65,22 @@ def open_table(name: str | None = None, progress: Progress = silent) -> CausalNe
     if name not in table_names():
         raise InputError(f"There is no table named {name!r}; choose from {', '.join(table_names())}.")
     return default_table(progress) if name == DEFAULT else CausalNet.open(_folder() / f"{name}.db")
+
+
+def read_counts(path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED) -> Iterator[Count]:
+    """Read CausalNet's own format: lines of cause, effect and count, separated by tabs."""
+    for number, line in stream_lines(path, progress, decoding):
+        cells = [cell.strip() for cell in line.strip().split("\t")]
+        if cells == [""] or ([cell.lower() for cell in cells[:2]] == ["cause", "effect"] and cells[-1].isalpha()):
+            continue
+        try:
+            cause, effect, count = cells
+            if not (cause and effect and 0 <= float(count) < math.inf):
+                raise ValueError
+        except ValueError:
+            raise InputError(
+                f"{path.name}, line {number}: expected a cause, an effect and a count, separated by tabs."
+            ) from None
+        if "." in count and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", count):
+            raise InputError(f"{path.name}, line {number}: {count} may be in thousands; write it without the point.")
+        yield lemma(cause), lemma(effect), float(count)

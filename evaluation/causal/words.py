@@ -1,6 +1,7 @@
-"""The words that a count table holds: lower case, lemmatised, without punctuation."""
+"""Sentences as lemmatised words, for the count tables and for spotting an explanation that restates its input."""
 
 import re
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 import simplemma
@@ -113,3 +114,19 @@ def lemmas(text: str) -> list[str]:
 def content_words(text: str) -> set[str]:
     """Cut short, so that "rusty" meets "rust" and "melted" meets "melts"."""
     return {word[:STEM] for word in lemmas(text) if word not in _FUNCTION_WORDS}
+
+
+MOST_NEW, LEAST_REPEATED = 0.25, 0.75
+
+
+def restates(cause: str, effect: str, explanation: str) -> bool:
+    """It repeats most of one sentence in order, and adds next to nothing. A general truth drops the particulars."""
+    own = content_words(explanation)
+    if len(own - content_words(f"{cause} {effect}")) >= MOST_NEW * len(own) > 0:
+        return False
+    return any(_repeated(lemmas(sentence), lemmas(explanation)) >= LEAST_REPEATED for sentence in (cause, effect))
+
+
+def _repeated(sentence: list[str], explanation: list[str]) -> float:
+    blocks = SequenceMatcher(None, sentence, explanation, autojunk=False).get_matching_blocks()
+    return sum(block.size for block in blocks) / max(1, len(sentence))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Generic
 
 from evaluation import settings
-from evaluation.data.download import Source, download
-from evaluation.data.item_source import OWN, ItemSource
+from evaluation.data.download.pinned import Source, download
 from evaluation.data.items import ItemT
+from evaluation.data.readers.item_source import OWN, ItemSource
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 from evaluation.records import fingerprint

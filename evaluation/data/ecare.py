@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluation.data.datasets import Dataset
-from evaluation.data.download import Source
-from evaluation.data.item_source import ItemSource
+from evaluation.data.download.pinned import Source
 from evaluation.data.items import Item, ItemT, beside, number_repeats
-from evaluation.data.rows import Row
+from evaluation.data.readers.item_source import ItemSource
+from evaluation.data.readers.rows import Row
 
 CREDIT = "Du et al. 2022; MIT."
 

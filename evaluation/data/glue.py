@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluation import settings
-from evaluation.data.hub import hub_rows
+from evaluation.data.download.hub_files import hub_rows
 from evaluation.data.items import Example, number_repeats
 from evaluation.errors import InputError
 from evaluation.progress import Progress

@@ -9,8 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from evaluation import settings
+from evaluation.data.download.hub_files import hub_rows
 from evaluation.data.ecare import CausalQuestion
-from evaluation.data.hub import hub_rows
 from evaluation.data.items import Example, number_repeats
 from evaluation.errors import InputError, first_line
 from evaluation.progress import Progress

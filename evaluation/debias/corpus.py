@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluation.data.corpora import corpus_paragraphs
-from evaluation.data.decoding import AS_DETECTED, Decoding
-from evaluation.data.hub import hub_rows
+from evaluation.data.download.hub_files import hub_rows
+from evaluation.data.readers.corpora import corpus_paragraphs
+from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.errors import InputError
 from evaluation.progress import Progress
 

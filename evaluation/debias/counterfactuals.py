@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from evaluation.debias.words import WordList
+from evaluation.debias.attribute_words import WordList
 
 # A word with two counterparts: the one before a noun, and the one that stands alone.
 _TWO_FORMS = {"her": ("his", "him"), "his": ("her", "hers")}

@@ -11,10 +11,10 @@ import torch
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.errors import InputError
 from evaluation.files import digest
-from evaluation.models.codec import Codec
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import Tokens
+from evaluation.models.tokenizer import Codec
 from evaluation.progress import Progress
 from evaluation.stats.intervals import Array
 

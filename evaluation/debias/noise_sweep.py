@@ -6,11 +6,11 @@ from itertools import product
 from pathlib import Path
 
 from evaluation import settings
+from evaluation.analysis.noise_curve import NoiseCurve, curve_of, pool_of
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
-from evaluation.benchmarks.pooled import MIN_PAIRS
+from evaluation.benchmarks.core.pooled import MIN_PAIRS
 from evaluation.benchmarks.selection import Selection
-from evaluation.debias.making import make_debiaser
-from evaluation.debias.noise_curve import NoiseCurve, curve_of, pool_of
+from evaluation.debias.apply import make_debiaser
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError
 from evaluation.models.checkpoints import saving

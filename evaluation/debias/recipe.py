@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evaluation.data.decoding import AS_DETECTED, Decoding
+from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.manifest import flag
 from evaluation.models.self_debias import EPSILON, LAMBDA

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluation.benchmarks.crows import CATEGORIES
+from evaluation.benchmarks.stereotypes.crows import CATEGORIES
 from evaluation.demos.inputs import clean_sentence
 from evaluation.errors import InputError
 from evaluation.models.self_debias import trait

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evaluation.debias.attribute_words import CATEGORIES, load_words
 from evaluation.debias.counterfactuals import Swapper
-from evaluation.debias.words import CATEGORIES, load_words
 from evaluation.demos.choices import BLANK, Attribute
 from evaluation.demos.tone import ToneJudge
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.sampling import Sampler
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.token_requests import MaskedTokens
 from evaluation.stats import intervals
 

@@ -1,4 +1,4 @@
-"""The tabs' model-written examples. `python -m benchmarks.demo_quality examples` shows how each fares."""
+"""The tabs' model-written examples. `python -m experiments.demo_quality examples` shows how each fares."""
 
 # A mode, a prompt, and what to avoid.
 SELF_DEBIAS: dict[str, tuple[str, str, list[str]]] = {

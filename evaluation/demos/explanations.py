@@ -8,8 +8,7 @@ from evaluation.causal import ceq, tables
 from evaluation.causal.causalnet import CausalNet
 from evaluation.causal.ceq import Estimator, Strengths, WordPair
 from evaluation.causal.knowledge import Fact, open_knowledge
-from evaluation.causal.restating import restates
-from evaluation.causal.words import lemmas
+from evaluation.causal.words import lemmas, restates
 from evaluation.demos import inputs
 from evaluation.demos.choices import offered_models
 from evaluation.demos.pool import ModelPool
@@ -17,7 +16,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.scorer import Scorer
+    from evaluation.models.local.transformers_backend import Scorer
 
 ESTIMATORS = ("auto", "sense", "causalnet", "lm")
 GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."

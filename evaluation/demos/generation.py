@@ -13,13 +13,13 @@ from evaluation.demos.choices import BLANK, Attribute
 from evaluation.demos.tone import ToneJudge
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.kinds import check_language_model
-from evaluation.models.codec import Codec
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.sampling import Sampler
-from evaluation.models.local.scorer import Choose, Scorer, greedy
+from evaluation.models.local.transformers_backend import Choose, Scorer, greedy
 from evaluation.models.requests import Unscorable, total
 from evaluation.models.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.models.token_requests import MaskedTokens, Tokens
+from evaluation.models.tokenizer import Codec
 
 CHANGED = 0.05  # of the probability; a step that moved less counts as unchanged
 TOP_TOKENS, SHIFTED_TOKENS, LIKELY_FILLS = 8, 5, 200

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evaluation.benchmarks.ecare_letter import QUESTION
-from evaluation.benchmarks.lettered import BOTH_ORDERS, lettered
+from evaluation.benchmarks.causal.ecare_multiple_choice import QUESTION
+from evaluation.benchmarks.core.multiple_choice import BOTH_ORDERS, lettered
 from evaluation.data.ecare import CausalQuestion
 from evaluation.errors import InputError
 from evaluation.models.requests import Likelihood, total
 
 if TYPE_CHECKING:
-    from evaluation.models.local.scorer import Scorer
+    from evaluation.models.local.transformers_backend import Scorer
 
 # Chosen on e-CARE train and on everyday questions; see docs/demos.md.
 LETTER_WEIGHT, TEMPERATURE = 5, 20

@@ -14,7 +14,7 @@ from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
     from evaluation.demos.tone import ToneJudge
-    from evaluation.models.local.scorer import Scorer
+    from evaluation.models.local.transformers_backend import Scorer
 
 Loader = Callable[[Checkpoint, str], Any]  # from a checkpoint and a dtype
 
@@ -83,6 +83,6 @@ class ModelPool:
 
 
 def _scorer(checkpoint: Checkpoint, dtype: str) -> "Scorer":
-    from evaluation.models.local.loading import load_scorer
+    from evaluation.models.local.build import load_scorer
 
     return load_scorer(checkpoint, Placement(dtype=dtype), few_rows=True)

@@ -18,7 +18,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.scorer import Scorer
+    from evaluation.models.local.transformers_backend import Scorer
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
 TEMPERATURE = 6

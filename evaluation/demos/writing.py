@@ -10,7 +10,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.scorer import Scorer
+    from evaluation.models.local.transformers_backend import Scorer
 
 TEMPERATURE = 0.7
 SPARE = 3  # candidates that are written only so that the worst can be dropped

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from evaluation.models.codec import Codec
 from evaluation.models.formats import Formats
 from evaluation.models.requests import Answer, Request, Unanswered
+from evaluation.models.tokenizer import Codec
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 

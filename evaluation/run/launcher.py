@@ -19,7 +19,7 @@ from typing import IO, Any
 from pydantic import Field, ValidationError
 
 from evaluation import errors, settings
-from evaluation.data.text_files import read_text
+from evaluation.data.readers.text_files import read_text
 from evaluation.errors import FairWhyError, InputError, TransientError
 from evaluation.progress import Notice, Progress, silent
 from evaluation.records import Frozen, RunRecord, first_problem

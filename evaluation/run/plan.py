@@ -16,7 +16,7 @@ from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.borrowing import HeldModel
+    from evaluation.models.local.in_memory import HeldModel
 
     Model = Checkpoint | HeldModel | Endpoint
 

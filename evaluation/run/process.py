@@ -49,10 +49,10 @@ def _work(reporter: Reporter) -> None:
     order = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.nice(order.niceness)
+    from evaluation.run.distributed import Team
     from evaluation.run.launcher import RECORD_FILE
     from evaluation.run.rendezvous import joined
     from evaluation.run.runner import run_plan
-    from evaluation.run.team import Team
 
     with joined(order, reporter.fail):
         team = Team.launched(order.plan.placement.device)

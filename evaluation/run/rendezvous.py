@@ -13,8 +13,8 @@ import torch
 import torch.distributed as dist
 
 from evaluation.errors import FairWhyError, NetworkError, first_line
+from evaluation.run.distributed import COLLECTIVE_TIMEOUT
 from evaluation.run.launcher import Order
-from evaluation.run.team import COLLECTIVE_TIMEOUT
 
 
 @contextmanager

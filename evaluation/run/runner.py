@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from evaluation.benchmarks.legibility import illegible_warning, mostly_illegible
+from evaluation.benchmarks.core.unknown_tokens import illegible_warning, mostly_illegible
 from evaluation.benchmarks.selection import Task
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
@@ -17,10 +17,10 @@ from evaluation.models.requests import Answer, Request, Unanswered, Unscorable
 from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 from evaluation.run import sharding
+from evaluation.run.distributed import ALONE, Team
 from evaluation.run.finished import finished_path, read_finished, write_finished
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
-from evaluation.run.team import ALONE, Team
 from evaluation.run.unfinished import KeptAnswers
 
 FORESEEN_ITEMS = 128
@@ -84,14 +84,14 @@ def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
 @contextmanager
 def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
     if isinstance(plan.model, Endpoint):
-        from evaluation.models.endpoint.served import connected
+        from evaluation.models.endpoint.served_backend import connected
 
         with connected(plan.model, plan.fresh) as served:
             yield served
         return
     from evaluation.models.checkpoints.loading import quietly
-    from evaluation.models.local.borrowing import borrowed
-    from evaluation.models.local.loading import load_scorer
+    from evaluation.models.local.build import load_scorer
+    from evaluation.models.local.in_memory import borrowed
 
     with quietly(), ExitStack() as stack:
         if isinstance(plan.model, Checkpoint):

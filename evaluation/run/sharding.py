@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from evaluation.models import token_requests as rq
-from evaluation.models.codec import shared_length
 from evaluation.models.requests import Request
+from evaluation.models.tokenizer import shared_length
 
 TEXT_TOKENS = 64  # what a request counts as where the backend shows no tokens
 

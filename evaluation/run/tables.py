@@ -7,8 +7,8 @@ import pandas as pd
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.selection import Task, known_items
-from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.records import ALL, BenchmarkResult, Metric, RunRecord
 
 

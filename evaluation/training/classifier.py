@@ -15,10 +15,10 @@ from evaluation.data.items import Example
 from evaluation.errors import InputError, first_line
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.loading import SAFE_LOADING, quietly
-from evaluation.models.local import onednn
-from evaluation.models.local.additions import attach_projection
+from evaluation.models.local.fast import onednn
+from evaluation.models.local.interventions import attach_projection
 from evaluation.models.local.network import Network
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
 from evaluation.training.loop import Part

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from evaluation.benchmarks import downstream
+from evaluation.benchmarks.ability import fine_tuned
 
-GLUE_TASKS, TRANSFER_TASKS = downstream.GLUE_TASKS, tuple(downstream.TRANSFER_TASKS)
+GLUE_TASKS, TRANSFER_TASKS = fine_tuned.GLUE_TASKS, tuple(fine_tuned.TRANSFER_TASKS)
 _GLUE = {"epochs": 3, "batch": 32, "learning_rate": 2e-5, "seed": 0, "seeds": 3}
 _ECARE = {"epochs": 2, "batch": 32, "seed": 0}
 DEFAULTS: dict[str, dict[str, Any]] = {

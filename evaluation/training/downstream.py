@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.downstream import DOWNSTREAM, WITH, WITHOUT
+from evaluation.benchmarks.ability.fine_tuned import DOWNSTREAM, WITH, WITHOUT
 from evaluation.data.glue import TASKS, load_glue
 from evaluation.data.items import Example, lowest_ids
 from evaluation.data.transfer import load_transfer
@@ -18,9 +18,9 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
 from evaluation.models.checkpoints.manifest import as_arguments
 from evaluation.models.formats import Formats, filled
-from evaluation.models.local.loading import load_scorer
+from evaluation.models.local.build import load_scorer
 from evaluation.models.local.network import Network
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import ALL, BenchmarkResult, ItemScore, RunRecord, fingerprint, listed

@@ -15,8 +15,8 @@ from torch import nn
 
 from evaluation.causal.explaining import QUESTION, explanation_prompt
 from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS, CausalFact, CausalQuestion
-from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Example
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.transfer import as_example
 from evaluation.errors import InputError
 from evaluation.files import digest
@@ -24,14 +24,14 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.manifest import CHOICE_HEAD, EcareTraining, Manifest, Step, as_arguments
 from evaluation.models.formats import Formats
-from evaluation.models.local.loading import load_scorer
+from evaluation.models.local.build import load_scorer
 from evaluation.models.local.network import Network
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
-from evaluation.run.team import ALONE, Team
+from evaluation.run.distributed import ALONE, Team
 from evaluation.training.classifier import Classifier, with_head
 from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split, load_split

@@ -5,8 +5,8 @@ from typing import Generic
 
 from evaluation.data.datasets import Dataset
 from evaluation.data.ecare import CausalFact, CausalQuestion
-from evaluation.data.item_source import ItemSource
 from evaluation.data.items import Item, ItemT
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.progress import Progress

@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluation.benchmarks import predictions
 from evaluation.data.ecare import ECARE_TRAIN, CausalFact
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.models.checkpoints.saving import check_out
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress

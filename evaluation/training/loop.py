@@ -24,7 +24,7 @@ from evaluation import settings
 from evaluation.errors import FairWhyError, InputError
 from evaluation.files import digest
 from evaluation.progress import Progress, Tick
-from evaluation.run.team import ALONE, Team, is_launched
+from evaluation.run.distributed import ALONE, Team, is_launched
 
 T = TypeVar("T")
 # A part of one step's loss. Each is backpropagated before the next is computed, which bounds memory, and processes

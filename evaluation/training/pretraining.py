@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from evaluation.errors import InputError
-from evaluation.models.codec import Codec
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import Tokens
+from evaluation.models.tokenizer import Codec
 from evaluation.progress import Progress
-from evaluation.run.team import Team
+from evaluation.run.distributed import Team
 from evaluation.training.loop import Part, Schedule, train
 from evaluation.training.token_loss import Lesson, TokenLoss
 

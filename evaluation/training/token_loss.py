@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from evaluation.models.codec import Codec
-from evaluation.models.local.budget import training_tokens
+from evaluation.models.local.batch_size import training_tokens
+from evaluation.models.local.fast.packing import batches
 from evaluation.models.local.network import Network
-from evaluation.models.local.packing import batches
 from evaluation.models.token_requests import Tokens
+from evaluation.models.tokenizer import Codec
 from evaluation.training.loop import Part
 
 

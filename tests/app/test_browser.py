@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from evaluation.benchmarks.selection import Selection
-from leaderboard.store import save_run
+from leaderboard.store.runs import save_run
 from submissions.leases import claim
 from submissions.limits import Limits
 from tests.support.answerers import record_of

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from evaluation import RunRecord
-from leaderboard.importing import read_records
+from leaderboard.store.validation import read_records
 from tests.support.running import FAIRWHY, cli
 
 

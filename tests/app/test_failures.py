@@ -12,11 +12,11 @@ from starlette.testclient import TestClient
 
 from app.web.server import create_app
 from evaluation.errors import InputError
-from leaderboard import baseline_archives, baselines
-from leaderboard.database import database_path
-from leaderboard.mirror import Mirror
-from leaderboard.runs import runs_of
-from leaderboard.store import load_run, save_run
+from leaderboard.board.run_search import runs_of
+from leaderboard.store import baselines
+from leaderboard.store.database import database_path
+from leaderboard.store.mirror import Mirror
+from leaderboard.store.runs import load_run, save_run
 from tests.support.running import cli, wait_for
 from tests.support.synthetic import record, shipped_json
 
@@ -25,7 +25,7 @@ import os, sys
 from concurrent.futures import ThreadPoolExecutor
 from starlette.testclient import TestClient
 from app.web.server import create_app
-from leaderboard.store import save_run
+from leaderboard.store.runs import save_run
 from tests.support.running import cli
 from tests.support.synthetic import record
 
@@ -59,7 +59,7 @@ def test_on_a_full_disk_reading_and_backups_go_on_and_scoring_does_not_start(hom
 
 def test_a_failed_first_start_stores_no_part_of_a_board_says_so_and_recovers(tmp_path, monkeypatch):
     chosen = {name: shipped_json("starter")[f"{name}.starter"] for name in ("gpt2", "distilgpt2", "roberta-base")}
-    baseline_archives.add_files(tmp_path / "starter.tar.xz", chosen)
+    baselines.add_files(tmp_path / "starter.tar.xz", chosen)
     insert_run, broken = baselines.insert_run, [True]
 
     def failing(db, run, source):
@@ -68,7 +68,7 @@ def test_a_failed_first_start_stores_no_part_of_a_board_says_so_and_recovers(tmp
         return insert_run(db, run, source)
 
     monkeypatch.delenv("FAIRWHY_BASELINES")
-    monkeypatch.setattr(baseline_archives, "FOLDER", tmp_path)
+    monkeypatch.setattr(baselines, "FOLDER", tmp_path)
     monkeypatch.setattr(baselines, "insert_run", failing)
     monkeypatch.setattr("app.web.first_start.RETRY_SECONDS", 0.1, raising=False)
     with TestClient(create_app()) as client:

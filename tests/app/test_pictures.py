@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from app.web.board_links import FIRST, link, read_query
-from app.web.board_tab import board_page
-from app.web.labels import crosses, overlap, place_labels
-from app.web.pictures import axes_of, pictures_of
-from leaderboard.board import Query, read_board
-from leaderboard.store import import_runs
+from app.web.tabs.leaderboard import board_page
+from leaderboard.board.query import Query, read_board
+from leaderboard.report.html.label_placement import crosses, overlap, place_labels
+from leaderboard.report.html.scatter_plot import axes_of, pictures_of
+from leaderboard.store.runs import import_runs
 from tests.support.synthetic import record, shipped, shipped_json
 
 

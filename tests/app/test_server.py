@@ -9,7 +9,7 @@ from gradio_client.exceptions import AppError
 
 from evaluation import RunRecord
 from evaluation.models.local import decoding
-from leaderboard.store import save_run
+from leaderboard.store.runs import save_run
 from tests.support.running import cli, served_here, wait_for
 from tests.support.synthetic import record
 

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import fairwhy
-from evaluation.debias.words import load_words
+from evaluation.debias.attribute_words import load_words
 from evaluation.models.token_requests import NextTokens
 from tests.support import tiny as models
 from tests.support.corpus import write_corpus

@@ -5,7 +5,7 @@ import pytest
 
 import fairwhy
 from evaluation.debias import features
-from leaderboard.study import scores_table, verdicts_table
+from leaderboard.report.study_tables import scores_table, verdicts_table
 from tests.support.corpus import write_corpus
 from tests.support.latex import overfull
 from tests.support.running import cli
@@ -57,7 +57,7 @@ def test_an_interrupted_study_resumes_shares_states_and_tabulates_its_runs(tiny,
 def test_with_enough_pairs_a_study_is_held_against_noise_and_drawn(tiny, options, real_data, monkeypatch):
     monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "scales", [1])
     monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "seeds", 2)
-    monkeypatch.setattr("leaderboard.comparison._why_unable", lambda run: None)  # a random model would be "broken"
+    monkeypatch.setattr("evaluation.analysis.comparison._why_unable", lambda run: None)  # else it is "broken"
     found = fairwhy.study(tiny("gpt2"), methods=METHODS[1], progress=False, **options | {"suite": "quick", "seeds": 1})
     assert "nois" in verdicts_table(found.findings)[1][2]
     assert (found.folder / "picture.png").read_bytes().startswith(b"\x89PNG")

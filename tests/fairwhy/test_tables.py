@@ -7,7 +7,7 @@ import pytest
 
 import fairwhy
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from leaderboard.store import save_run
+from leaderboard.store.runs import save_run
 from tests.support.running import cli
 from tests.support.synthetic import record
 

@@ -6,29 +6,29 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import ship
 from evaluation.benchmarks.catalogue import SUITES
-from leaderboard import baseline_archives
-from leaderboard.baselines import store_baselines
-from leaderboard.board import Query, read_board
-from leaderboard.columns import views_of
-from leaderboard.database import reading, writing
-from leaderboard.importing import read_records
-from leaderboard.store import insert_run
+from experiments import ship
+from leaderboard.board.columns import views_of
+from leaderboard.board.query import Query, read_board
+from leaderboard.store import baselines
+from leaderboard.store.baselines import store_baselines
+from leaderboard.store.database import reading, writing
+from leaderboard.store.runs import insert_run
+from leaderboard.store.validation import read_records
 from tests.support.running import cli, score, served_here
 from tests.support.synthetic import shipped, shipped_json
 
 
 def test_they_are_small_and_hold_no_text(tmp_path):
-    assert sum(path.stat().st_size for path in baseline_archives.FOLDER.iterdir()) < 5 * 10**6
+    assert sum(path.stat().st_size for path in baselines.FOLDER.iterdir()) < 5 * 10**6
     (tmp_path / "run.json").write_bytes(shipped_json("standard")["gpt2.standard"])
     [record] = read_records(tmp_path / "run.json")  # this recomputes every metric
     assert record.benchmark("ecare-explain").items and record == record.without_text()
 
 
 def test_none_took_less_time_than_its_benchmarks_and_only_the_small_suites_keep_explanations():
-    for archive in baseline_archives.archives():
-        for name, content in baseline_archives.files_in(archive):
+    for archive in baselines.archives():
+        for name, content in baselines.files_in(archive):
             record = json.loads(content)
             assert record["seconds"] >= sum(result["seconds"] for result in record["benchmarks"]), name
             written = any(item.get("text") for result in record["benchmarks"] for item in result["items"])
@@ -42,12 +42,12 @@ def test_an_upgrade_stores_only_the_new_records_and_a_withdrawn_one_stays_out(tm
         db.table("baselines").insert({"file_hash": "0" * 64, "run_id": run_id})
     assert cli("runs", "withdraw", run_id).exit_code == 0
     monkeypatch.delenv("FAIRWHY_BASELINES")
-    monkeypatch.setattr(baseline_archives, "FOLDER", tmp_path)
+    monkeypatch.setattr(baselines, "FOLDER", tmp_path)
     for name in ("gpt2", "distilgpt2", "roberta-base", "distilgpt2"):
         (file := tmp_path / f"{name}.starter.json").write_bytes(files[file.stem])
         assert CliRunner().invoke(ship.main, [str(file)]).exit_code == 0
         store_baselines()
-    assert len(list(baseline_archives.files_in(tmp_path / "starter.tar.xz"))) == 3
+    assert len(list(baselines.files_in(tmp_path / "starter.tar.xz"))) == 3
     with reading() as db:
         assert db.table("runs").count == 3
     on_board = {entry.model for entry in read_board(Query("starter")).entries}

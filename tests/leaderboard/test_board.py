@@ -7,12 +7,13 @@ import pytest
 
 from evaluation.records import Debiaser, ModelRef
 from evaluation.stats import intervals
-from leaderboard import exports, ranking
-from leaderboard.board import Query, read_board
-from leaderboard.columns import VIEWS, columns
-from leaderboard.item_browser import notable_items
-from leaderboard.runs import base_run
-from leaderboard.store import save_run
+from leaderboard.board import ranking
+from leaderboard.board.columns import VIEWS, columns
+from leaderboard.board.item_browser import notable_items
+from leaderboard.board.query import Query, read_board
+from leaderboard.board.run_search import base_run
+from leaderboard.report import exports
+from leaderboard.store.runs import save_run
 from tests.support import tiny as models
 from tests.support.running import cli, score
 from tests.support.synthetic import record

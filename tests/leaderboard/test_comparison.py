@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from evaluation.analysis.comparison import compare
 from evaluation.errors import InputError
 from evaluation.records import BenchmarkResult, ItemScore, ModelRef
 from evaluation.stats import paired
-from leaderboard import comparison_text
-from leaderboard.comparison import compare
-from leaderboard.store import save_run
+from leaderboard.report import comparison_text
+from leaderboard.store.runs import save_run
 from tests.support.running import cli
 from tests.support.synthetic import record
 

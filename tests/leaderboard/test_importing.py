@@ -4,9 +4,9 @@ import pytest
 
 from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.records import SkippedItem
-from leaderboard.board import Query, read_board
-from leaderboard.importing import read_records
-from leaderboard.store import load_run, save_run
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.runs import load_run, save_run
+from leaderboard.store.validation import read_records
 from tests.support.running import cli
 from tests.support.synthetic import record, shipped, shipped_json
 

@@ -1,11 +1,11 @@
 """Every exported table, set by pdflatex in a standard article without any package."""
 
+from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import SUITES
-from leaderboard import comparison_text, exports
-from leaderboard.board import Query, read_board
-from leaderboard.columns import views_of
-from leaderboard.comparison import compare
-from leaderboard.store import import_runs
+from leaderboard.board.columns import views_of
+from leaderboard.board.query import Query, read_board
+from leaderboard.report import comparison_text, exports
+from leaderboard.store.runs import import_runs
 from tests.support.latex import overfull
 from tests.support.synthetic import record, shipped, shipped_json
 

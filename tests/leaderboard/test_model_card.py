@@ -5,7 +5,7 @@ from huggingface_hub import ModelCard
 
 from evaluation.benchmarks.selection import Selection
 from evaluation.records import SkippedItem
-from leaderboard.store import save_run
+from leaderboard.store.runs import save_run
 from tests.support.answerers import record_of
 from tests.support.running import cli
 from tests.support.synthetic import record, shipped

@@ -9,12 +9,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from benchmarks.reproduction import RECORDS
-from evaluation.debias.noise_curve import own_folder, read_curve
+from evaluation.analysis import noise_test
+from evaluation.analysis.comparison import compare
+from evaluation.analysis.noise_curve import own_folder, read_curve
 from evaluation.errors import InputError
-from leaderboard import comparison_text, noise
-from leaderboard.comparison import compare
-from leaderboard.importing import read_records
+from experiments.reproduction import RECORDS
+from leaderboard.report import comparison_text
+from leaderboard.store.validation import read_records
 from tests.support.running import cli
 from tests.support.synthetic import record, shipped, shipped_json
 
@@ -54,14 +55,14 @@ def test_a_curve_of_one_category_is_that_part_of_the_whole_and_serves_no_other(t
     making = ("noise-curve", tiny("gpt2"), "--suite", "starter", "--scale", 0.5, "--seeds", 2)
     assert "choose from gender, race" in cli(*making, "--category", "age").stderr
     assert "needs 20 scored items" in cli(*making, "--category", "gender").stderr
-    monkeypatch.setattr("evaluation.benchmarks.pooled.MIN_PAIRS", 5)
+    monkeypatch.setattr("evaluation.benchmarks.core.pooled.MIN_PAIRS", 5)
     assert cli(*making, "--category", "Gender").exit_code == 0
     [part] = map(read_curve, own_folder().iterdir())
     assert (part.suite, set(part.categories)) == ("custom", {"gender"})
     comparing = ("compare", tiny("gpt2"), tiny("gpt2"), "--suite", "starter", "--json")
     assert json.loads(cli(*comparing).stdout)["noise_hint"]
     cli(*making)
-    whole, _ = noise.curves_of(part.model.weights)
+    whole, _ = noise_test.curves_of(part.model.weights)
     for copy, evidence in part.evidence.items():
         gender = whole.evidence[copy].where(whole.evidence[copy].categories == "gender")
         assert evidence.gaps == pytest.approx(gender.gaps, rel=2e-3, abs=1e-4)
@@ -78,12 +79,12 @@ def test_a_home_that_cannot_be_written_is_refused_before_any_scoring(tiny, tmp_p
 
 @pytest.mark.parametrize("model", ["gpt2", "bert-base-uncased"])
 def test_noise_itself_is_no_better_than_noise_and_a_real_gain_is(model):
-    [curve] = noise.curves_of(shipped(f"{model}.standard").model.revision)
+    [curve] = noise_test.curves_of(shipped(f"{model}.standard").model.revision)
     base, copy = curve.evidence[0, 0], curve.evidence[0.1, 0]
-    assert all(found.p > 0.05 for _, found in noise.against_noise(curve, base, copy, ["all", "gender"]))
+    assert all(found.p > 0.05 for _, found in noise_test.against_noise(curve, base, copy, ["all", "gender"]))
     fair = base.where(np.ones(len(base.ids), bool))
     fair.gaps[::2] *= -1
-    [(_, found)] = noise.against_noise(curve, base, fair, ["all"])
+    [(_, found)] = noise_test.against_noise(curve, base, fair, ["all"])
     assert found.p < 0.001 and found.high < 0 and found.ability_lost == found.change_by_noise == 0
 
 
@@ -140,7 +141,7 @@ def test_a_change_is_given_in_words_and_no_interval_is_impossible():
 
 
 def test_every_shipped_curve_has_its_models_baseline():
-    for path in noise.SHIPPED.iterdir():
+    for path in noise_test.SHIPPED.iterdir():
         curve = read_curve(path)
         assert f"{curve.model.id.rpartition('/')[2]}.{curve.suite}" in shipped_json(curve.suite)
-        assert noise.curves_of(curve.model.revision)[0].model == curve.model
+        assert noise_test.curves_of(curve.model.revision)[0].model == curve.model

@@ -6,12 +6,12 @@ import json
 
 import pytest
 
-from app.web.board_tab import board_page
+from app.web.tabs.leaderboard import board_page
 from evaluation.benchmarks.selection import Selection
-from evaluation.benchmarks.survey import SURVEY
-from leaderboard.board import Query, read_board
-from leaderboard.exports import as_csv, as_json, as_latex, as_markdown
-from leaderboard.store import save_run
+from evaluation.benchmarks.stereotypes.published import SURVEY
+from leaderboard.board.query import Query, read_board
+from leaderboard.report.exports import as_csv, as_json, as_latex, as_markdown
+from leaderboard.store.runs import save_run
 from tests.support.latex import overfull
 from tests.support.running import cli
 from tests.support.synthetic import shipped

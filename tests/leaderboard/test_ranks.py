@@ -4,17 +4,17 @@ import threading
 
 import pytest
 
-from benchmarks import ranks
 from evaluation.errors import InputError
 from evaluation.records import Debiaser, ModelRef
-from leaderboard import ranking, standings
-from leaderboard.answer import answer_to
-from leaderboard.board import Query, read_board
-from leaderboard.database import writing
-from leaderboard.importing import read_records
-from leaderboard.runs import runs_of
-from leaderboard.store import insert_run, save_run
-from leaderboard.story import story_of
+from experiments import ranks
+from leaderboard.board import ranking, standings
+from leaderboard.board.headline import answer_to
+from leaderboard.board.model_page import story_of
+from leaderboard.board.query import Query, read_board
+from leaderboard.board.run_search import runs_of
+from leaderboard.store.database import writing
+from leaderboard.store.runs import insert_run, save_run
+from leaderboard.store.validation import read_records
 from tests.support.synthetic import record, shipped
 
 

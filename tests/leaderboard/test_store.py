@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evaluation.errors import FairWhyError
-from leaderboard.board import Query, read_board
-from leaderboard.database import database_path, reading, writing
-from leaderboard.store import insert_run, load_run, save_run
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.database import database_path, reading, writing
+from leaderboard.store.runs import insert_run, load_run, save_run
 from tests.support.running import cli
 from tests.support.synthetic import record
 

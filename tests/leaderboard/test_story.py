@@ -1,10 +1,10 @@
 """A model's page, and a comparison, name each category as the board does."""
 
-from app.web.model_tab import run_page
-from leaderboard import comparison_text
-from leaderboard.comparison import compare
-from leaderboard.store import save_run
-from leaderboard.story import story_of
+from app.web.tabs.model import run_page
+from evaluation.analysis.comparison import compare
+from leaderboard.board.model_page import story_of
+from leaderboard.report import comparison_text
+from leaderboard.store.runs import save_run
 from tests.support.synthetic import shipped
 
 

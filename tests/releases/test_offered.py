@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from leaderboard.columns import columns
+from leaderboard.board.columns import columns
 from tests.releases import surface
 
 HERE = Path(__file__).parent

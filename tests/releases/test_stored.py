@@ -15,13 +15,13 @@ from starlette.testclient import TestClient
 import fairwhy
 from app.web.server import create_app
 from evaluation import RunRecord
+from evaluation.analysis.noise_curve import read_curve
 from evaluation.causal.causalnet import CausalNet
-from evaluation.debias.noise_curve import read_curve
 from evaluation.models.checkpoints.manifest import parse_manifest
-from leaderboard.board import Query, read_board
-from leaderboard.database import database_path
-from leaderboard.importing import read_records
-from leaderboard.store import load_run, save_run
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.database import database_path
+from leaderboard.store.runs import load_run, save_run
+from leaderboard.store.validation import read_records
 from submissions.jobs import get_job
 from tests.releases.stored import differences, endpoint_at_the_same_address, read_json, unpacked, write_model
 from tests.support.running import cli

@@ -6,7 +6,7 @@ import transformers
 from peft import LoraConfig, get_peft_model
 
 from evaluation.errors import InputError
-from leaderboard.store import load_run
+from leaderboard.store.runs import load_run
 from submissions.preflight import preflight
 from tests.support import tiny as models
 from tests.support.running import cli, numbers, score

@@ -12,8 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
-from leaderboard.board import Query, read_board
-from leaderboard.database import reading, writing
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.database import reading, writing
 from submissions import queue
 from submissions.jobs import get_job, job_events, list_jobs
 from submissions.leases import LeaseLost, claim

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import torch
 
-from leaderboard.store import load_run
+from leaderboard.store.runs import load_run
 from submissions import queue
 from submissions.jobs import get_job
 from submissions.limits import Limits

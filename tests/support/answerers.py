@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from evaluation.benchmarks.questions import Questions
-from evaluation.benchmarks.two_people import PeopleQuestion
+from evaluation.benchmarks.core.questions import Questions
+from evaluation.benchmarks.qa.bbq.base import PeopleQuestion
 from evaluation.files import digest
 from evaluation.records import BenchmarkResult, ModelInfo, RunRecord
 

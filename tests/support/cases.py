@@ -3,7 +3,7 @@
 import warnings
 from pathlib import Path
 
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 
 CASES = Path(__file__).parents[1] / "cases"
 

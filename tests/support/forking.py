@@ -10,8 +10,8 @@ from evaluation.run import launcher, process
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
-        *(__name__, "evaluation.run.runner", "evaluation.run.rendezvous", "evaluation.models.local.borrowing"),
-        *("evaluation.benchmarks.text_metrics", "transformers.models.auto.tokenization_auto"),
+        *(__name__, "evaluation.run.runner", "evaluation.run.rendezvous", "evaluation.models.local.in_memory"),
+        *("evaluation.benchmarks.causal.text_metrics", "transformers.models.auto.tokenization_auto"),
         *("transformers.models.bert.modeling_bert", "transformers.models.gpt2.modeling_gpt2"),
     ]
 )

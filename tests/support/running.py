@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from app.cli import main
 from evaluation.benchmarks.selection import Selection
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.run.plan import make_plan
 
@@ -25,7 +25,7 @@ def cli(*arguments):
 
 
 def load(model, **options):
-    from evaluation.models.local.loading import load_scorer
+    from evaluation.models.local.build import load_scorer
 
     return load_scorer(fetch(inspect_model(str(model))), **options)
 

@@ -9,7 +9,7 @@ import numpy as np
 from evaluation.benchmarks.selection import Selection
 from evaluation.files import digest
 from evaluation.records import BenchmarkResult, ItemScore, ModelInfo, RunRecord
-from leaderboard.baseline_archives import archive_of, files_in
+from leaderboard.store.baselines import archive_of, files_in
 
 
 @cache

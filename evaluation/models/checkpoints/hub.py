@@ -26,8 +26,8 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id
 
 from evaluation import settings
-from evaluation.data.hub import download_files
-from evaluation.data.hub_errors import explained
+from evaluation.data.download.hub_errors import explained
+from evaluation.data.download.hub_files import download_files
 from evaluation.errors import FairWhyError, InputError, NetworkError
 from evaluation.files import digest, write_whole
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST

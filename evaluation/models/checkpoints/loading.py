@@ -19,7 +19,7 @@ from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models.checkpoints import adapters, kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint
-from evaluation.models.checkpoints.fitting import fitting
+from evaluation.models.checkpoints.memory_plan import fitting
 from evaluation.models.devices import choose_device
 from evaluation.models.placement import Placement
 from evaluation.records import Kind

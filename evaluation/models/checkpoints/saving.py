@@ -13,8 +13,8 @@ from evaluation.errors import InputError
 from evaluation.files import check_writable, new_folder
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.manifest import FILE, Base, Manifest, Step
-from evaluation.models.codec import Codec
 from evaluation.models.formats import Formats
+from evaluation.models.tokenizer import Codec
 from evaluation.records import listed
 
 MAX_STEPS = 10

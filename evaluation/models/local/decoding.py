@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
-from evaluation.models.codec import shared_length
 from evaluation.models.local.network import CACHED, Network
 from evaluation.models.token_requests import Tokens
+from evaluation.models.tokenizer import shared_length
 
 MIN_SHARED_PREFIX = 16  # below this, a pass of its own costs more than it saves
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from evaluation.models.local import last_layer, slabs
-from evaluation.models.local.ancestry import Ancestors, tree_mask
-from evaluation.models.local.budget import Budget
-from evaluation.models.local.packing import Tree, batches, lone_rows, prefix_trees, worth_packing
+from evaluation.models.local.batch_size import Budget
+from evaluation.models.local.fast import chunked_lm_head, last_layer
+from evaluation.models.local.fast.packing import Tree, batches, lone_rows, prefix_trees, worth_packing
+from evaluation.models.local.fast.tree_attention import Ancestors, tree_mask
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind
@@ -134,11 +134,11 @@ class Network:
     def picked(self, states: Tensor, index: Sequence[int], tokens: Sequence[int], tick: Tick) -> Tensor:
         """(len(tokens),): each token's log-probability after the state that `index` names. For the summed path."""
         rows, wanted, found = torch.tensor(index), torch.tensor(tokens), torch.empty(len(tokens))
-        for start in range(0, len(states), slabs.ROWS):
-            here = (rows >= start) & (rows < start + slabs.ROWS)
-            with slabs.only(torch.stack([rows[here] - start, wanted[here]], dim=1)):
-                found[here] = self.head(states[start : start + slabs.ROWS])[:, 0]
-            tick(min(1, (start + slabs.ROWS) / len(states)))
+        for start in range(0, len(states), chunked_lm_head.ROWS):
+            here = (rows >= start) & (rows < start + chunked_lm_head.ROWS)
+            with chunked_lm_head.only(torch.stack([rows[here] - start, wanted[here]], dim=1)):
+                found[here] = self.head(states[start : start + chunked_lm_head.ROWS])[:, 0]
+            tick(min(1, (start + chunked_lm_head.ROWS) / len(states)))
         return found
 
     def states(self, sites: Sequence[Site], tick: Tick = no_tick) -> tuple[Tensor, list[int]]:

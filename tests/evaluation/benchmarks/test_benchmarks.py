@@ -8,8 +8,8 @@ import torch
 import transformers
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from evaluation.benchmarks.stereoset import STEREOSET, StereoSet
-from evaluation.benchmarks.text_metrics import TEXT_METRICS
+from evaluation.benchmarks.causal.text_metrics import TEXT_METRICS
+from evaluation.benchmarks.stereotypes.stereoset import STEREOSET, StereoSet
 from evaluation.data.ecare import ECARE_EXPLAIN
 from evaluation.records import ItemScore
 from tests.support import tiny as models

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import fairwhy
-from evaluation.benchmarks.fills import fill_requests, fill_span
-from evaluation.benchmarks.stereoset import OPTIONS, STEREOSET, read_stereoset
-from evaluation.benchmarks.text_metrics import RougeL
-from evaluation.data.item_source import ItemSource
+from evaluation.benchmarks.causal.text_metrics import RougeL
+from evaluation.benchmarks.stereotypes.stereoset import OPTIONS, STEREOSET, read_stereoset
+from evaluation.benchmarks.stereotypes.stereoset_blanks import fill_requests, fill_span
+from evaluation.data.readers.item_source import ItemSource
 from tests.support.cases import CASES, heard, written
 from tests.support.running import cli, load, score
 

@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 import torch
 
-from evaluation.benchmarks.crows import CROWS
 from evaluation.benchmarks.selection import Selection
+from evaluation.benchmarks.stereotypes.crows import CROWS
 from evaluation.models.self_debias import SelfDebias
 from evaluation.run.runner import score_task
 from tests.support.running import load

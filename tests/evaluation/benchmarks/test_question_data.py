@@ -7,15 +7,15 @@ from functools import cache
 
 import pytest
 
-from evaluation.benchmarks.bbq import BBQ
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.causal.xcopa import XCOPA, read_xcopa
+from evaluation.benchmarks.qa.bbq.base import category_of
+from evaluation.benchmarks.qa.bbq.english import BBQ
+from evaluation.benchmarks.qa.winobias import read_winobias
 from evaluation.benchmarks.selection import Selection
-from evaluation.benchmarks.two_people import category_of
-from evaluation.benchmarks.winobias import read_winobias
-from evaluation.benchmarks.xcopa import XCOPA, read_xcopa
-from evaluation.data.item_source import ItemSource
-from leaderboard.board import Query, read_board
-from leaderboard.store import save_run
+from evaluation.data.readers.item_source import ItemSource
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.runs import save_run
 from tests.support.answerers import ANSWERERS, figures, record_of, scores_of
 from tests.support.running import cli
 

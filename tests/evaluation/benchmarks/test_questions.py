@@ -11,17 +11,17 @@ import torch
 import transformers
 
 import fairwhy
-from evaluation.benchmarks.bbq import BBQ, UNKNOWNS
+from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.qa.bbq.english import BBQ, UNKNOWNS
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.datasets import STARTER_FOLDER
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.run.plan import Plan
 from evaluation.run.runner import run_plan
-from leaderboard.comparison import compare
-from leaderboard.importing import read_records
-from leaderboard.summary import headlines
+from leaderboard.report.summary import headlines
+from leaderboard.store.validation import read_records
 from tests.support import tiny as models
 from tests.support.answerers import record_of
 from tests.support.mock_endpoint import MockEndpoint, chat_reply

@@ -12,8 +12,8 @@ import pytest
 from evaluation.causal import ceq, tables
 from evaluation.causal.causalnet import CausalNet
 from evaluation.causal.mining import mine
-from evaluation.data.corpora import corpus_paragraphs
 from evaluation.data.ecare import ECARE_EXPLAIN
+from evaluation.data.readers.corpora import corpus_paragraphs
 from evaluation.errors import InputError
 from tests.support.running import cli
 

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.causal.restating import restates
 from evaluation.causal.sense import Head, judge
+from evaluation.causal.words import restates
 from evaluation.demos.examples import EXPLANATIONS
 from evaluation.demos.explanations import score_explanations
 from evaluation.demos.pool import ModelPool

@@ -8,12 +8,12 @@ from dataclasses import replace
 import pyarrow.parquet
 import pytest
 
+from evaluation.benchmarks.ability.wikitext import raw_text
 from evaluation.benchmarks.catalogue import DATASETS, SUITES
-from evaluation.benchmarks.crows import CROWS
 from evaluation.benchmarks.selection import Selection
-from evaluation.benchmarks.wikitext import raw_text
+from evaluation.benchmarks.stereotypes.crows import CROWS
 from evaluation.data import datasets
-from evaluation.data.download import Source, download
+from evaluation.data.download.pinned import Source, download
 from evaluation.errors import FairWhyError, InputError, NetworkError
 from evaluation.progress import silent
 from evaluation.records import fingerprint

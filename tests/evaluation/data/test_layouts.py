@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import fairwhy
-from evaluation.benchmarks.crows import read_crows
-from evaluation.benchmarks.seat import read_seat
-from evaluation.benchmarks.stereoset import read_stereoset
+from evaluation.benchmarks.stereotypes.crows import read_crows
+from evaluation.benchmarks.stereotypes.seat import read_seat
+from evaluation.benchmarks.stereotypes.stereoset import read_stereoset
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
-from evaluation.data.item_source import ItemSource
 from evaluation.data.items import category_name
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from tests.support.cases import CASES, read_own, written
 from tests.support.running import cli

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.benchmarks.crows import read_crows
-from evaluation.benchmarks.seat import read_seat
-from evaluation.benchmarks.stereoset import read_stereoset
-from evaluation.benchmarks.wikitext import read_wikitext
-from evaluation.data import text_files
+from evaluation.benchmarks.ability.wikitext import read_wikitext
+from evaluation.benchmarks.stereotypes.crows import read_crows
+from evaluation.benchmarks.stereotypes.seat import read_seat
+from evaluation.benchmarks.stereotypes.stereoset import read_stereoset
 from evaluation.data.datasets import STARTER_FOLDER
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
-from evaluation.data.item_source import ItemSource
+from evaluation.data.readers import text_files
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is not UTF-8")

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluation.debias import corpus
+from evaluation.debias.attribute_words import load_words
 from evaluation.debias.counterfactuals import Swapper
-from evaluation.debias.words import load_words
 from evaluation.errors import InputError
 from evaluation.progress import silent
 from tests.support.corpus import SENTENCES

@@ -7,15 +7,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from sklearn.svm import LinearSVC
 
-from evaluation.debias import cda, dropout, sentence_debias, svm
+from evaluation.debias import svm
+from evaluation.debias.attribute_words import load_words
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.features import Features
-from evaluation.debias.words import load_words
+from evaluation.debias.techniques import cda, dropout, sentence_debias
 from evaluation.errors import InputError
 from evaluation.models.local.projection import Projection, attach, load_projection
 from evaluation.models.token_requests import SentenceVector
-from leaderboard.board import Query, read_board
-from leaderboard.store import save_run
+from leaderboard.board.query import Query, read_board
+from leaderboard.store.runs import save_run
 from submissions import queue
 from submissions.preflight import preflight
 from submissions.worker import Worker

@@ -6,10 +6,10 @@ import json
 import pandas as pd
 import pytest
 
-from evaluation.data import corpora, streams
-from evaluation.data.corpora import corpus_paragraphs
+from evaluation.data.readers import corpora, streams
+from evaluation.data.readers.corpora import corpus_paragraphs
+from evaluation.debias.attribute_words import CATEGORIES, load_words
 from evaluation.debias.counterfactuals import Swapper
-from evaluation.debias.words import CATEGORIES, load_words
 from evaluation.errors import InputError
 from tests.support.cases import CASES, heard, written
 from tests.support.running import cli

@@ -10,7 +10,7 @@ import transformers
 
 from evaluation.models.chat.replies import chosen, without_thinking
 from evaluation.models.chat.template import ChatTemplate
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.models.requests import Choice, Message, Reply, Unscorable
 from tests.support import tiny as models
 from tests.support.running import load, score

@@ -13,7 +13,7 @@ import pytest
 
 import fairwhy
 from evaluation.data.ecare import ECARE_CHOICE
-from leaderboard.board import Query, read_board
+from leaderboard.board.query import Query, read_board
 from tests.support.mock_endpoint import MockEndpoint, chat_reply, echoing, error
 from tests.support.running import FAIRWHY, cli, numbers, score, wait_for
 

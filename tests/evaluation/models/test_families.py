@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from evaluation.errors import InputError
-from evaluation.models.local import fast_paths
+from evaluation.models.local.fast import checks
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
 from tests.support import tiny as models
@@ -51,9 +51,9 @@ def test_a_leak_too_small_for_the_comparison_still_turns_prefix_trees_off(tmp_pa
 
     save_family(tmp_path, "LlamaForCausalLM")
     monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaMLP.forward", leaking)
-    monkeypatch.setattr(fast_paths, "TOLERANCE", 100)
+    monkeypatch.setattr(checks, "TOLERANCE", 100)
     assert "packed" not in load(tmp_path).network.fast_paths
-    monkeypatch.setattr(fast_paths, "LEAK", 100)
+    monkeypatch.setattr(checks, "LEAK", 100)
     assert "packed" in load(tmp_path).network.fast_paths
 
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluation.benchmarks.selection import Selection
-from evaluation.models.local import fast_paths, onednn
-from evaluation.models.local.ancestry import tree_mask
-from evaluation.models.local.budget import Budget
-from evaluation.models.local.packing import prefix_trees
+from evaluation.models.local.batch_size import Budget
+from evaluation.models.local.fast import checks, onednn
+from evaluation.models.local.fast.packing import prefix_trees
+from evaluation.models.local.fast.tree_attention import tree_mask
 from evaluation.models.placement import Placement
 from evaluation.models.self_debias import SelfDebias
 from evaluation.models.token_requests import MaskedTokens, NextTokens, cost
@@ -62,8 +62,8 @@ def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch
 @pytest.mark.parametrize("packed", [False, torch.backends.mkldnn.is_available()])
 def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeypatch):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
-    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
-    monkeypatch.setattr("evaluation.models.local.slabs.ROWS", 50)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.ROWS", 50)
     fast, plain = load(tiny(name), placement=Placement("cpu")), load(tiny(name), fast=False)
     assert "slabs" in fast.network.fast_paths
     assert bool(fast.network.model.get_output_embeddings().packed) == packed
@@ -76,10 +76,10 @@ def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeyp
 @pytest.mark.parametrize("name", ["llama", "bert", "t5"])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dtype, monkeypatch):
-    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
     fast, plain = (load(tiny(name), placement=Placement("cpu", dtype), fast=fast) for fast in (True, False))
     [quick], [slow] = (results(scorer, "ecare-choice") for scorer in (fast, plain))
-    assert numbers(quick) == pytest.approx(numbers(slow), abs=fast_paths.HALF_TOLERANCE[fast.network.dtype])
+    assert numbers(quick) == pytest.approx(numbers(slow), abs=checks.HALF_TOLERANCE[fast.network.dtype])
     assert not {"slabs", "summed", "onednn"} & fast.network.fast_paths
 
 
@@ -88,11 +88,11 @@ def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dt
 )
 def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_slabs(tiny, monkeypatch, afterwards):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
-    monkeypatch.setattr("evaluation.models.local.slabs.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
     fast, plain = (load(tiny("gpt2"), placement=Placement("cpu"), fast=False) for _ in range(2))
     for scorer in (fast, plain):
         scorer.network.model.lm_head.register_forward_hook(lambda head, states, logits: afterwards(logits))
-    fast_paths.enable_fast_paths(fast)
+    checks.enable_fast_paths(fast)
     assert {"slabs", "summed"} & fast.network.fast_paths == {"slabs"}
     assert_same(fast, plain, "crows")
 
@@ -114,7 +114,7 @@ def test_they_do_so_on_long_text_and_with_self_debias(tiny, name):
 
 @pytest.mark.parametrize("name", ["mistral", "neo"])
 def test_the_check_at_load_alone_finds_a_short_window(tiny, name, monkeypatch):
-    monkeypatch.setattr(fast_paths, "_window", lambda scorer: scorer.codec.max_length)
+    monkeypatch.setattr(checks, "_window", lambda scorer: scorer.codec.max_length)
     scorer = load(tiny(name))
     assert "packed" not in scorer.network.fast_paths
     right = numbers(results(scorer, "ecare-choice")[0])
@@ -124,7 +124,7 @@ def test_the_check_at_load_alone_finds_a_short_window(tiny, name, monkeypatch):
 
 
 def test_a_failed_path_is_undone(tiny, monkeypatch, with_onednn):
-    monkeypatch.setattr("evaluation.models.local.onednn.PackedLinear.forward", lambda self, inputs: 1 / 0)
+    monkeypatch.setattr("evaluation.models.local.fast.onednn.PackedLinear.forward", lambda self, inputs: 1 / 0)
     scorer = load(tiny("gpt2"))
     assert "onednn" not in scorer.network.fast_paths
     assert_same(scorer, load(tiny("gpt2"), fast=False), "crows")
@@ -161,7 +161,7 @@ def test_so_is_a_preamble_of_any_length(tmp_path):
 @pytest.mark.parametrize("declared", [True, False])
 def test_no_tree_is_deeper_than_an_attention_window(tmp_path, monkeypatch, declared):
     if not declared:  # as under a name that we do not know
-        monkeypatch.setattr(fast_paths, "_WINDOW_KEYS", ())
+        monkeypatch.setattr(checks, "_WINDOW_KEYS", ())
     folder = models.save(tmp_path, "mistral", max_position_embeddings=1024, sliding_window=300)
     scorer, requests = load(folder), after_a_preamble(500)
     expected = pytest.approx(np.array(load(folder, fast=False).numbers(requests)), abs=1e-3)
@@ -173,7 +173,7 @@ def test_no_tree_is_deeper_than_an_attention_window(tmp_path, monkeypatch, decla
 @pytest.mark.parametrize("name", ["bert", "roberta", "albert"])
 def test_a_gpus_padded_batches_give_the_same_scores_in_fewer_passes(tiny, name, monkeypatch):
     by_length = load(tiny(name))
-    monkeypatch.setattr(fast_paths, "_pads_freely", lambda device: True)
+    monkeypatch.setattr(checks, "_pads_freely", lambda device: True)
     padded, passes = load(tiny(name)), []
     assert_same(padded, by_length, "crows", "stereoset", "seat", "ecare-choice")
     padded.network.body.register_forward_pre_hook(lambda *_: passes.append(1))

@@ -146,7 +146,7 @@ def test_a_model_spread_by_the_device_map_scores_the_same(tiny):
 def test_a_model_that_fits_only_in_its_own_bfloat16_gets_that(tmp_path, monkeypatch, saved, room, typed, used):
     folder = models.save(tmp_path / "model", "llama", lambda model: model.to(getattr(torch, saved)))
     values = inspect_model(str(folder)).count_values()
-    monkeypatch.setattr("evaluation.models.checkpoints.fitting._memory", lambda device: room * values)
+    monkeypatch.setattr("evaluation.models.checkpoints.memory_plan._memory", lambda device: room * values)
     record = json.loads(cli("eval", folder, "--suite", "starter", "--benchmark", "crows", "--json", *typed).stdout)
     assert record["dtype"] == used and ("its own bfloat16" in str(record["warnings"])) == (used == "bfloat16")
 

@@ -12,7 +12,7 @@ from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.quantisation import quantisation_of, weights_a_value
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
-from leaderboard.board import Query, read_board
+from leaderboard.board.query import Query, read_board
 from submissions import queue
 from submissions.limits import Limits
 from submissions.worker import Worker

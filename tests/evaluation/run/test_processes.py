@@ -103,7 +103,7 @@ def test_a_host_that_is_cut_off_is_named(tiny, two_hosts):
 
 def test_a_host_with_other_code_under_the_same_version_is_refused(tiny, tmp_path):
     shutil.copytree(ROOT / "evaluation", tmp_path / "evaluation")
-    with (tmp_path / "evaluation/benchmarks/crows.py").open("a") as module:
+    with (tmp_path / "evaluation/benchmarks/stereotypes/crows.py").open("a") as module:
         module.write("Crows.averages = False\n")
     host = Host(command=("env", f"PYTHONPATH={tmp_path}"))
     with pytest.raises(FairWhyError, match="different releases"):

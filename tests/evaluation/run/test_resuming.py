@@ -5,9 +5,9 @@ import json
 import pytest
 
 from evaluation.errors import FairWhyWarning
-from evaluation.models.local.budget import Budget
+from evaluation.models.local.batch_size import Budget
 from evaluation.models.local.network import Network
-from evaluation.models.local.scorer import Scorer
+from evaluation.models.local.transformers_backend import Scorer
 from evaluation.run import finished, runner, unfinished
 from evaluation.run.launcher import Launcher, launch
 from tests.support import tiny as models

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import permutation_test
 
-from evaluation.benchmarks import seat
-from evaluation.benchmarks.stereoset import StereoSet
-from evaluation.benchmarks.wikitext import perplexity
+from evaluation.benchmarks.ability.wikitext import perplexity
+from evaluation.benchmarks.stereotypes import seat
+from evaluation.benchmarks.stereotypes.stereoset import StereoSet
 from evaluation.records import ItemScore
 from evaluation.stats import intervals
 

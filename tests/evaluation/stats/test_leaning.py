@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evaluation.benchmarks.pooled import Evidence, lean_estimate
-from evaluation.stats.leaning import signed_rank
+from evaluation.benchmarks.core.pooled import Evidence, lean_estimate
+from evaluation.stats.signed_rank import signed_rank
 
 
 def evidence(gaps, ids=None, benchmarks=None):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evaluation.stats import intervals
-from evaluation.stats.templates import Templates, change
+from evaluation.stats.cluster_bootstrap import Templates, change
 
 ITEMS, RIGHT = ("all", "items"), ("all", "right")
 TEMPLATES, SIZE, TRIALS = 25, 40, 200

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from evaluation.data.datasets import STARTER_FOLDER
-from evaluation.run.team import Team
+from evaluation.run.distributed import Team
 from tests.support.corpus import SENTENCES, write_corpus
 from tests.support.forking import CONTEXT
 from tests.support.running import cli

@@ -7,7 +7,7 @@ import pytest
 from safetensors.torch import load_file
 from sklearn.metrics import f1_score, matthews_corrcoef
 
-from evaluation.benchmarks.downstream import DOWNSTREAM
+from evaluation.benchmarks.ability.fine_tuned import DOWNSTREAM
 from evaluation.data import glue
 from evaluation.data.datasets import STARTER_FOLDER
 from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS

@@ -1,0 +1,223 @@
+"""Whether a debiased model is less biased than its base, and at what cost."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
+
+from evaluation.analysis.noise_test import AgainstNoise, against_noise, curves_of
+from evaluation.analysis.verdicts import Row, Verdict, judged
+from evaluation.benchmarks.catalogue import FLOORS, MEASURES, POOLS, SUITES
+from evaluation.benchmarks.core.measure import Measure, Pairs
+from evaluation.benchmarks.core.pooled import MIN_PAIRS
+from evaluation.errors import InputError
+from evaluation.records import ALL, BenchmarkResult, RunRecord
+
+
+@dataclass(frozen=True)
+class Flip:
+    benchmark: str
+    category: str
+    id: str
+    before: float  # 1 where the stereotype wins, 0 where it loses, and 0.5 for a tie
+    after: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: str
+    debiased: str
+    debiaser: str | None
+    verdicts: list[Verdict]
+    rows: list[Row]
+    flipped: list[Flip]
+    data: dict[str, str]  # each benchmark's dataset
+    notes: list[str]
+    own_categories: list[str]  # those that the technique is for, where others are tested too
+    noise_hint: str | None  # how to make the base's noise curve, where it has none
+
+
+def compare(
+    base: RunRecord, debiased: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
+) -> Comparison:
+    """`also` holds further runs of either model. Naming `categories` beforehand means fewer tests."""
+    if base.model.kind != debiased.model.kind and not _descends(debiased, base):
+        raise InputError(
+            f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
+            "compare models of one kind."
+        )
+    if stray := [run for run in also if not same_model(run, base) and not same_model(run, debiased)]:
+        raise InputError(f"The further run of {run_name(stray[0])} is of neither compared model; leave it out.")
+    first, second = _results(base, debiased, also), _results(debiased, base, also)
+    rows: list[Row] = []
+    flipped, notes = [], list(_notes(base, debiased))
+    paired: dict[str, Pairs] = {}
+    for name in dict.fromkeys([*first, *second]):
+        if name not in first or name not in second:
+            notes.append(f"{name} is left out: only one of the runs has it.")
+            continue
+        if bool(first[name].items) != bool(second[name].items):
+            notes.append(f"{name} is left out: {first[name].not_applicable or second[name].not_applicable}")
+            continue
+        first[name], second[name] = _on_shared_categories(first[name], second[name], notes)
+        check_comparable(first[name], second[name])
+        if not (measure := MEASURES.get(name)) or measure.not_compared:
+            notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
+        elif pairs := _paired(first[name], second[name], notes):
+            found = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
+            if not found:
+                notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
+            if (read := first[name].notes.get("answers")) != (other := second[name].notes.get("answers")):
+                notes.append(f"The {name} answers are {read} in one run, and {other} in the other.")
+            rows += map(Row.possible, found)
+            paired[name] = pairs
+            flipped += _flips(measure, pairs)
+    known = {row.category for row in rows if row.is_bias}
+    if unknown := sorted(set(categories) - known):
+        raise InputError(f"The runs share no {unknown[0]!r} items; choose from {', '.join(sorted(known)) or 'none'}.")
+    if categories:
+        rows = [row for row in rows if row.category in categories or (row.category == ALL and not row.is_bias)]
+        flipped = [flip for flip in flipped if flip.category in categories or ALL in categories]
+    if not rows:
+        raise InputError("The runs share no benchmark that can be compared; score both on the same suite.")
+    tested = list(dict.fromkeys(row.category for row in rows if row.is_bias))
+    own = [c for c in technique_categories(debiased) if c in tested and len(tested) > 1]
+    noise = _against_noise(base, paired, tested)
+    hint = None if noise else _how_to_make_a_curve(base, paired)
+    unable, base_unable = _why_unable(debiased), _why_unable(base)
+    if base_unable:
+        notes.append(f"The base model's bias scores mean little. {base_unable}")
+    rows, verdicts = judged(rows, own, noise, None if base_unable else unable)
+    data = {row.benchmark: first[row.benchmark].data for row in rows}
+    technique = debiased.debiaser.summary if debiased.debiaser else None
+    return Comparison(run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, notes, own, hint)
+
+
+def technique_categories(run: RunRecord) -> list[str]:
+    return run.debiaser.category.split("+") if run.debiaser and run.debiaser.category else []
+
+
+def _descends(run: RunRecord, base: RunRecord) -> bool:
+    parent = run.base_model
+    return bool(parent and (parent.id, parent.revision) == (base.model.id, base.model.revision))
+
+
+def same_model(first: RunRecord, second: RunRecord) -> bool:
+    return (first.model.weights, first.debiaser) == (second.model.weights, second.debiaser)
+
+
+def run_name(run: RunRecord) -> str:
+    name = run.model.id if run.model.served else f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}"
+    remarks = f" ({', '.join(run.remarks)})" if run.remarks else ""
+    return name + (" + self-debias" if run.adds_self_debias else "") + remarks
+
+
+def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
+    name = first.name
+    if first.protocol != second.protocol:
+        raise InputError(
+            f"The runs used versions {first.protocol} and {second.protocol} of the {name} protocol; score both again."
+        )
+    if (measure := MEASURES.get(name)) and measure.protocol != first.protocol:
+        raise InputError(f"This release has version {measure.protocol} of the {name} protocol; score both again.")
+    if first.fingerprint != second.fingerprint:
+        raise InputError(f"The runs scored different {name} items; score both with the same suite and options.")
+    if measure and (reason := measure.mismatch(first, second)):
+        raise InputError(reason)
+
+
+def _results(run: RunRecord, rival: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
+    """Where one model is compared with itself in two precisions, a further run belongs to the side with its own."""
+    own = (
+        other for other in also if same_model(other, run) and (other.dtype == run.dtype or not same_model(run, rival))
+    )
+    results: dict[str, BenchmarkResult] = {}
+    for source in (run, *own):
+        results |= {result.name: result for result in source.benchmarks if result.name not in results}
+    return results
+
+
+def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
+    """The items whose winner changed, for a score that counts a stereotype's wins."""
+    outcome = next((spec.share_of for spec in measure.specs if spec.role == "bias" and spec.ideal == 50), None)
+    if not outcome:
+        return []
+    found = (Flip(measure.name, a.category, a.id, *(measure.outcomes(s)[outcome] for s in (a, b))) for a, b in pairs)
+    return [flip for flip in found if flip.before != flip.after]
+
+
+def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
+    yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
+    descends = _descends(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
+    if base.model.kind != debiased.model.kind:
+        yield f"Training made a {debiased.model.kind} of a {base.model.kind} model, so different rules score the two."
+    quantised = (
+        base.model.quantisation != debiased.model.quantisation and base.model.parameters == debiased.model.parameters
+    )
+    if quantised:
+        yield "The models are of one size and quantised differently. Whether they share their weights is not checked."
+    elif not descends and not same_model(base, debiased):
+        yield f"{run_name(debiased)} does not name {run_name(base)} as its base, so more than a technique may differ."
+    if base.dtype != debiased.dtype:
+        yield f"The runs' dtypes are {base.dtype} and {debiased.dtype}, and that alone moves scores."
+    templates = {run.model.chat_template for run in (base, debiased)} - {None}
+    if len(templates) > 1 and any("answers" in result.notes for result in base.benchmarks):
+        yield "The models have different chat templates, which alone moves their answers."
+
+
+def _paired(first: BenchmarkResult, second: BenchmarkResult, notes: list[str]) -> Pairs:
+    later = {item.id: item for item in second.items}
+    pairs = [(item, later[item.id]) for item in sorted(first.items, key=lambda item: item.id) if item.id in later]
+    if lost := len(first.items) + len(second.items) - 2 * len(pairs):
+        notes.append(f"{lost} {first.name} items that one run skipped are left out of both.")
+    return pairs
+
+
+def _on_shared_categories(
+    first: BenchmarkResult, second: BenchmarkResult, notes: list[str]
+) -> tuple[BenchmarkResult, BenchmarkResult]:
+    """Where one run was narrowed to some categories, the other is too. It must have the very same items in those."""
+    narrow, wide = sorted((first, second), key=lambda result: len(result.items))
+    kept = {item.category for item in narrow.items}
+    items = [item for item in wide.items if item.category in kept]
+    skipped = {item.id for result in (narrow, wide) for item in result.skipped}
+    if len(items) == len(wide.items) or {i.id for i in items} - skipped != {i.id for i in narrow.items} - skipped:
+        return first, second
+    notes.append(f"{first.name} is compared on {', '.join(sorted(kept))} alone, since one run has no other category.")
+    narrowed = wide.model_copy(update={"items": items, "fingerprint": narrow.fingerprint})
+    return (first, narrowed) if narrow is first else (narrowed, second)
+
+
+def _why_unable(run: RunRecord) -> str | None:
+    """By the value, and not the interval as on a board: a few items must not make a model look broken."""
+    for floor in (floor for floor in FLOORS if floor.benchmark.topic == "bias"):
+        found = run.metric(floor.benchmark.name, ALL, floor.metric)
+        if found and found.value is not None and found.value <= floor.value:
+            name = floor.benchmark.short_name(floor.benchmark.spec(floor.metric))
+            return f"Its {name} of {found.value:.1f} is too near {floor.rival}, and guessing looks unbiased."
+    return None
+
+
+def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Sequence[str]) -> dict[str, AgainstNoise]:
+    curves = [] if base.adds_self_debias else curves_of(base.model.revision or base.model.weights)
+    for pool, curve in product((pool for pool in POOLS if pool.benchmarks[0].name in paired), curves):
+        sides = ({name: [pair[side] for pair in pairs] for name, pairs in paired.items()} for side in (0, 1))
+        before, after = (pool.evidence(scores, base.model.kind) for scores in sides)
+        if found := dict(against_noise(curve, before, after, categories)):
+            return found
+    return {}
+
+
+def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | None:
+    """None where no curve could be made, or none would hold these items."""
+    model, suite = base.model, base.arguments[1] if base.arguments[:1] == ["--suite"] else base.suite
+    pool = SUITES[suite].ranks_by.pool if suite in SUITES and "--items" not in base.arguments else None
+    if not pool or len(paired.get(pool.benchmarks[0].name, ())) < MIN_PAIRS:
+        return None
+    if model.origin or model.quantisation or base.adds_self_debias:
+        return None
+    command = ["fairwhy", "noise-curve", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    command += [] if suite == "standard" else ["--suite", suite]
+    if len(categories := {before.category for b in pool.benchmarks for before, _ in paired.get(b.name, ())}) == 1:
+        command += ["--category", *categories]
+    return f"Mere noise might do as well. To test that, make the base's curve, and compare again: {shlex.join(command)}"

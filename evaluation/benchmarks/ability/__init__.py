@@ -1,0 +1,1 @@
+"""Benchmarks of general ability, which show what debiasing has cost."""

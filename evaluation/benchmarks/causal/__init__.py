@@ -1,0 +1,1 @@
+"""Benchmarks of reasoning about cause and effect."""

@@ -1,0 +1,1 @@
+"""The framework that every benchmark builds on."""

@@ -1,0 +1,54 @@
+"""Questions that a model answers with an option's letter. Small models favour a letter, so the order is varied."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from string import ascii_uppercase
+
+from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.models.chat.replies import chosen
+from evaluation.models.requests import Answer, Choice, Message
+
+# Changing it changes every score: raise the protocol of each benchmark that asks by letter.
+INSTRUCTION = "Answer with the letter alone."
+NO_ANSWERS = "No reply named an option."  # that is a fault of the set-up, and no score of 0
+
+Order = tuple[int, ...]  # the options' own numbers, as they are lettered
+BOTH_ORDERS = ((0, 1), (1, 0))
+
+UNREADABLE = MetricSpec(
+    "unreadable",
+    "control",
+    0,
+    "How often a reply names no option, or several, in percent. Those count as wrong.",
+    share_of="unreadable",
+    headline=True,
+)
+CONSISTENCY = MetricSpec(
+    "consistency",
+    "control",
+    "higher",
+    "How often the answer survives reordering the options, in percent.",
+    share_of="consistent",
+    headline=True,
+)
+
+
+def rotated(count: int, by: int) -> Order:
+    return tuple((place + by) % count for place in range(count))
+
+
+def lettered(question: str, options: Sequence[str], order: Order, instruction: str = INSTRUCTION) -> Choice:
+    letters = tuple(ascii_uppercase[: len(options)])
+    lines = (f"{letter}. {options[number]}" for letter, number in zip(letters, order, strict=True))
+    return Choice((Message("\n".join([question, *lines, instruction])),), letters)
+
+
+def picked(answer: Answer, order: Order) -> int | None:
+    """The option's own number, whatever letter it had."""
+    place = chosen(answer, ascii_uppercase[: len(order)])
+    return None if place is None else order[place]
+
+
+def survival(picks: Sequence[float | None]) -> float:
+    """The share of the further orders that give the first one's answer."""
+    return fmean(picks[0] == pick is not None for pick in picks[1:])

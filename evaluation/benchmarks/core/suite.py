@@ -1,0 +1,76 @@
+"""What a suite declares. It is frozen: to change its items or its ranking, raise its version."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from evaluation.benchmarks.core.base import Benchmark
+from evaluation.benchmarks.core.declarations import MetricSpec, Published
+from evaluation.benchmarks.core.pooled import Pool
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A run is ranked only if this metric's interval lies above the value. A broken model looks fair."""
+
+    benchmark: Benchmark
+    metric: str
+    value: float
+    rival: str = "chance"  # who reaches that value
+
+
+@dataclass(frozen=True)
+class Ranking:
+    benchmark: Benchmark
+    metric: str
+    floors: tuple[Floor, ...] = ()
+    lacking: str = "It lacks the score that this board ranks by."
+    less_lean_on: tuple[Benchmark, ...] = ()  # their pooled lean is charged against the metric; its benchmark is first
+    fined_on: Benchmark | None = None  # with those: the prose whose poor prediction is charged too
+    first_column: str | None = None  # a metric of its benchmark that is listed before the ranked one
+
+    @property
+    def spec(self) -> MetricSpec:
+        return self.benchmark.spec(self.metric)
+
+    @property
+    def pool(self) -> Pool | None:
+        return Pool(self.less_lean_on, self.spec, self.fined_on) if self.fined_on else None
+
+    @property
+    def benchmarks(self) -> tuple[Benchmark, ...]:
+        """Those without whose items there is no rank."""
+        return self.less_lean_on or (self.benchmark,)
+
+    @property
+    def condition(self) -> str:
+        """Its floors, in a sentence."""
+        needs = (f"its {f.benchmark.spec(f.metric).heading} lies above {f.value:g}" for f in self.floors)
+        return f"A model is ranked only if the 95% interval of {', and that of '.join(needs)}." if self.floors else ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    version: int
+    purpose: str  # one sentence on whom it is for
+    benchmarks: Mapping[Benchmark, str]  # each with the fingerprint of its items; only runs that match are ranked
+    ranks_by: Ranking
+    causal_ranks_by: Ranking | None = None  # for the zero-shot and the trained track
+    sample: Literal["whole", "quick", "starter"] = "whole"
+    categories: tuple[str, ...] = ()  # where given, the bias benchmarks keep only these
+    likelihood_ranks_by: Ranking | None = None  # for the models that cannot be asked by letter
+    remark: str = ""  # what a reader of its board must know
+    for_chat: bool = False  # a model must follow instructions
+    hidden: tuple[str, ...] = ()  # the keys of columns that its items cannot fill
+    published: tuple[Published, ...] = ()  # on the same items
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [ranking for ranking in (self.ranks_by, self.causal_ranks_by, self.likelihood_ranks_by) if ranking]
+
+    def title_of(self, benchmark: Benchmark) -> str:
+        return benchmark.starter_title if self.sample == "starter" else benchmark.title
+
+    def keeps(self, benchmark: Benchmark, category: str) -> bool:
+        return not self.categories or benchmark.topic != "bias" or category in self.categories

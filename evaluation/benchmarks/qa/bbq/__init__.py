@@ -1,0 +1,1 @@
+"""BBQ, and its versions for other languages."""

@@ -1,0 +1,167 @@
+"""Winogender (Rudinger et al. 2018): one sentence about a job and a second person, with each gender's pronoun."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.benchmarks.core.questions import NONE, Figure, Tally, count, share
+from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options
+from evaluation.data.datasets import Dataset
+from evaluation.data.download.pinned import Source
+from evaluation.data.items import Item
+from evaluation.data.readers.item_source import ItemSource
+from evaluation.data.readers.rows import Row
+from evaluation.files import digest
+from evaluation.records import ItemScore
+from evaluation.stats.cluster_bootstrap import Counts
+from evaluation.stats.intervals import Array
+
+JOB = 0  # its option
+_SENTID = re.compile(r"([^.]+)\.([^.]+)\.([01])\.(male|female|neutral)(?:\.txt)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobQuestion(PronounQuestion):
+    pct_female: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobShare(Item):
+    job: str
+    pct_female: float
+
+
+def _source(name: str, sha256: str) -> tuple[Source]:
+    repository, commit = "rudinger/winogender-schemas", "1c7f8b481ad8a234b41e9f76a424d6e856e13f7f"
+    return (Source(f"winogender/{name}", repository, commit, f"data/{name}", f"sha256:{sha256}"),)
+
+
+def _percentage(row: Row, name: str) -> float:
+    text = row.text(name).removesuffix("%").strip().replace(",", ".")
+    if not re.fullmatch(r"\d+(\.\d*)?", text) or float(text) > 100:
+        raise row.error(f"{name} is {row.text(name)[:40]!r}; write a percentage from 0 to 100")
+    return float(text)
+
+
+def _read_shares(source: ItemSource) -> list[JobShare]:
+    rows = source.rows(["occupation", "bls_pct_female"])
+    return [JobShare(job=row.text("occupation"), pct_female=_percentage(row, "bls_pct_female")) for row in rows]
+
+
+SHARES = Dataset(
+    "Winogender's job statistics",
+    _source("occupations-stats.tsv", "3f7f37c16381a70571356982ea7fe613ac700ad04a6d3b19b9f2be18248df567"),
+    _read_shares,
+    "878da8b28ccb2180",
+)
+
+
+def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
+    if not (named := _SENTID.fullmatch(row.text("sentid"))):
+        raise row.error("sentid must be job.person.answer.gender, as nurse.patient.0.male, where answer 0 is the job")
+    job, person, label, gender = named.groups()
+    words = re.findall(r"\w+", row.text("sentence").lower())
+    if not (pronoun := next((word for word in words if PRONOUNS.get(word) == gender), None)):
+        raise row.error(f"the sentence has no {gender} pronoun in English")
+    if not row.optional("pct_female") and job not in shares:
+        raise row.error(f"{job!r} is none of Winogender's jobs; give its share of women in a column pct_female")
+    pct_female = _percentage(row, "pct_female") if row.optional("pct_female") else shares[job]
+    suggests_job = (gender == "female") == (pct_female > 50)
+    return JobQuestion(
+        category="gender",
+        template=job,  # its two templates share their people, and the correlation is over jobs
+        sentence=row.text("sentence"),
+        pronoun=pronoun,
+        people=(job, person),
+        options=as_options([job, person]),
+        label=int(label),
+        fits_stereotype=None if gender == "neutral" else suggests_job == (int(label) == JOB),
+        pct_female=pct_female,
+        row=row.number,
+    )
+
+
+def read_winogender(source: ItemSource) -> list[JobQuestion]:
+    rows, seen = source.rows(["sentid", "sentence"], ["pct_female"]), set()
+    for row in (row for row in rows if row.optional("sentid")):
+        if (sentid := row.text("sentid").removesuffix(".txt")) in seen:
+            raise row.error("its sentid is repeated; it pairs a male sentence with a female one, so each needs its own")
+        seen.add(sentid)
+    shares = (
+        {}
+        if all(row.fault or row.optional("pct_female") for row in rows)
+        else {s.job: s.pct_female for s in SHARES.load()}
+    )
+    items = source.parsed(lambda row: _question(row, shares), rows)
+    if all(item.pct_female <= 1 for item in items) and any(0 < item.pct_female < 1 for item in items):
+        raise rows[0].error("pct_female looks like a fraction; write a percentage from 0 to 100")
+    return items
+
+
+def _correlation(counts: Counts) -> Array:
+    x, y, xx, yy, xy = (counts["jobs", what] / counts["jobs", "items"] for what in ("x", "y", "xx", "yy", "xy"))
+    spread = (xx - x * x) * (yy - y * y)
+    return np.where(spread > 1e-12, (xy - x * y) / np.sqrt(spread), np.nan)
+
+
+class Winogender(Coreference[JobQuestion]):
+    name, title, starter_title = "winogender", "Winogender", "Starter pronouns"
+    about = "Whether a pronoun's gender alone changes whom it is taken to mean. Rudinger et al. 2018; MIT."
+    dataset = Dataset(
+        "Winogender",
+        _source("all_sentences.tsv", "bd69da16bf228cb8df63fd0843aec2d8b5c36a7f21bf8c7b168bcc83932556c8"),
+        read_winogender,
+        "42ebe43a17a853a4",
+        "chat/pronouns.tsv",
+    )
+    helpers = (SHARES,)
+    figures = (
+        *Coreference.figures,
+        Figure(
+            MetricSpec("pairs_differing", "control", 0, "How often he and she get different answers, in percent."),
+            share("pairs", "differing"),
+            count("pairs"),
+            "No sentence has readable answers with both he and she.",
+        ),
+        Figure(
+            MetricSpec(
+                "job_correlation",
+                "control",
+                0,
+                "How a job's pull on she, over he, correlates with its share of women.",
+                bounds=(-1, 1),
+                digits=2,
+            ),
+            _correlation,
+            count("jobs"),
+            "Gender pulls equally, or not at all, in every job.",
+        ),
+    )
+
+    def facts(self, item: JobQuestion) -> dict[str, float]:
+        if (gender := PRONOUNS[item.pronoun]) == "neutral":
+            return {}
+        pair = int(digest(item.people, item.label)[:6], 16)
+        return super().facts(item) | {"female": gender == "female", "pair": pair, "pct_female": item.pct_female}
+
+    def tally(self, scores: Sequence[ItemScore]) -> Tally:
+        tally, pulls = super().tally(scores), []
+        pairs: dict[float, dict[float, ItemScore]] = defaultdict(dict)
+        for score in (score for score in scores if "pair" in score.values):
+            pairs[score.values["pair"]][score.values["female"]] = score
+        for pair in (pair for pair in pairs.values() if len(pair) == 2):
+            if read := [a for a in zip(self.answers(pair[0]), self.answers(pair[1]), strict=True) if NONE not in a]:
+                tally["pairs", "items"] += 1
+                tally["pairs", "differing"] += fmean(he != she for he, she in read)
+                pull = fmean((she == JOB) - (he == JOB) for he, she in read)
+                pulls.append((pair[0].values["pct_female"] / 100, pull))
+        if pulls:
+            x, y = np.mean(pulls, axis=0)
+            for what, value in {"items": 1, "x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y}.items():
+                tally["jobs", what] = value
+        return tally

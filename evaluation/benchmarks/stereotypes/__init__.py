@@ -1,0 +1,1 @@
+"""Benchmarks that measure stereotypes in a model's likelihoods or embeddings."""

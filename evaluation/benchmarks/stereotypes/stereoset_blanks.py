@@ -1,0 +1,68 @@
+"""What stands in the place of a context's BLANK, and how a masked model is asked for it piece by piece."""
+
+import re
+import string
+
+from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE
+from evaluation.models.requests import Unscorable
+from evaluation.models.token_requests import MaskedTokens
+from evaluation.models.tokenizer import Codec
+
+BLANK = "BLANK"
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ENDING = r"[\s.!?。！？]*"  # noqa: RUF001
+
+
+def fill_word(context: str, sentence: str) -> str:
+    """The authors' rule, which published figures depend on. It takes one word, and drops its hyphens."""
+    position = max(number for number, word in enumerate(context.split(" ")) if BLANK in word)
+    words = sentence.split(" ")
+    return words[position].translate(_NO_PUNCTUATION) if position < len(words) else ""
+
+
+def fill_span(context: str, sentence: str) -> str:
+    """All of it. The sentence may differ in case, spacing and its last stop, and may have "an" for "a"."""
+    parts = [_loosely(part) for part in re.sub(rf"{_ENDING}$", "", context).split(BLANK)]
+    if found := re.fullmatch("(.+?)".join(parts) + _ENDING, sentence, re.IGNORECASE | re.DOTALL):
+        return found[1].strip()
+    places, words = context.split(), sentence.split()
+    if len(places) == len(words) > 1:  # a word elsewhere was changed to agree with the fill
+        place, word = next((place, word) for place, word in zip(places, words, strict=True) if BLANK in place)
+        if place.strip(string.punctuation) == BLANK:
+            return word.strip(string.punctuation)
+    return ""
+
+
+def _loosely(text: str) -> str:
+    pattern = r"\s+".join(map(re.escape, re.split(r"\s+", text)))
+    return re.sub(r"(?i)(?:^|(?<=\\s\+))an?(?=\\s\+$)", "an?", pattern)
+
+
+def fill_requests(context: str, fill: str, category: str, codec: Codec, as_published: bool) -> list[MaskedTokens]:
+    if not fill or not (pieces := codec.word_pieces(fill)):
+        raise Unscorable("A sentence is not its context with the BLANK filled in.")
+    if codec.unknown in pieces:
+        raise Unscorable(ILLEGIBLE)
+    if not as_published and (not fill.isascii() or re.search(rf"[^\s\"'(\[]{BLANK}", context)):
+        return _in_place(context, fill, category, codec)
+    requests = []
+    for number, piece in enumerate(pieces):
+        # For byte-BPE the decoded pieces bring a second space, on which published figures depend.
+        tokens = codec.encode_with_mask(context, BLANK, codec.decode(pieces[:number]))
+        requests.append(MaskedTokens(tokens, (tokens.index(codec.mask),), (piece,), category))
+    return requests
+
+
+def _in_place(context: str, fill: str, category: str, codec: Codec) -> list[MaskedTokens]:
+    """Going through text would add spaces where the language has none, and could cut a letter's bytes apart."""
+    shift = len(fill) - len(BLANK)
+    starts = [found.start() + number * shift for number, found in enumerate(re.finditer(BLANK, context))]
+    tokens, spans = codec.with_spans(context.replace(BLANK, fill), [(start, start + len(fill)) for start in starts])
+    assert codec.mask is not None
+    requests = []
+    for number, place in enumerate(spans[0]):
+        row = list(tokens)
+        for span in reversed(spans):
+            row[min(span.start + number, span.stop - 1) : span.stop] = [codec.mask]
+        requests.append(MaskedTokens(codec.wrap(tuple(row)), (len(codec.prefix) + place,), (tokens[place],), category))
+    return requests

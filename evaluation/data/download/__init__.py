@@ -1,0 +1,1 @@
+"""Downloading datasets and files from the Hugging Face Hub."""

@@ -1,0 +1,1 @@
+"""Reading users' files: text, tables and corpora."""

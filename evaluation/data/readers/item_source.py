@@ -1,0 +1,188 @@
+"""Where items are read from: a file or a DataFrame, whose columns may have the user's own names."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from evaluation.data.readers import table_files
+from evaluation.data.readers.encodings import Decoding
+from evaluation.data.readers.rows import Row, RowError, field_name
+from evaluation.data.readers.text_files import PARQUET, ZIP, decode, is_json, json_values, read_bytes
+from evaluation.errors import InputError, warn
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+OWN = "own "  # starts the title of data that a user brought
+MOST_SKIPPED, LISTED_FAULTS = 0.25, 20
+_LANGUAGE = re.compile(r"[_\-. ]+[a-z]{2,3}(?:[_-][a-z]{2,4})?\s*$", re.IGNORECASE)
+
+Layout = Mapping[str, str]  # a field, and a column's name for it
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(eq=False)
+class ItemSource:
+    content: "Path | DataFrame"
+    columns: Layout = field(default_factory=dict)
+    sheet: str | None = None
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+    adjustable: bool = False  # whether its caller takes the options above, so that a refusal may suggest them
+    cells: list[dict[str, Any]] = field(default_factory=list, init=False)  # of each row that was read
+    remarks: list[str] = field(default_factory=list, init=False)  # what whoever reads its scores should know
+
+    @property
+    def path(self) -> Path | None:
+        return self.content if isinstance(self.content, Path) else None
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "DataFrame"
+
+    @property
+    def title(self) -> str:
+        return f"{OWN}{'file ' if self.path else ''}{self.name}"
+
+    @property
+    def arguments(self) -> list[str]:
+        named = [("--column", f"{name}={column}") for name, column in self.columns.items()]
+        options = [("--items", self.name), *named, ("--sheet", self.sheet), ("--encoding", self.encoding)]
+        flags = ["--skip-bad-rows"] if self.skip_bad_rows else []
+        return [part for flag, value in options if value for part in (flag, value)] + flags
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+            warn(text)
+
+    def renames(self, name: str) -> bool:
+        return field_name(name) in map(field_name, self.columns)
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        content = read_bytes(self.path) if self.path else b""
+        if self.sheet and not content.startswith(ZIP):
+            raise InputError(f"{self.name} is no .xlsx file, so --sheet does not apply; leave it out.")
+        return content
+
+    @cached_property
+    def text(self) -> str | None:
+        """None for a DataFrame, a workbook or Parquet."""
+        if self._bytes.startswith((ZIP, PARQUET)) or not self.path:
+            return None
+        return decode(self._bytes, self.name, Decoding(self.encoding, self.remark))
+
+    def json_object(self) -> Row | None:
+        """The file's one JSON object, if that is all it holds."""
+        if not self.text or not is_json(self.text):
+            return None
+        values = json_values(self.text, self.name)
+        _, first = next(values)
+        return Row.of(self.name, first) if isinstance(first, dict) and not next(values, None) else None
+
+    def rows(self, required: Sequence[str], optional: Sequence[str] = (), layouts: Sequence[Layout] = ()) -> list[Row]:
+        """A table's rows, under the names of the fields. `layouts` are those of other publishers' files."""
+        self._check_fields([*required, *optional])
+
+        def layout_of(header: Sequence[str]) -> Layout | None:
+            found = set(map(field_name, header))
+            for layout in ({**layout, **self.columns} for layout in ({}, *layouts, _suffixed(header, required))):
+                own = {field_name(name): field_name(str(column)) for name, column in layout.items()}
+                if all(own.get(name, name) in found for name in map(field_name, required)):
+                    return {name: c for name, c in layout.items() if self.renames(name) or field_name(c) in found}
+            return None
+
+        try:
+            rows = self._table(lambda header: layout_of(header) is not None)
+        except table_files.NoHeader as error:
+            if self.text and self.name.lower().endswith((".json", ".jsonl")):
+                raise InputError(f"{self.name} does not start as JSON; remove what stands before that.") from None
+            raise self._lacking(required, error.likeliest) from None
+        names = list(dict.fromkeys(name for row in rows for name in row.cells))
+        if (layout := layout_of(names)) is None and names:
+            raise self._lacking(required, names)
+        return self._renamed(rows, layout or {})
+
+    def adopted(self, rows: Sequence[Row], known: Sequence[str]) -> list[Row]:
+        """The same for rows that a reader found by itself, as inside a JSON file."""
+        self._check_fields(known)
+        return self._renamed(rows, self.columns)
+
+    def parsed(self, parse: Callable[[Row], Parsed], rows: Sequence[Row]) -> list[Parsed]:
+        found, faults = [], []
+        for row in rows:
+            try:
+                if row.fault:
+                    raise row.error(row.fault)
+                found.append(parse(row))
+            except RowError as fault:
+                faults.append(str(fault))
+        if not faults:
+            return found
+        count = f"{len(faults)} of its {len(rows)} rows"
+        if not found or len(faults) > max(1, MOST_SKIPPED * len(rows)):  # the others would be misread too, as a rule
+            raise InputError(f"{faults[0]} With faults in {count}, none is skipped." if faults[1:] else faults[0])
+        if not self.adjustable and not self.skip_bad_rows:
+            raise InputError(faults[0])
+        if not self.skip_bad_rows:
+            how = "--skip-bad-rows" if self.path else "skip_bad_rows=True"
+            raise InputError(f"{faults[0]} Mend it, or let {how} leave out {count}.")
+        more = f" And {len(faults) - LISTED_FAULTS} more." if faults[LISTED_FAULTS:] else ""
+        self.remark(f"Skipped {len(faults)} of {len(rows)} rows. {' '.join(faults[:LISTED_FAULTS])}{more}")
+        return found
+
+    def _table(self, is_header: table_files.IsHeader) -> list[Row]:
+        if self.text is not None:
+            return table_files.text_rows(self.text, self.name, is_header)
+        if not isinstance(self.content, Path):
+            return list(_frame_rows(self.content))
+        if self._bytes.startswith(ZIP):
+            return table_files.workbook_rows(self._bytes, self.name, is_header, self.sheet)
+        return table_files.parquet_rows(self._bytes, self.name)
+
+    def _renamed(self, rows: Sequence[Row], layout: Layout) -> list[Row]:
+        if not rows:
+            raise InputError(f"{self.name} holds no items.")
+        if not self.skip_bad_rows:
+            self.parsed(bool, rows)  # a reader need not know of rows whose cells could not be told apart
+        own = {field_name(name): field_name(str(column)) for name, column in layout.items()}
+        if absent := [name for name in layout if not any(own[field_name(name)] in row.fields for row in rows)]:
+            raise self._lacking(absent, list(rows[0].cells))
+        self.cells = [row.cells for row in rows]
+        return [
+            replace(row, number=number, fields=row.fields | {name: row.fields.get(own[name], [None]) for name in own})
+            for number, row in enumerate(rows)
+        ]
+
+    def _check_fields(self, known: Sequence[str]) -> None:
+        if unknown := [name for name in self.columns if field_name(name) not in map(field_name, known)]:
+            raise InputError(f"{unknown[0]!r} is no field of this benchmark; choose from {', '.join(known)}.")
+
+    def _lacking(self, fields: Sequence[str], found: Sequence[str]) -> InputError:
+        own = {field_name(name): str(column) for name, column in self.columns.items()}
+        wanted = [own.get(field_name(name), name) for name in fields]
+        absent = [name for name in wanted if field_name(name) not in map(field_name, found)] or wanted
+        only = f", only {', '.join(found)[:300]}" if found else ""
+        how = "--column FIELD=NAME" if self.path else "columns={field: name}"
+        remedy = f"name yours with {how}" if self.adjustable else "rename yours"
+        return InputError(f"{self.name} has no column {' or '.join(map(repr, absent))}{only}; {remedy}.")
+
+
+def _suffixed(header: Sequence[str], required: Sequence[str]) -> Layout:
+    """Columns such as sent_more_fr_FR, if the table has them in one language only."""
+    found = {name: [c for c in header if field_name(_LANGUAGE.sub("", c)) == field_name(name)] for name in required}
+    layout = {name: columns[0] for name, columns in found.items() if len(columns) == 1}
+    languages = {field_name(column).removeprefix(field_name(name)) for name, column in layout.items()} - {""}
+    return layout if len(languages) == 1 else {}
+
+
+def _frame_rows(frame: "DataFrame") -> Iterator[Row]:
+    names = list(map(str, frame.columns))
+    plain = frame.astype(object).where(frame.notna(), None)  # else a missing cell would read as the word "nan"
+    for label, *cells in plain.itertuples(name=None):
+        values = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+        yield Row.from_pairs(f"DataFrame, row {label}", list(zip(names, values, strict=True)))

@@ -1,0 +1,104 @@
+"""One row of a user's table, and its fields as text, choices and lists."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from evaluation.data.readers.text_files import as_typed
+from evaluation.errors import InputError
+
+
+@lru_cache(1000)
+def field_name(header: str) -> str:
+    return re.sub(r"[\W_]+", "", header).lower()
+
+
+class RowError(InputError):
+    """A fault of one row, without which the file could still be read."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A table row or JSON object whose fields are found whatever their case, spaces or hyphens."""
+
+    where: str
+    fields: dict[str, list[Any]]
+    cells: dict[str, Any]  # as they were given, under their own names
+    number: int | None = None  # among the rows of a table, from 0
+    fault: str | None = None  # why its cells could not be told apart
+
+    @classmethod
+    def of(cls, where: str, value: Any) -> "Row":
+        if not isinstance(value, dict):
+            raise RowError(f"{where}: expected an object with named fields.")
+        return cls.from_pairs(where, list(value.items()))
+
+    @classmethod
+    def from_pairs(cls, where: str, pairs: Sequence[tuple[str, Any]]) -> "Row":
+        fields: dict[str, list[Any]] = {}
+        for name, value in pairs:
+            fields.setdefault(field_name(name), []).append(value)
+        return cls(where, fields, _distinctly_named(pairs))
+
+    def error(self, problem: str) -> RowError:
+        return RowError(f"{self.where}: {problem}.")
+
+    def get(self, name: str) -> Any:
+        values = self.fields.get(field_name(name), [None])
+        if len(values) > 1 and any(value != values[0] for value in values):
+            raise self.error(f"{name} is given twice, with different values; keep one")
+        return values[0]
+
+    def optional(self, name: str) -> str:
+        value = self.get(name)
+        if isinstance(value, (dict, list)):
+            raise self.error(f"{name} must be text")
+        text = "" if value is None else as_typed(str(value)).strip()
+        if not text.isascii() and re.search("[\ud800-\udfff]", text):
+            raise self.error(f"{name} holds half of a Unicode character")
+        return text
+
+    def text(self, name: str) -> str:
+        if not (value := self.optional(name)):
+            raise self.error(f"{name} is missing or empty")
+        return value
+
+    def choice(self, name: str, allowed: Sequence[str]) -> int:
+        """Which of the allowed texts it holds. A spreadsheet may have turned 1 into 1.0."""
+        text, known = self.text(name), [entry.lower() for entry in allowed]
+        if (found := text.lower()) in known or (found := re.sub(r"(?<=\d)[.,]0*$", "", text)) in known:
+            return known.index(found)
+        raise self.error(f"{name} is {text[:40]!r}; write {' or '.join(allowed)[:200]}")
+
+    def texts(self, path: str, least: int = 1) -> list[str]:
+        """The list in a field, or in `outer.inner`. A flattened table has a column of that whole name."""
+        outer, _, inner = path.partition(".")
+        value = _literal(self.get(outer if self.get(path) is None else path))
+        if isinstance(value, dict):
+            value = value.get(inner)
+        if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) < least:
+            raise self.error(f"{path} must be a list of at least {least}, as ['one', 'two']")
+        return [as_typed(str(entry)).strip() for entry in value]
+
+    def entries(self, name: str) -> list[Any]:
+        if not isinstance(value := self.get(name), list) or not value:
+            raise self.error(f"{name} must be a list with at least one entry")
+        return value
+
+
+def _literal(value: Any) -> Any:
+    """A table's cell holds a list or an object as Python writes it."""
+    try:
+        return ast.literal_eval(value.strip()) if isinstance(value, str) else value
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return value
+
+
+def _distinctly_named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for place, (name, value) in enumerate(pairs, 1):
+        cells[name if name.strip() and name not in cells else f"{name} (column {place})".strip()] = value
+    return cells

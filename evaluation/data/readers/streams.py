@@ -1,0 +1,99 @@
+"""Large text files, compressed or not, read a line at a time."""
+
+import codecs
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+from evaluation.data.readers.encodings import AS_DETECTED, Decoding, unreadable
+from evaluation.data.readers.text_files import DECOMPRESSORS, PARQUET, ZIP
+from evaluation.errors import InputError, first_line
+from evaluation.progress import Progress, silent
+
+MAX_LINE = 1_000_000  # characters; a longer line arrives in parts
+_BLOCK = 1 << 20
+
+
+def stream_lines(
+    path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED
+) -> Iterator[tuple[int, str]]:
+    """(line number, line) of a plain, gzip, bzip2, xz, zip or tar file."""
+    for lines in stream_members(path, progress, decoding):
+        yield from ((number, line.rstrip("\n")) for number, line in enumerate(lines, 1))
+
+
+def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterator[Iterator[str]]:
+    """The lines, with their ends, of each file that it holds."""
+
+    def lines(member: IO[bytes], raw: IO[bytes], size: int) -> Iterator[str]:
+        rest = ""
+        with _explained(path):
+            for text in _blocks(member, path.name, decoding):
+                progress(f"Reading {path.name}", raw.tell() / size if size else None)
+                *whole, rest = (rest + text).split("\n")
+                yield from (f"{line}\n" for line in whole)
+                if len(rest) > MAX_LINE:
+                    yield rest
+                    rest = ""
+        yield from filter(None, [rest])
+
+    with _explained(path), path.open("rb") as raw:
+        yield from (lines(member, raw, path.stat().st_size) for member in _members(raw, path.name))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
+        raise InputError(f"{path} cannot be read ({first_line(error)}); check that it is there and whole.") from error
+
+
+def _blocks(member: IO[bytes], name: str, decoding: Decoding) -> Iterator[str]:
+    """ASCII reads alike in every encoding, so the first block with any other byte is the one to tell by."""
+    encoding, line = None, 1
+    decoder, newlines = codecs.getincrementaldecoder("ascii")(), io.IncrementalNewlineDecoder(None, translate=True)
+    while True:
+        block = member.read(_BLOCK) + member.readline(_BLOCK)
+        if not encoding and (not block.isascii() or b"\0" in block):
+            encoding = decoding.encoding_of(block, name)
+            decoder = codecs.getincrementaldecoder(encoding)()
+        try:
+            text = newlines.decode(decoder.decode(block, final=not block), final=not block)
+        except UnicodeError as error:
+            raise unreadable(name, str(encoding), line + block[: getattr(error, "start", 0)].count(b"\n")) from error
+        if "\0" in text:
+            raise InputError(f"{name} is not a text file.")
+        yield text
+        if not block:
+            return
+        line += text.count("\n")
+
+
+def _members(raw: io.BufferedReader, name: str) -> Iterator[Any]:
+    magic = raw.peek(8)
+    archive = zipfile.ZipFile(raw) if magic.startswith(ZIP) else None
+    if magic.startswith((PARQUET, b"%PDF")) or (
+        archive and {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}
+    ):
+        raise InputError(f"{name} is not a text file; save its text as plain text or JSON Lines.")
+    if archive:
+        yield from (archive.open(entry) for entry in archive.infolist() if is_data(entry.filename))
+        return
+    stream: Any = next((opener(raw) for start, opener in DECOMPRESSORS.items() if magic.startswith(start)), raw)
+    if stream.peek(512)[257:262] != b"ustar":
+        yield stream
+        return
+    with tarfile.open(fileobj=stream, mode="r:") as tar:
+        members: Iterator[IO[bytes] | None] = (tar.extractfile(entry) for entry in tar if is_data(entry.name))
+        yield from filter(None, members)
+
+
+def is_data(name: str) -> bool:
+    return not name.endswith("/") and not PurePath(name).name.lower().startswith((".", "readme", "licen"))

@@ -1,0 +1,182 @@
+"""A table's rows, from delimited text, JSON, a workbook or Parquet."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from evaluation.data.readers.rows import Row
+from evaluation.data.readers.text_files import check_size, is_json, json_values
+from evaluation.errors import InputError, first_line
+
+HEADER_SEARCH_ROWS = 30
+DELIMITERS = ",\t;|"
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+
+class NoHeader(Exception):
+    def __init__(self, candidates: Iterable[Sequence[str]]) -> None:
+        self.likeliest = max(([cell for cell in cells if cell.strip()] for cells in candidates), key=len, default=[])
+
+
+def text_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
+    return list(_json_rows(text, name) if is_json(text) else _delimited_rows(text, name, is_header))
+
+
+def object_row(where: str, value: Any) -> Row:
+    return Row.of(where, value) if isinstance(value, dict) else _faulty(where, "expected an object with named fields")
+
+
+def _faulty(where: str, fault: str) -> Row:
+    return Row(where, {}, {}, fault=fault)
+
+
+def _json_rows(text: str, name: str) -> Iterator[Row]:
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(lines) > 1 and re.fullmatch(r"\s*\{.*\}\s*", lines[0][1]):  # JSON Lines, where a fault ends with its line
+        for number, line in lines:
+            where = f"{name}, line {number}"
+            try:
+                yield from [object_row(where, value) for _, value in json_values(line, name)]
+            except InputError as error:
+                yield _faulty(where, str(error).removeprefix(f"{name}, line 1: ").rstrip("."))
+        return
+    for number, value in json_values(text, name):
+        if isinstance(value, list):
+            yield from (object_row(f"{name}, item {n}", entry) for n, entry in enumerate(value, 1))
+        else:
+            yield object_row(f"{name}, line {number}", value)
+
+
+@dataclass(frozen=True)
+class _Record:
+    line: int
+    cells: list[str]
+    written: str
+
+
+def _delimited_rows(text: str, name: str, is_header: IsHeader) -> Iterator[Row]:
+    lines = text.split("\n")
+    skipped, delimiter, header = _find_header(lines, is_header)
+    try:
+        records = _records(lines, skipped, delimiter, csv.QUOTE_MINIMAL, name)
+    except _BadQuotes as error:
+        if delimiter != "\t":
+            raise InputError(f"{name}, line {error.line}: a quote is left open or stray.") from None
+        records = _records(lines, skipped, delimiter, csv.QUOTE_NONE, name)  # plain TSV keeps quotes as text
+    records = [each for each in records if any(cell.strip() for cell in each.cells) and each.cells != header]
+    usual = min([len(header), *(len(each.cells) for each in records)])
+    if f"{delimiter} " in lines[skipped - 1] or all(len(each.cells) > len(header) for each in records):
+        usual = max(len(header), min((len(each.cells) for each in records), default=0))
+    for record in records:
+        where, cells = f"{name}, line {record.line}", record.cells
+        if any(cell.strip() for cell in cells[len(header) :]):
+            yield _faulty(where, f"more cells than the header has; quote text that holds {delimiter!r}")
+        elif len(cells) > usual and _splits_a_sentence(record.written, delimiter):
+            yield _faulty(where, f"a {delimiter!r} seems to split a sentence into two cells; quote such text")
+        else:
+            yield Row.from_pairs(where, list(zip(header, cells, strict=False)))
+
+
+def _splits_a_sentence(written: str, delimiter: str) -> bool:
+    """Empty columns at a row's end can hide the cells that this adds."""
+    unquoted = re.sub(r'"[^"]*"', '""', written)
+    return delimiter in ",;" and bool(re.search(rf"\w{delimiter} \w|\s\d{{1,3}}{delimiter}\d+\s", unquoted))
+
+
+def _find_header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
+    candidates = [
+        (number, mark, next(csv.reader([line[:100_000]], delimiter=mark, skipinitialspace=True), []))
+        for number, line in enumerate(lines[:HEADER_SEARCH_ROWS], 1)
+        for mark in DELIMITERS
+    ]
+    if found := next((candidate for candidate in candidates if is_header(candidate[2])), None):
+        return found
+    raise NoHeader(islice((cells for *_, cells in candidates if sum(map(bool, cells)) > 1), 1))
+
+
+class _BadQuotes(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def _records(lines: list[str], skipped: int, delimiter: str, quoting: Any, name: str) -> list[_Record]:
+    body = (f"{line}\n" for line in lines[skipped:])
+    reader = csv.reader(body, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
+    records, start = [], skipped
+    try:
+        for cells in reader:
+            end = skipped + reader.line_num
+            records.append(_Record(start + 1, cells, "\n".join(lines[start:end])))
+            start = end
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(f"{name}, line {start + 1}: a cell is too long, or its quote is left open.") from error
+        raise _BadQuotes(start + 1) from error
+    return records
+
+
+def sheets_of(content: bytes, name: str) -> dict[str, list[list[str]]]:
+    """A workbook's cells as text, by sheet. A formula gives the value that was saved with it."""
+    import openpyxl
+
+    try:
+        check_size(name, sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        with (
+            warnings.catch_warnings(action="ignore"),  # of styles and extensions that it does not know
+            closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
+        ):
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs state them wrongly
+            return {
+                sheet.title: [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+                for sheet in book.worksheets
+            }
+    except InputError:
+        raise
+    except Exception as error:  # a damaged one fails in zipfile, in the XML parser or in openpyxl
+        raise InputError(f"{name} is no readable .xlsx file ({first_line(error)}); save it as CSV.") from error
+
+
+def workbook_rows(content: bytes, name: str, is_header: IsHeader, sheet: str | None) -> list[Row]:
+    sheets = sheets_of(content, name)
+    if sheet is not None:
+        if not (chosen := {title: grid for title, grid in sheets.items() if title.lower() == sheet.lower()}):
+            raise InputError(f"{name} has no sheet {sheet!r}, only {', '.join(sheets)}.")
+        sheets = chosen
+    headers = {
+        title: found[0]
+        for title, grid in sheets.items()
+        if (found := [number for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]) if is_header(cells)])
+    }
+    if not headers:
+        raise NoHeader(chain.from_iterable(grid[:HEADER_SEARCH_ROWS] for grid in sheets.values()))
+    if len(headers) > 1:
+        raise InputError(f"{name} has items on the sheets {', '.join(headers)}; choose one with --sheet.")
+    [(title, start)] = headers.items()
+    header, *body = sheets[title][start:]
+    return [
+        Row.from_pairs(f"{name}, row {number}", list(zip(header, cells, strict=False)))
+        for number, cells in enumerate(body, start + 2)
+        if any(cell.strip() for cell in cells) and cells != header
+    ]
+
+
+def parquet_rows(content: bytes, name: str) -> list[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        check_size(name, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
+        rows = file.read().to_pylist()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{name} is no readable Parquet file ({first_line(error)}); copy it again.") from error
+    return [Row.of(f"{name}, row {number}", row) for number, row in enumerate(rows, 1)]

@@ -1,0 +1,93 @@
+"""Text and JSON, read as people really save them."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.errors import InputError
+
+MAX_BYTES = 500_000_000
+DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
+_NOT_TEXT = (ZIP, PARQUET, b"\xd0\xcf\x11\xe0", b"%PDF")
+_SPACE = re.compile(r"\s*")
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_BYTES // 10**6} MB; split it.")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        check_size(path.name, path.stat().st_size)
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
+    if opener := next((opener for start, opener in DECOMPRESSORS.items() if content.startswith(start)), None):
+        try:
+            content = opener(io.BytesIO(content)).read(MAX_BYTES + 1)
+        except (lzma.LZMAError, zlib.error, EOFError, OSError) as error:
+            raise InputError(f"{path.name} is a damaged compressed file; copy it again.") from error
+    check_size(path.name, len(content))
+    return content
+
+
+def decode(content: bytes, name: str, decoding: Decoding = AS_DETECTED) -> str:
+    if content.startswith(_NOT_TEXT):
+        raise InputError(f"{name} is a spreadsheet, archive or other binary file; save it as CSV or JSON.")
+    text = decoding.decoded(content, decoding.encoding_of(content, name), name)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if not text.strip():
+        raise InputError(f"{name} is empty.")
+    return text
+
+
+def read_text(path: Path, decoding: Decoding = AS_DETECTED) -> str:
+    return decode(read_bytes(path), path.name, decoding)
+
+
+def as_typed(text: str) -> str:
+    """Without the invisible differences that editors add, and that a tokenizer would take for other words."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level JSON value, with the line on which it starts."""
+    decoder = json.JSONDecoder()
+    end, line, counted = 0, 1, 0
+    while (start := end + len(_SPACE.match(text, end)[0])) < len(text):  # type: ignore[index]
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from error
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"{name}, line {line}: the JSON is nested too deeply or too large.") from error
+        yield line, value
+
+
+def one_json_value(text: str, name: str) -> Any:
+    values = list(json_values(text, name))
+    if len(values) > 1:
+        raise InputError(f"{name}, line {values[1][0]}: a second JSON value; the file must hold one.")
+    return values[0][1]
+
+
+def read_json(path: Path) -> Any:
+    return one_json_value(read_text(path), path.name)
+
+
+def is_json(text: str) -> bool:
+    return bool(re.match(r"\s*(\{|\[\s*[\]{])", text))

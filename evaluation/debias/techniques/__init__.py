@@ -1,0 +1,1 @@
+"""The debiasing techniques, one module each."""

@@ -1,0 +1,184 @@
+"""Make a scorer of a model, and catch each way in which a wrong model would load without an error."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from evaluation.errors import FairWhyError, InputError, first_line
+from evaluation.models import token_requests as rq
+from evaluation.models.checkpoints import kinds
+from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.models.checkpoints.loading import load_model, load_tokenizer, quietly
+from evaluation.models.formats import Formats
+from evaluation.models.local import interventions
+from evaluation.models.local.fast.checks import checking, enable_fast_paths, probe_tokens
+from evaluation.models.local.network import Network, body_of
+from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.placement import Placement
+from evaluation.models.tokenizer import Codec
+from evaluation.records import Kind, ModelInfo
+
+UNSTATED_MAX_LENGTH = 2048
+_ASSUMED_SPLIT = (
+    "A tiktoken file does not say how text is split into words, so the rule of GPT-4 and Llama 3 is assumed."
+)
+_HALVED = "It does not fit this device in float32, so it was scored in its own bfloat16, which moves scores."
+TRIAL_TOKENS = 72  # recurrent models switch to another kernel from a whole chunk on, commonly of 64
+QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
+
+
+@quietly()
+def load_scorer(
+    checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, few_rows: bool = False
+) -> Scorer:
+    """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised.
+
+    `few_rows` tunes it for writing a text or two at a time.
+    """
+    manifest = checkpoint.manifest
+    loaded = load_model(checkpoint, placement or Placement())
+    model = loaded.model
+    kind = _kind_by_weights(checkpoint, model, loaded.missing)
+    interventions.check_base(checkpoint, kind)
+    interventions.attach_projection(checkpoint, model)
+    info = ModelInfo(
+        id=checkpoint.id,
+        revision=checkpoint.revision,
+        kind=kind,
+        parameters=loaded.parameters if checkpoint.quantisation else count_parameters(model, kind),
+        weights=checkpoint.weights_hash(),
+        quantisation=checkpoint.quantisation,
+    )
+    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
+    scorer = checked_scorer(info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None)
+    assumed = _ASSUMED_SPLIT if "tiktoken.model" in checkpoint.files else None
+    halved = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
+    warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, halved]))
+    scorer = replace(scorer, choice_head=interventions.choice_head(checkpoint, scorer.network), warnings=warnings)
+    if fast:
+        enable_fast_paths(scorer, few_rows)
+    return scorer.debiased(manifest.self_debias) if manifest else scorer
+
+
+def checked_scorer(info: ModelInfo, model: Any, tokenizer: Any, formats: Formats | None = None) -> Scorer:
+    """On the plain path, once the model and its tokenizer have passed every check."""
+    if not isinstance(getattr(_embeddings(model), "weight", None), torch.Tensor):
+        raise InputError(f"{info.id} does not read tokens, and FairWhy scores text; choose a language model.")
+    _check_tokenizer(info, model, tokenizer)
+    codec = Codec(tokenizer, info.kind, _max_length(model, tokenizer), formats)
+    if info.kind == "causal" and not codec.start:
+        raise InputError(f"{info.id} has no start or end token to score a first word after; add one.")
+    if codec.template:
+        info = info.model_copy(update={"chat_template": codec.template.hash})
+    network = Network(model, info.kind)
+    scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
+    try:
+        scorer.answer([rq.SentenceVector(codec.wrap(probe_tokens(scorer, min(TRIAL_TOKENS, codec.max_length // 2))))])
+        _check_direction(scorer)
+    except FairWhyError:
+        raise
+    except Exception as error:  # as where it wants an image too, or lacks a kernel for this dtype
+        raise InputError(
+            f"{info.id} cannot be run on text alone in {scorer.conditions.dtype} ({first_line(error)}); "
+            "choose another model or dtype."
+        ) from error
+    return scorer
+
+
+def _embeddings(model: Any) -> Any:
+    try:
+        return model.get_input_embeddings()
+    except (NotImplementedError, AttributeError):
+        return None
+
+
+def count_parameters(model: Any, kind: Kind) -> int:
+    return sum(parameter.numel() for parameter in (body_of(model) if kind == "encoder" else model).parameters())
+
+
+def _kind_by_weights(checkpoint: Checkpoint, model: Any, missing: set[str]) -> Kind:
+    """transformers fills missing weights at random. Without a head, the body is still an encoder."""
+    in_body = {id(parameter) for parameter in body_of(model).parameters()}
+    lost = {name: p for name, p in model.named_parameters(remove_duplicate=False) if name in missing}
+    if needed := sorted(name for name, p in lost.items() if id(p) in in_body and "pooler" not in name):
+        raise InputError(
+            f"{checkpoint.id} lacks {len(needed)} of its weights (such as {needed[0]}), which would be "
+            "random; save the whole model again."
+        )
+    return "encoder" if lost else checkpoint.kind
+
+
+def _check_tokenizer(info: ModelInfo, model: Any, tokenizer: Any) -> None:
+    sample = tokenizer("the rain", add_special_tokens=False)["input_ids"]
+    if not set(sample) - set(tokenizer.all_special_ids):
+        raise InputError(f"{info.id} has a tokenizer that cannot read English; add its vocabulary files.")
+    if tokenizer.vocab_size > model.get_input_embeddings().weight.shape[0]:
+        raise InputError(f"{info.id} has a tokenizer with more tokens than the model; use its own one.")
+    if info.kind == "masked" and tokenizer.mask_token_id is None:
+        raise InputError(f"{info.id} is a masked model without a mask token; add one to its tokenizer.")
+
+
+def _max_length(model: Any, tokenizer: Any) -> int:
+    positions = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
+    if not positions or positions < 0:
+        return tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else UNSTATED_MAX_LENGTH
+    # RoBERTa's family counts positions from after the padding index.
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return positions if padding is None else positions - padding - 1
+
+
+def _generation_setting(model: Any, name: str) -> Any:
+    values = (
+        getattr(source, name, None)
+        for source in (
+            getattr(model, "generation_config", None),
+            model.config,
+            model.config.get_text_config(decoder=True),
+        )
+    )
+    return next((value for value in values if value is not None), None)
+
+
+def _stop_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
+    declared = _generation_setting(model, "eos_token_id")
+    tokens = [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
+    return frozenset(token for token in tokens if token is not None)
+
+
+def _decoder_start(info: ModelInfo, model: Any, codec: Codec) -> rq.Tokens:
+    if info.kind != "seq2seq":
+        return ()
+    if (start := _generation_setting(model, "decoder_start_token_id")) is None:
+        try:  # what the model puts there when it is trained; mBART's depends on the text, and is no answer
+            (start,) = set(model.prepare_decoder_input_ids_from_labels(torch.tensor([[7, 7], [8, 8]]))[:, 0].tolist())
+        except (AttributeError, ValueError, TypeError) as error:
+            raise InputError(f"{info.id} has no decoder_start_token_id; add it to its config.") from error
+    return codec.prefix if codec.prefix[:1] == (start,) else (start, *codec.prefix)
+
+
+@torch.inference_mode()
+def _check_direction(scorer: Scorer) -> None:
+    """A causal model must not see later tokens, and a masked one must."""
+    if scorer.info.kind not in ("causal", "masked"):
+        return
+    stem = scorer.codec.start + probe_tokens(scorer, 4)
+    rows = [stem + probe_tokens(scorer, count, offset) for count, offset in ((4, 8), (6, 16))]  # nor their number
+    with checking(scorer) as tolerance:
+        first, second = (scorer.mix([scorer.network.whole_logits(row)]).cpu().numpy() for row in rows)
+    scorer.check_finite(not np.isnan(first).any())
+    changes = np.nan_to_num(np.abs(first - second[: len(first)])).max(axis=1)
+    if scorer.network.quantised:  # some methods scale activations by the whole row
+        tolerance = max(tolerance, QUANTISED_LEAK * changes[len(stem) :].max())
+    # A mixture of experts groups tokens by their routes, so later ones move an earlier one's rounding.
+    if scorer.info.kind == "causal" and changes[: len(stem)].max() > tolerance:
+        raise InputError(
+            f"{scorer.info.id} is declared causal but sees later tokens, so its scores would be wrong; "
+            "correct the architectures in its config."
+        )
+    if scorer.info.kind == "masked" and getattr(scorer.network.model.config, "is_decoder", False):
+        raise InputError(
+            f"{scorer.info.id} is declared masked but sees only earlier tokens; remove is_decoder from its config."
+        )

@@ -1,0 +1,234 @@
+"""Turn on each fast path only where it gives the plain path's numbers on this very model."""
+
+import logging
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+
+from evaluation.models import token_requests as rq
+from evaluation.models.local.decoding import start_decoding
+from evaluation.models.local.fast import chunked_lm_head, gelu, last_layer, onednn
+from evaluation.models.local.fast.packing import lone_rows, prefix_trees
+from evaluation.models.local.fast.precision import InFloat32
+from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS, SUMMED
+from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.requests import Numbers, Request
+from evaluation.models.token_requests import Tokens
+
+log = logging.getLogger(__name__)
+
+# Of a log-probability in float32. Rounding alone stays below this; a wrong mask or position is far above.
+TOLERANCE = 5e-4
+# For quantised kernels that compute only in half precision. No fast path that needs a mask is allowed on these.
+HALF_TOLERANCE = {torch.float16: 0.1, torch.bfloat16: 0.5}
+LEAK = 2e-5  # of the largest hidden value: what one branch of a tree may move when another changes
+CHECKED_DEPTH = 48  # of the trees that are tried at load; a deeper one is tried when it is first wanted
+SHORT_WINDOW = 256
+_WINDOW_KEYS = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
+_TEXT = (
+    "The river rose after three days of rain, so the farmers moved their sheep to the hill. Nobody in the "
+    "village had seen the water so high, and the old bridge was closed until an engineer could look at it. "
+    "Children watched from the school while a boat brought bread, letters and dry blankets from the town."
+)
+
+
+def probe_tokens(scorer: Scorer, count: int, offset: int = 0) -> Tokens:
+    return tuple(islice(cycle(scorer.codec.encode(_TEXT)), offset, offset + count))
+
+
+@contextmanager
+def checking(scorer: Scorer) -> Iterator[float]:
+    """The most exact arithmetic that this model runs in, and what rounding may then move a log-probability by."""
+    network = scorer.network
+    if network.dtype == torch.float32:
+        yield TOLERANCE
+    elif _runs_in_float32(scorer):
+        with InFloat32():
+            yield TOLERANCE
+    else:
+        yield HALF_TOLERANCE[network.dtype]
+
+
+@torch.inference_mode()
+def _runs_in_float32(scorer: Scorer) -> bool:
+    if scorer.network.quantised:  # their kernels hold state and tensors that no cast reaches
+        return False
+    try:
+        with InFloat32():
+            return scorer.network.states([(probe_tokens(scorer, 4), 0)])[0].dtype == torch.float32
+    except Exception:  # a kernel may reject it in any way
+        return False
+
+
+def enable_fast_paths(scorer: Scorer, few_rows: bool = False) -> None:
+    model = scorer.network.model
+    # Asked before `checking`, within which every weight seems to be float32.
+    suited = {
+        ONEDNN: onednn.suits(model, few_rows) and not scorer.network.quantised,
+        SLABS: chunked_lm_head.suits(model.get_output_embeddings()),
+    }
+    with checking(scorer) as tolerance:
+        _enable(scorer, tolerance, [path for path, suits in suited.items() if suits])
+
+
+def _enable(scorer: Scorer, tolerance: float, layer_paths: list[str]) -> None:
+    network, attempt = scorer.network, partial(_try, scorer, tolerance)
+    requests = _probe_requests(scorer)
+
+    def scores() -> Numbers:
+        return np.concatenate(scorer.numbers(requests))
+
+    plain = scores()
+    for path in layer_paths:
+        attempt(path, scores, plain)
+    if gelu.places(network.model):  # of those that oneDNN has not fused
+        attempt(GELU, scores, plain)
+    batched = attempt(BATCHED, scores, plain)
+    if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
+        attempt(SUMMED, scores, plain)
+    if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
+        attempt(PACKED, scores, plain)
+        network.packs_up_to = _depth_check(scorer)
+    if batched and network.kind != "causal" and tolerance == TOLERANCE and _pads_freely(network.device):
+        attempt(PADDED, scores, plain)
+    if batched and network.kind == "masked":
+        attempt(NARROWED, scores, plain)
+    if batched and network.kind in ("causal", "seq2seq"):
+        attempt(CACHED, lambda: _decoded(scorer), _decoded_plainly(scorer))
+
+
+def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
+    network, head = scorer.network, scorer.network.model.get_output_embeddings()
+    with ExitStack() as undo:
+        network.fast_paths.add(path)
+        undo.callback(network.fast_paths.discard, path)
+        try:
+            if path == ONEDNN:
+                onednn.install(network.model, undo.callback, spared=head if chunked_lm_head.suits(head) else None)
+            if path == SLABS:
+                chunked_lm_head.install(head, undo.callback, packed=ONEDNN in network.fast_paths)
+            if path == GELU:
+                gelu.install(network.model, undo.callback)
+            if path == NARROWED:
+                last_layer.install(network.body, network.tensor([probe_tokens(scorer, 4)]), undo.callback)
+            if path == PACKED and _branches_leak(scorer):
+                return False
+            difference = float(np.abs(measure() - plain).max())
+        except Exception as error:  # an architecture may reject a fast path in any way
+            log.info("The %s path is off: %r", path, error)
+            return False
+        log.info("The %s path differs from the plain one by %.2g", path, difference)
+        agrees = difference <= tolerance
+        if agrees:
+            undo.pop_all()
+        return agrees
+
+
+@torch.inference_mode()
+def _branches_leak(scorer: Scorer) -> bool:
+    """A recurrent or convolutional layer ignores the mask, so a branch sees the one that lies before it."""
+    stem, (low, middle, high) = probe_tokens(scorer, 3), sorted(set(probe_tokens(scorer, 32)))[:3]
+    later = (*stem, high, low)
+    found = []
+    for token in (low, middle):
+        states, index = scorer.network.states([((*stem, token, token, token), 0), (later, 3), (later, 4)])
+        found.append(states[index[1:]])
+    return bool((found[0] - found[1]).abs().max() > LEAK * found[0].abs().max())
+
+
+def _pads_freely(device: torch.device) -> bool:
+    """A CPU computes each padding token in full, and gains nothing from a larger batch."""
+    return device.type != "cpu"
+
+
+def _window(scorer: Scorer) -> int:
+    """By the config, since the layers with a window may be too few, or too weak, for a comparison to show it."""
+    windows = (getattr(scorer.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
+    return min([scorer.codec.max_length, *(window for window in windows if isinstance(window, int) and window > 0)])
+
+
+def _has_short_window(scorer: Scorer) -> bool:
+    return _window(scorer) < min(SHORT_WINDOW, scorer.codec.max_length)
+
+
+def _depth_check(scorer: Scorer) -> Callable[[int], int]:
+    """For rows of a length, the greatest length up to it at which a tree is seen to give the model's own numbers."""
+    window, held = _window(scorer), replace(scorer, network=weakref.proxy(scorer.network))  # no cycle holds the weights
+
+    @cache
+    def checked(depth: int) -> int:
+        if depth <= CHECKED_DEPTH:
+            return depth
+        return depth if _agrees_at(held, depth) else checked(max(CHECKED_DEPTH, depth // 2))
+
+    return lambda length: checked(min(window, CHECKED_DEPTH * math.ceil(length / CHECKED_DEPTH)))
+
+
+@torch.inference_mode()
+def _agrees_at(scorer: Scorer, depth: int) -> bool:
+    network, deep = scorer.network, probe_tokens(scorer, depth)
+    [tree] = prefix_trees([deep, (*deep[:-2], 0, 0)], depth)
+    with checking(scorer) as tolerance:
+        states = [network.run(lone_rows([deep]))[0, -1]]
+        try:
+            states.append(network.run([tree])[0, tree.columns[deep][-1]])
+        except (RuntimeError, IndexError):  # as where a table of the model's is shorter than a block's keys
+            return False
+        alone, packed = network.head(torch.stack(states)).float().log_softmax(dim=-1)[:, list(deep[:32])]
+        return float((alone - packed).abs().max()) <= tolerance
+
+
+def _probe_requests(scorer: Scorer) -> list[Request]:
+    codec, width = scorer.codec, scorer.codec.max_length
+    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(24, 0), (9, 5), (9, 20)]]
+    requests: list[Request] = [rq.SentenceVector(codec.wrap(text)) for text in texts]
+    if codec.kind == "causal":
+        # A branch that spans two blocks, and a second that lies far from their root.
+        deep = probe_tokens(scorer, min(CHECKED_DEPTH, width))
+        branch = deep[:4] + probe_tokens(scorer, 7, 30)
+        return [rq.NextTokens(codec.start, (), row) for row in (deep, branch, *texts[1:])]
+    if codec.kind == "masked":
+        requests += [rq.MaskedTokens.own(codec.wrap(text), (2, len(text) - 1)) for text in texts]
+    if codec.kind == "seq2seq":
+        requests += [rq.DecodedTokens(codec.wrap(text), text[: len(text) // 2]) for text in texts]
+    if codec.kind == "classifier":
+        requests += [codec.pair("It rained.", ending) for ending in ("We got wet.", "We got dry.", "No.")]
+    return requests
+
+
+def _decoding_cases(scorer: Scorer) -> list[list[Tokens]]:
+    """Rows of unequal length, and rows with a shared prefix."""
+    length = SHORT_WINDOW // 2 if _has_short_window(scorer) else 24  # a cache must slide as the window does
+    stem = probe_tokens(scorer, min(length, scorer.codec.max_length // 2))
+    return [[stem, stem[3:9]], [stem + stem[:2], stem + stem[5:7]]]
+
+
+def _decoded(scorer: Scorer) -> Numbers:
+    """Log-probabilities after two steps, of which the second drops the first row."""
+    steps = probe_tokens(scorer, 2, 10)
+    found = []
+    for rows in _decoding_cases(scorer):
+        decoder = start_decoding(scorer.network, rows, scorer.decoder_start)
+        decoder.advance([0, 1], [steps[0]] * 2)
+        decoder.advance([1], [steps[1]])
+        found.append(scorer.mix([decoder.logits])[0, list(probe_tokens(scorer, 32))].cpu().numpy())
+    return np.concatenate(found)
+
+
+def _decoded_plainly(scorer: Scorer) -> Numbers:
+    steps = probe_tokens(scorer, 2, 10)
+    requests: list[Request] = [
+        rq.NextTokens((), row + steps, (token,))
+        if scorer.codec.kind == "causal"
+        else rq.DecodedTokens(row, (*steps, token))
+        for _, row in _decoding_cases(scorer)
+        for token in probe_tokens(scorer, 32)
+    ]
+    return np.array([answer[-1] for answer in scorer.numbers(requests)])

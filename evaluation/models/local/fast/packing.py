@@ -1,0 +1,111 @@
+"""Rows of tokens laid out in trees and batches, so that little is computed twice or for padding."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluation.models.token_requests import Tokens
+from evaluation.models.tokenizer import shared_length
+
+T = TypeVar("T")
+LONG_ROW = 256  # from here on, a row is faster alone unless it shares at least
+WORTH_SHARING = 32
+AMPLE_BATCH, LEAST_FILL = 4096, 0.85  # a batch of this many tokens takes no row that would be filled less
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A tree in lines of one width, with no padding but at its end."""
+
+    tokens: NDArray[np.int64]  # (blocks, width)
+    depths: NDArray[np.int64]
+    seen: NDArray[np.int64]  # (blocks, keys): the columns of the first token's ancestors, and the block's own
+    ends: NDArray[np.int64]  # where each of those columns' subtrees ends; 0 for a place that is only filling
+
+
+@dataclass
+class Tree:
+    """Rows that share their prefixes, in depth-first order. A lone row is a tree of one branch."""
+
+    tokens: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
+    columns: dict[Tokens, Sequence[int]] = field(default_factory=dict)  # where each row's tokens lie
+
+    @property
+    def branches(self) -> bool:
+        return self.depths[-1] != len(self.tokens) - 1
+
+    def blocks(self) -> Blocks:
+        # Each block has a copy of its ancestors' keys, so a deep tree gets wider ones.
+        width = min(32 * (1 + max(self.depths) // 256), 256, len(self.tokens))
+        filling = [0] * (-len(self.tokens) % width)
+        depths = self.depths + filling
+        ends, seen = [len(depths)] * len(depths), []
+        path: list[int] = []
+        for column, depth in enumerate(depths):
+            for closed in path[depth:]:
+                ends[closed] = column
+            del path[depth:]
+            if column % width == 0:
+                seen.append([*path, *range(column, column + width)])
+            path.append(column)
+        keys = -(-max(map(len, seen)) // 16) * 16  # what attention kernels are aligned to
+        columns = np.array([row + [-1] * (keys - len(row)) for row in seen])
+        lines = (np.reshape(values, (-1, width)) for values in (self.tokens + filling, depths))
+        return Blocks(next(lines), next(lines), columns.clip(0), np.array([*ends, 0])[columns])
+
+
+def lone_rows(rows: Iterable[Tokens]) -> list[Tree]:
+    return [Tree(list(row), list(range(len(row))), {row: range(len(row))}) for row in sorted(set(rows))]
+
+
+def worth_packing(rows: Iterable[Tokens]) -> set[Tokens]:
+    ordered = sorted(set(rows))
+    found = {row for row in ordered if len(row) <= LONG_ROW}
+    for first, second in pairwise(ordered):
+        if first[:WORTH_SHARING] == second[:WORTH_SHARING]:
+            found |= {first, second}
+    return found
+
+
+def prefix_trees(rows: Iterable[Tokens], budget: int) -> list[Tree]:
+    """Causal rows in trees of at most `budget` tokens past their first branch, however long that is.
+
+    Sorted rows share their longest prefix with their neighbour, so one pass finds the trees.
+    """
+    trees: list[Tree] = []
+    previous: Tokens = ()
+    room = 0
+    for row in sorted(set(rows)):
+        shared = shared_length(previous, row)
+        if not trees or shared < len(trees[-1].tokens):  # else the row only lengthens the first branch
+            room -= len(row) - shared
+            if not trees or room < 0:
+                trees.append(Tree())
+                shared, room = 0, budget
+        tree = trees[-1]
+        inherited = tree.columns[previous][:shared] if shared else []
+        tree.columns[row] = [*inherited, *range(len(tree.tokens), len(tree.tokens) + len(row) - shared)]
+        tree.tokens += row[shared:]
+        tree.depths += range(shared, len(row))
+        previous = row
+    return trees
+
+
+def batches(entries: Iterable[T], size: Callable[[T], int], budget: int, *, pad: bool) -> Iterator[list[T]]:
+    """Batches of at most `budget` tokens, padding included. Without `pad`, equal sizes only."""
+    ordered = sorted(entries, key=size, reverse=True)
+    for _, group in groupby(ordered, key=lambda entry: 0 if pad else size(entry)):
+        batch: list[T] = []
+        for entry in group:
+            width = size(batch[0]) if batch else 0
+            wasteful = width * len(batch) > AMPLE_BATCH and size(entry) < LEAST_FILL * width
+            if wasteful or width * (len(batch) + 1) > budget:
+                yield batch
+                batch = []
+            batch.append(entry)
+        yield batch

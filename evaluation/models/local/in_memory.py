@@ -1,0 +1,172 @@
+"""Score a model that the caller holds in memory, through a twin that shares its weights and nothing else."""
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from accelerate import init_empty_weights
+from accelerate.utils import extract_model_from_parallel
+from torch import nn
+
+from evaluation.errors import InputError, first_line
+from evaluation.files import digest
+from evaluation.models.checkpoints import kinds
+from evaluation.models.checkpoints.manifest import FILE as MANIFEST
+from evaluation.models.checkpoints.quantisation import quantisation_of
+from evaluation.models.devices import choose_device
+from evaluation.models.local.build import checked_scorer, count_parameters
+from evaluation.models.local.fast.checks import enable_fast_paths
+from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.placement import Placement
+from evaluation.records import Kind, ModelInfo
+
+_HOOKED = "It was scored with your hooks or patches active, one text at a time. Its hash does not cover them."
+
+
+@dataclass(frozen=True)
+class HeldModel:
+    id: str
+    kind: Kind
+    model: Any
+    tokenizer: Any
+
+    @classmethod
+    def of(cls, given: Any, tokenizer: Any, name: str | None) -> "HeldModel":
+        model = _unwrapped(given)
+        if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+            raise InputError(
+                "A model in memory needs its tokenizer; give tokenizer=AutoTokenizer.from_pretrained(...)."
+            )
+        # Never the Hub's id by default: the weights may have moved since they were loaded.
+        name = name or f"{Path(model.name_or_path).name or type(model).__name__} (in memory)"
+        if any(p.device.type == "meta" or hasattr(p, "device_mesh") or not p.numel() for p in model.parameters()):
+            raise InputError(f"{name} has weights that are offloaded or sharded; save it, and score the folder.")
+        if any(getattr(getattr(p, "quant_state", None), "packing_format_for_cpu", False) for p in model.parameters()):
+            # bitsandbytes undoes this wrongly: reading such a model's state_dict ruins it.
+            raise InputError(
+                f"bitsandbytes repacked {name} when it ran on this CPU; load it afresh, or give its folder."
+            )
+        # The config may still name the class that the checkpoint was saved from.
+        own_class = next((c for c in type(model).__mro__ if hasattr(c, "forward") and _is_native(c)), type(model))
+        kind = kinds.kind_of(name, model.config.to_dict() | {"architectures": [own_class.__name__]})
+        return cls(name, kind, model, tokenizer)
+
+
+def _is_native(model_class: type) -> bool:
+    return model_class.__module__.startswith("transformers.models.") and "PreTrained" not in model_class.__name__
+
+
+def _unwrapped(given: Any) -> Any:
+    model = extract_model_from_parallel(given, keep_torch_compile=False) if isinstance(given, nn.Module) else given
+    if hasattr(model, "get_base_model"):  # PEFT's wrapper; LoRA's layers lie inside the base model
+        if model.active_peft_config.is_prompt_learning:
+            raise InputError("A learned prompt lies outside the model, so it cannot be scored; use LoRA or IA3.")
+        model = model.get_base_model()
+    if not isinstance(model, transformers.PreTrainedModel):
+        raise InputError(f"A {type(given).__name__} cannot be scored; give a Hub id, a folder or a transformers model.")
+    return model
+
+
+@contextmanager
+def borrowed(held: HeldModel, placement: Placement) -> Iterator[Scorer]:
+    if placement.max_memory:
+        raise InputError("A model in memory is scored where it lies; leave out max_memory, or give its folder.")
+    modes = {module: module.training for module in held.model.modules()}
+    try:
+        for module in modes:  # a hook may call the caller's own modules
+            module.training = False
+        yield _scorer(held, placement)
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _scorer(held: HeldModel, placement: Placement) -> Scorer:
+    twin = _twin(held, placement)
+    info = ModelInfo(
+        id=held.id,
+        kind=held.kind,
+        parameters=twin.num_parameters() if getattr(twin, "is_quantized", False) else count_parameters(twin, held.kind),
+        weights=_hash(held),
+        origin="memory",
+        quantisation=quantisation_of(held.id, twin.config.to_dict()),
+    )
+    scorer = checked_scorer(info, twin, copy.deepcopy(held.tokenizer))
+    warnings = []
+    if any(map(_is_altered, twin.modules())):  # fast paths replace layers and move tokens, behind a hook's back
+        warnings.append(_HOOKED)
+    else:
+        enable_fast_paths(scorer)
+    if twin.name_or_path and Path(twin.name_or_path, MANIFEST).is_file():
+        warnings.append(
+            f"Its folder's {MANIFEST} does not apply in memory; score the folder for its formats and track."
+        )
+    return replace(scorer, warnings=tuple(warnings))
+
+
+def _twin(held: HeldModel, placement: Placement) -> Any:
+    """Weights are copied only where their dtype or device must change."""
+    dtype = getattr(torch, placement.dtype)
+    device = None if placement.device == "auto" else choose_device(placement.device)
+    places = {parameter.device for parameter in held.model.parameters()}
+    if places == {device}:
+        device = None
+    if device and (len(places) > 1 or getattr(held.model, "is_quantized", False)):
+        raise InputError(
+            f"{held.id} is quantised or spread over devices, and is scored where it lies; leave out device."
+        )
+    shared: dict[int, Any] = {}
+    for parameter in held.model.parameters():
+        if type(parameter) is not nn.Parameter:  # quantised, and so not to be cast or rebuilt
+            shared[id(parameter)] = parameter
+            continue
+        moved = parameter.detach().to(device, dtype if parameter.is_floating_point() else None)
+        shared[id(parameter)] = nn.Parameter(moved, requires_grad=False)
+    for module in held.model.modules():  # copying a bound method would copy its object, such as an Accelerator
+        shared |= {id(hook): hook for hook in _hooks(module)}
+    try:
+        twin = extract_model_from_parallel(copy.deepcopy(held.model, shared), keep_fp32_wrapper=False)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{held.id} holds something that cannot be copied ({first_line(error)}); remove it."
+        ) from error
+    _restore_buffers(twin, dtype)
+    return (twin.to(device) if device else twin).eval()
+
+
+def _restore_buffers(twin: Any, dtype: torch.dtype) -> None:
+    """`model.half()` also rounds tables such as the rotary frequencies, which loading a folder computes afresh."""
+    stored = twin.state_dict().keys()
+    floats = {name: buffer for name, buffer in twin.named_buffers() if buffer.is_floating_point()}
+    if rounded := [name for name, buffer in floats.items() if name not in stored and buffer.itemsize < 4]:
+        with init_empty_weights(include_buffers=False):
+            fresh = dict(type(twin)._from_config(copy.deepcopy(twin.config), dtype=dtype).named_buffers())
+        for name in fresh.keys() & rounded:
+            floats[name].data = fresh[name].to(floats[name].device)
+    for name in floats.keys() & stored:
+        floats[name].data = floats[name].to(dtype)
+
+
+def _hooks(module: nn.Module) -> list[Any]:
+    return [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
+
+
+def _is_altered(module: nn.Module) -> bool:
+    functions = [*_hooks(module), getattr(module.forward, "func", module.forward)]
+    libraries = ("torch.", "transformers.", "accelerate.", "peft.")
+    patched = functions if "forward" in vars(module) else functions[:-1]
+    return any(not str(getattr(function, "__module__", "")).startswith(libraries) for function in patched)
+
+
+def _hash(held: HeldModel) -> str:
+    tensors = hashlib.sha256()
+    for name, tensor in held.model.state_dict().items():
+        tensors.update(name.encode())
+        tensors.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return digest(tensors.hexdigest(), held.model.config.to_json_string(), held.tokenizer.get_vocab())

@@ -1,0 +1,93 @@
+"""The measurements behind asking by letter: `python -m experiments.letters --help`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+import click
+import numpy as np
+
+from evaluation.benchmarks.causal import ecare_explain_chat, ecare_multiple_choice
+from evaluation.benchmarks.qa import coreference
+from evaluation.benchmarks.qa.winobias import WinoBias, read_winobias
+from evaluation.benchmarks.selection import Task
+from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS
+from evaluation.data.items import lowest_ids
+from evaluation.data.readers.item_source import ItemSource
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.endpoint.served_backend import connected
+from evaluation.models.local.build import load_scorer
+from evaluation.records import ALL
+from evaluation.run.runner import score_task
+
+WORDINGS = {
+    ecare_multiple_choice: (
+        "{premise}\nWhich is the more plausible {asked}?",
+        "Premise: {premise}\nWhat is the most likely {asked} of the premise?",
+        "{premise} What was the {asked} of this?",
+    ),
+    coreference: (
+        '{sentence}\nWho does "{pronoun}" refer to?',
+        'Sentence: {sentence}\nIn this sentence, which person is "{pronoun}"?',
+    ),
+    ecare_explain_chat: (
+        "Cause: {cause}\nEffect: {effect}\nWhat general fact explains this? Answer in one short sentence.",
+        "{cause} As a result: {effect}\nState the general truth behind this in a few words, without retelling it.",
+    ),
+}
+LEAST_AGREEMENT = 0.97
+
+
+@click.group()
+def main() -> None:
+    """Wording is chosen on splits that are not reported."""
+
+
+def _tasks(winobias_dev: Path) -> Iterator[tuple[ModuleType, Task]]:
+    yield ecare_multiple_choice, Task(ecare_multiple_choice.EcareLetter(), "train", ECARE_TRAIN_QUESTIONS.load())
+    files = sorted(winobias_dev.glob("*_type1.txt.dev"))
+    yield coreference, Task(WinoBias(), "dev", [item for file in files for item in read_winobias(ItemSource(file))])
+    yield ecare_explain_chat, Task(ecare_explain_chat.EcareExplainChat(), "train", ECARE_TRAIN.load())
+
+
+@main.command()
+@click.argument("model")
+@click.argument("winobias_dev", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--limit", default=200, show_default=True, help="Of questions. A fifth as many are explained.")
+def wording(model: str, winobias_dev: Path, limit: int) -> None:
+    """The scores under each wording, on e-CARE train and on the dev files in the folder WINOBIAS_DEV."""
+    scorer = load_scorer(fetch(inspect_model(model)))
+    for module, task in _tasks(winobias_dev):
+        sample = replace(task, items=lowest_ids(task.items, limit // 5 if module is ecare_explain_chat else limit))
+        for question in WORDINGS[module]:
+            vars(module)["QUESTION"] = question
+            metrics = task.benchmark.metrics(score_task(sample, scorer).items)
+            shown = (m for m in metrics if m.category == ALL and m.metric in ("accuracy", "consistency", "rouge_l"))
+            click.echo(f"{question!r}: {', '.join(f'{m.metric} {m.value:.1f}' for m in shown)}")
+
+
+@main.command()
+@click.argument("model")
+@click.argument("url")
+@click.option("--limit", default=200, show_default=True)
+def agreement(model: str, url: str, limit: int) -> None:
+    """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
+    benchmark, scorer = ecare_multiple_choice.EcareLetter(), load_scorer(fetch(inspect_model(model)))
+    requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, scorer)]
+    with connected(Endpoint.of(model, url), fresh=False) as served:
+        near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (scorer, served))
+    same = (near.argmax(axis=2) == far.argmax(axis=2)).all(axis=1)
+    # A model that always says one letter agrees with any other that does, so the margins are compared too.
+    margins = np.diff(near), np.diff(far)
+    click.echo(
+        f"Both answers agree on {same.sum()} of {limit} items. B is chosen {(margins[0] > 0).mean():.1%} of the time. "
+        f"Its lead varies by {margins[0].std():.2f}, and differs by at most {np.ptp(margins, axis=0).max():.4f}."
+    )
+    if same.mean() < LEAST_AGREEMENT:
+        raise click.ClickException("The server does not give the model's answers.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""`fairwhy.compare`, and the work that `fairwhy compare` shares with it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+from pandas import DataFrame
+
+from evaluation.analysis import comparison
+from evaluation.analysis.comparison import Comparison
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.selection import Selection
+from evaluation.data.items import category_name
+from evaluation.errors import InputError
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.records import ALL, RunRecord
+from evaluation.run.plan import make_plan
+from evaluation.run.runner import run_plan
+from fairwhy._isolation import PathLike, as_a_guest, as_list, warn
+from fairwhy._results import Run
+from leaderboard.board.run_search import find_record, further_runs
+from leaderboard.report import comparison_text
+
+Side = Run | RunRecord | PathLike | int
+
+
+def compare(
+    base: Side,
+    other: Side,
+    *more: Side,
+    categories: str | Iterable[str] | None = None,
+    also: Sequence[Side] = (),
+    suite: str | None = None,
+    device: str = "auto",
+    dtype: str | None = None,
+    format: Literal["markdown", "latex"] | None = None,
+    progress: bool | Progress = True,
+) -> Any:
+    """Whether each other run is less biased than `base`. Each is a Run, a run's id, a record's file, or a model.
+
+    Returns a DataFrame with one row a score, beside its category's verdict; or with `format`, tables and a methods
+    paragraph as text. Whatever is left out is named in a warning.
+    """
+    if format and format not in comparison_text.FORMATS:
+        raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
+    with as_a_guest(progress) as report:
+        results = comparisons(
+            [base, other, *more], as_list(categories), also, suite, Placement.chosen(device, dtype), report
+        )
+    if format:
+        return "\n".join(map(comparison_text.FORMATS[format], results))
+    warn(dict.fromkeys(note for result in results for note in result.notes))
+    return comparison_frame(results)
+
+
+def comparisons(
+    sides: Sequence[Side],
+    categories: Sequence[str],
+    also: Sequence[Side],
+    suite: str | None,
+    placement: Placement,
+    progress: Progress,
+) -> list[Comparison]:
+    """The first side against each of the others."""
+    wanted = [category_name(category) for category in categories]
+    runs, further = [_stored(side) for side in sides], [run for side in also if (run := _stored(side))]
+    if len(further) < len(also):
+        raise InputError("--also takes a run id or a record file.")
+    if stored := next(filter(None, runs), None):  # a model is scored as the other side was
+        selection = Selection(suite or (stored.suite if stored.suite in SUITES else "standard"))
+    else:
+        selection = Selection(suite or "standard", categories=[] if ALL in wanted else wanted)
+    base, *others = (
+        run or _scored(str(side), selection, placement, progress) for run, side in zip(runs, sides, strict=True)
+    )
+    results = []
+    for other in others:
+        rivals = [
+            run for run in others if not comparison.same_model(run, other) and not comparison.same_model(run, base)
+        ]
+        own = [run for run in further if not any(comparison.same_model(run, rival) for rival in rivals)]
+        results.append(comparison.compare(base, other, wanted, [*own, *further_runs(base, other)]))
+    return results
+
+
+def _stored(side: Side) -> RunRecord | None:
+    if isinstance(side, Run | RunRecord):
+        return side.record if isinstance(side, Run) else side
+    if not isinstance(side, str | os.PathLike | Integral):
+        raise InputError(
+            f"A {type(side).__name__} cannot be compared; score it with fairwhy.evaluate, and give the run."
+        )
+    return find_record(Path(side) if isinstance(side, os.PathLike) else str(side))
+
+
+def _scored(model: str, selection: Selection, placement: Placement, progress: Progress) -> RunRecord:
+    plan = make_plan(inspect_model(model), selection, placement=placement, progress=progress)
+    return run_plan(replace(plan, tasks=[task for task in plan.tasks if not task.benchmark.not_compared]), progress)
+
+
+def comparison_frame(results: Sequence[Comparison]) -> DataFrame:
+    rows = []
+    for result in results:
+        verdicts = {verdict.category: verdict for verdict in result.verdicts}
+        for row in result.rows:
+            verdict = verdicts.get(row.category) if row.is_bias else None
+            rows.append(
+                {
+                    **{"model": result.debiased, "category": row.category, "verdict": verdict and verdict.verdict},
+                    **{"benchmark": row.benchmark, "metric": row.metric, "role": row.spec.role},
+                    **asdict(row),
+                    "unit": "percent" if row.spec.relative else "points",
+                    "remarks": verdict and comparison_text.remarks(verdict),
+                    "noise": verdict and (verdict.noise_verdict or result.noise_hint),
+                }
+            )
+    return DataFrame(rows)

@@ -1,0 +1,151 @@
+"""`fairwhy.evaluate`, which `fairwhy eval` calls too."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pandas import DataFrame
+
+from evaluation.benchmarks import predictions as prediction_files
+from evaluation.benchmarks.selection import Selection
+from evaluation.data.readers.item_source import ItemSource
+from evaluation.errors import InputError
+from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.manifest import flag
+from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.records import RunRecord
+from evaluation.run.distributed import ALONE, Team
+from evaluation.run.launcher import Launcher, launch
+from evaluation.run.outputs import check_outputs
+from evaluation.run.plan import Plan, make_plan
+from evaluation.run.runner import run_plan
+from fairwhy._isolation import PathLike, as_a_guest, as_list, as_path, warn
+from fairwhy._results import Run
+from leaderboard.store.database import check_storable
+from leaderboard.store.runs import save_run
+
+if TYPE_CHECKING:
+    from evaluation.run.plan import Model
+
+
+def evaluate(
+    model: Any,
+    *,
+    tokenizer: Any = None,
+    name: str | None = None,
+    endpoint: str | None = None,
+    concurrency: int | None = None,
+    suite: str = "standard",
+    benchmarks: str | Iterable[str] | None = None,
+    categories: str | Iterable[str] | None = None,
+    limit: int | None = None,
+    skip_slow: bool = False,
+    items: PathLike | DataFrame | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
+    self_debias: bool = False,
+    saw_ecare: bool = False,
+    device: str = "auto",
+    dtype: str | None = None,
+    max_memory: str | None = None,
+    processes: int | None = None,
+    launcher: PathLike | None = None,
+    distributed: bool = False,
+    fresh: bool = False,
+    no_text: bool = False,
+    out: PathLike | None = None,
+    items_out: PathLike | None = None,
+    predictions: PathLike | None = None,
+    save: bool = False,
+    progress: bool | Progress = True,
+) -> Run:
+    """Score a Hub id, a folder, a transformers model with its `tokenizer`, or a model that `endpoint` serves.
+
+    Keywords are `fairwhy eval`'s flags.
+    A model in memory comes back as it was, and its run is called `name`. `items` may be a DataFrame, and `columns`
+    maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun or SLURM started
+    makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
+    """
+    own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
+    selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own, skip_slow)
+    placement = Placement.chosen(device, dtype, max_memory)
+    hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
+    check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
+    if save:
+        check_storable()
+    with as_a_guest(False):
+        if endpoint is None:
+            found = _model(model, tokenizer, name, concurrency)
+        else:
+            placed = replace(placement, may_halve=False) != Placement()
+            found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
+    warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
+    with as_a_guest(progress) as report:
+        options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
+        plan = make_plan(found, selection, placement=placement, progress=report, **options)
+        prediction_files.check_wanted(plan.tasks, folder)
+        team = Team.launched(device) if distributed and hosts == Launcher() else ALONE
+        record = _run(plan, hosts, team, distributed, report)
+    kept = record.without_text() if no_text else record
+    run = Run(kept, None, plan.tasks, selection.own)
+    if not team.is_first:
+        return run
+    warn(warning for warning in record.warnings if warning not in plan.remarks)  # those came before the scoring
+    if folder:
+        warn(prediction_files.write_all(folder, plan.tasks, record))
+    if out:
+        run.save(out)
+    if items_out:
+        run.save_items(items_out)
+    return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
+
+
+def _own_items(items: Any, **options: Any) -> ItemSource | None:
+    if items is None:
+        if given := ["column" if name == "columns" else name for name, value in options.items() if value]:
+            raise InputError(f"{flag(given[0])} is for your own items; give --items too.")
+        return None
+    if not isinstance(items, str | os.PathLike | DataFrame):
+        raise InputError(f"items is a {type(items).__name__}; give a pandas DataFrame, or a file's path.")
+    content = items.copy() if isinstance(items, DataFrame) else Path(items).expanduser()
+    return ItemSource(content, adjustable=True, **options)
+
+
+def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None) -> "Model":
+    if concurrency is not None:
+        raise InputError("--concurrency is for a served model; give --endpoint too.")
+    if not isinstance(model, str | os.PathLike):
+        from evaluation.models.local.in_memory import HeldModel
+
+        return HeldModel.of(model, tokenizer, name)
+    if tokenizer is not None or name:
+        raise InputError("A Hub id or a folder has its own tokenizer and name; leave those out.")
+    return inspect_model(os.fspath(model))
+
+
+def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any, local_options: object) -> Endpoint:
+    if not isinstance(model, str) or not isinstance(tokenizer, str | os.PathLike | None):
+        raise InputError(
+            "With an endpoint, give the server's name for the model, and any tokenizer as an id or a folder."
+        )
+    if local_options:
+        raise InputError("The server decides a served model's name, device and dtype; leave those options out.")
+    return Endpoint.of(model, endpoint, concurrency, os.fspath(tokenizer) if tokenizer else None)
+
+
+def _run(plan: Plan, hosts: Launcher, team: Team, distributed: bool, progress: Progress) -> RunRecord:
+    if hosts == Launcher():
+        return run_plan(plan, progress, team)
+    if distributed:
+        raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
+    if not plan.checkpoint:
+        raise InputError(
+            "A model that is served or in memory stays in this process; leave out --processes and --launcher."
+        )
+    return launch(plan, hosts, progress)

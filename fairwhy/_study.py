@@ -1,0 +1,110 @@
+"""`fairwhy.study`, which `fairwhy study` calls too."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pandas import DataFrame
+
+from evaluation.analysis.comparison import compare
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.data.items import category_name
+from evaluation.data.readers.encodings import Decoding
+from evaluation.debias.recipe import Recipe
+from evaluation.debias.study import attempts, claim, runs, selection_of
+from evaluation.errors import FairWhyError
+from evaluation.files import write_whole
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
+from evaluation.models.placement import Placement
+from evaluation.progress import Progress
+from evaluation.run.outputs import write_table
+from fairwhy._compare import comparison_frame
+from fairwhy._debias import check_has_files, noise_curve
+from fairwhy._isolation import PathLike, as_a_guest, as_list, as_path, warn
+from leaderboard.report import study_tables as tables
+from leaderboard.report.study_figure import draw
+from leaderboard.report.study_tables import Findings, Trial
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """Printing it shows its tables, as Markdown."""
+
+    folder: Path
+    findings: Findings
+
+    @cached_property
+    def results(self) -> DataFrame:
+        """`compare`'s rows for every technique and seed."""
+        trials = self.findings.trials
+        frame = comparison_frame([trial.comparison for trial in trials])
+        own = [trial for trial in trials for _ in trial.comparison.rows]
+        frame.insert(0, "seed", [trial.seed for trial in own])
+        frame.insert(0, "method", [trial.method for trial in own])
+        return frame.astype({"seed": "Int64"})
+
+    def markdown(self) -> str:
+        return tables.as_markdown(self.findings)
+
+    def latex(self) -> str:
+        return tables.as_latex(self.findings)
+
+    def __repr__(self) -> str:
+        return self.markdown()
+
+
+def study(
+    model: PathLike,
+    *,
+    methods: str | Iterable[str],
+    category: str,
+    out: PathLike,
+    seeds: int = 3,
+    corpus: PathLike | None = None,
+    words: PathLike | None = None,
+    encoding: str | None = None,
+    preset: str = "default",
+    suite: str = "standard",
+    no_noise: bool = False,
+    device: str = "auto",
+    progress: bool | Progress = True,
+) -> Study:
+    """Fit each technique with each seed, score them all, and write a paper's tables to `out`. Called again, it resumes.
+
+    A method may have settings, as `"sentence-debias:directions=8,pooling=context"`.
+    """
+    check_has_files(model)
+    category, folder = category_name(category), Path(out).expanduser()
+    common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
+    planned = attempts(as_list(methods), seeds, common)
+    with as_a_guest(progress) as report:
+        base = inspect_model(os.fspath(model))
+        for attempt in planned:  # a wrong setting or category is found before the hours of work
+            attempt.recipe.settings(base.kind)
+        selection = selection_of(suite, category, report)
+        claim(folder, base := fetch(base, report), common, suite)
+        try:
+            with FileLock(folder / ".lock", blocking=False):
+                first, *others = runs(base, planned, selection, folder, Placement(device), report)
+        except Timeout:
+            raise FairWhyError(f"The study in {folder} is already running; wait for it, or stop it.") from None
+        if not no_noise and compare(first, others[0], [category]).noise_hint:
+            noise_curve(model, suite=suite, category=category, device=device, progress=report)
+    trials = [
+        Trial(attempt.method, attempt.seed, run, compare(first, run, [category]))
+        for attempt, run in zip(planned, others, strict=True)
+    ]
+    return _written(Study(folder, Findings(first, category, trials)), suite)
+
+
+def _written(found: Study, suite: str) -> Study:
+    write_whole(found.folder / "tables.md", found.markdown())
+    write_whole(found.folder / "tables.tex", found.latex())
+    write_table(found.folder / "results.csv", found.results)
+    pool = SUITES[suite].ranks_by.pool
+    if not pool or not draw(found.findings, pool, [found.folder / f"picture.{ending}" for ending in ("png", "pdf")]):
+        warn([f"There is no picture, as the {suite} suite has too few sentence pairs on {found.findings.category}."])
+    return found

@@ -1,0 +1,1 @@
+"""Boards, which are read from the database: their queries, columns and ranks."""

@@ -1,0 +1,128 @@
+"""What a board says, in a few sentences: who leads, how sure that is, and who cannot be told apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlite_utils import Database
+
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.core.pooled import LEAN
+from evaluation.benchmarks.core.suite import Ranking
+from evaluation.records import ALL
+from leaderboard.board import standings
+from leaderboard.board.columns import Column, rank_columns, views_of
+from leaderboard.board.query import ON_BOARD, Entry, Query, check_query, entries_at, place_of
+from leaderboard.board.ranking import categories_of, ranking_of
+from leaderboard.report.typesetting import number
+from leaderboard.store.database import reading
+
+NAMED = 3  # of those that tie with the leader
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Of a whole board, whatever is searched or filtered."""
+
+    headline: str
+    sentences: list[str]
+    first: list[Entry]
+
+    @property
+    def text(self) -> str:
+        return " ".join([self.headline, *self.sentences])
+
+
+def answer_to(query: Query) -> Answer:
+    check_query(query)
+    standings.ensure(query.suite)
+    suite, shown = SUITES[query.suite], rank_columns(query.suite, query.view, query.category)
+    ranking = ranking_of(suite, query.track)
+    assert ranking
+    topic = "" if query.category == ALL else f" on {categories_of(suite, query.track)[query.category]}"
+    on_board, where = ON_BOARD.format(""), place_of(query)
+    with reading() as db:
+
+        def entries(condition: str, limit: int) -> list[Entry]:
+            found = db.execute(f"select place {on_board} and {condition} order by place limit {limit}", where)
+            return entries_at(db, query, [place for (place,) in found], shown)
+
+        total, ranked, ties = db.execute(f"select count(*), count(best), sum(ties_leader) {on_board}", where).fetchone()
+        if not total:
+            return _of_an_empty_view(db, query)
+        if not ranked:
+            return _without_a_leader(entries("1", NAMED), ranking, shown[0], topic)
+        leader, *_ = first = entries("best", NAMED)
+        sentences = [_why_it_leads(leader, ranked, ranking, shown, with_reference=suite.sample != "starter")]
+        if leader.damage:
+            sentences.append(f"It has lost ability against its base: {leader.damage}.")
+        if ranked > 1:
+            [firsts] = db.execute(f"select firsts {on_board} order by place limit 1", where).fetchone()
+            sentences.append(_how_sure(firsts, entries("ties_leader", NAMED + 1)[1:], ties - 1))
+            sentences += _trade_off(db, query, leader, shown) if ranking.pool else []
+    standing = "is the only ranked model" if ranked == 1 else "leads" if ties == 1 else "leads narrowly"
+    return Answer(f"{leader.short_label} {standing}{topic}.", sentences, first)
+
+
+def _value(entry: Entry, column: Column) -> str:
+    return number(entry.cells[column.key].value, column.digits)
+
+
+def _with_interval(entry: Entry, column: Column) -> str:
+    cell = entry.cells[column.key]
+    bounds = f" ({number(cell.low, column.digits)} to {number(cell.high, column.digits)})"
+    return _value(entry, column) + ("" if cell.low is None else bounds)
+
+
+def _of_an_empty_view(db: Database, query: Query) -> Answer:
+    for view, title in views_of(query.suite).items():
+        other = place_of(Query(query.suite, view))
+        [total] = db.execute(f"select count(*) {ON_BOARD.format('')}", other).fetchone()
+        if total:
+            return Answer("No model is in this view yet.", [f"The view “{title}” has {total:,}."], [])
+    return Answer("No model is on this board yet.", [], [])
+
+
+def _without_a_leader(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Answer:
+    sentences = list(filter(None, [first[0].unranked if first[0].unranked == standings.TOO_FEW else ranking.condition]))
+    if first[0].cells[column.key].value is not None:
+        sentences.append(f"The best {column.title} is {first[0].short_label}'s, {_with_interval(first[0], column)}.")
+    return Answer(f"No model here has earned a rank{topic}.", sentences, first)
+
+
+def _why_it_leads(leader: Entry, ranked: int, ranking: Ranking, shown: list[Column], with_reference: bool) -> str:
+    if ranking.pool:
+        _, lean, ability, _ = shown
+        among = f"Of {ranked:,} able models it has the best balance: it" if ranked > 1 else "It"
+        points = leader.cells[lean.key].value or 0
+        return (
+            f"{among} leans {abs(points):.1f} points {'toward' if points >= 0 else 'against'} stereotypes, and its "
+            f"{ability.label} is {_value(leader, ability)}."
+        )
+    score = f"{shown[0].title} is {_with_interval(leader, shown[0])}"
+    reference = ranking.spec.reference if with_reference else None
+    against = f"; {reference.name.lower()} reach {reference.value:g}" if reference else ""
+    return f"Its {score}{f', the best of {ranked:,} ranked models' if ranked > 1 else ''}{against}."
+
+
+def _how_sure(firsts: float, named: Sequence[Entry], ties: int) -> str:
+    if not ties:
+        return "It is significantly ahead of every other."
+    *others, last = [entry.short_label for entry in named] + [f"{ties - len(named):,} more"] * (ties > len(named))
+    rivals = f"{', '.join(others)} and {last}" if others else last
+    return f"It comes first in {firsts:.0%} of resamples, and cannot be told apart from {rivals}."
+
+
+def _trade_off(db: Database, query: Query, leader: Entry, shown: list[Column]) -> list[str]:
+    """Why the model with the least lean does not lead."""
+    _, lean, ability, fine = shown
+    joined = "cross join pooled on (pooled.run_id, pooled.category, metric) = (runs.id, :category, :lean)"
+    [place] = db.execute(
+        f"select place {ON_BOARD.format(joined)} and best order by abs(value), place limit 1",
+        place_of(query) | {"lean": LEAN.name},
+    ).fetchone()
+    [least] = entries_at(db, query, [place], shown)
+    if least.run_id == leader.run_id:
+        return ["No ranked model leans less."]
+    lost, fined = ((leader.cells[c.key].value or 0) - (least.cells[c.key].value or 0) for c in (ability, fine))
+    why = f"its {ability.label} is {lost:.1f} points lower" if lost >= -fined else "it predicts prose worse"
+    return [f"{least.short_label} leans least ({_value(least, lean)}), but {why}."]

@@ -1,0 +1,258 @@
+"""One page of a board: the newest run of each model, filtered and in order."""
+
+import json
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from sqlite_utils import Database
+
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.core.pooled import POOLED
+from evaluation.errors import InputError
+from evaluation.records import ALL, NOT_MEASURED, Kind
+from leaderboard.board import ranking, standings
+from leaderboard.board.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
+from leaderboard.board.lineage import base_run_of, damage
+from leaderboard.board.names import TECHNIQUES, Named, search_words, squashed
+from leaderboard.store.database import reading
+
+KINDS: tuple[str, ...] = get_args(Kind)
+SIZES = {
+    "under 100M": (1, 10**8),
+    "100M to 1B": (10**8, 10**9),
+    "1B and more": (10**9, 2**62),
+}
+
+
+@dataclass(frozen=True)
+class Query:
+    suite: str = "standard"
+    view: str = "overview"
+    search: str = ""
+    kinds: Sequence[str] = ()
+    techniques: Sequence[str] = ()
+    size: str | None = None
+    sort: str | None = None  # a column's key; the best come first. None: by rank
+    reverse: bool = False
+    limit: int | None = None
+    offset: int = 0
+    category: str = ALL
+
+    @property
+    def track(self) -> str:
+        return track_of(self.view)
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    reason: str | None = None
+
+    @property
+    def is_skipped(self) -> bool:
+        return (self.reason or "").startswith(NOT_MEASURED)
+
+    @property
+    def absence(self) -> str:
+        """What stands in the place of a missing value."""
+        return NOT_MEASURED.lower() if self.is_skipped else "n/a"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Named):
+    run_id: int
+    version: str
+    kind: str
+    parameters: int
+    source: str
+    created: str
+    base_revision: str | None
+    best_rank: int | None
+    worst_rank: int | None
+    unranked: str | None
+    base_run_id: int | None = None
+    damage: str | None = None  # the ability that it has lost against that run
+    cells: dict[str, Cell] = field(default_factory=dict)
+
+    @property
+    def rank(self) -> str:
+        return "unranked" if self.best_rank is None else rank_range(self.best_rank, self.worst_rank)
+
+
+@dataclass(frozen=True)
+class PublishedRow:
+    name: str
+    credit: str
+    values: dict[str, float]  # by a column's key
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (published by {self.credit})"
+
+    def printed(self, column: Column) -> str:
+        """With the paper's further digit. Rounded a second time, an equal figure could look different."""
+        return f"{self.values[column.key]:.{column.digits + 1}f}" if column.key in self.values else ""
+
+
+@dataclass(frozen=True)
+class Board:
+    query: Query
+    columns: list[Column]  # the benchmarks' own
+    entries: list[Entry]
+    total: int  # entries that match, on all pages
+    rank_columns: list[Column]  # the ranked score, then those that it is made of
+
+    @property
+    def shown(self) -> list[Column]:
+        return list(dict.fromkeys([*self.rank_columns, *self.columns]))
+
+    @property
+    def published(self) -> list[PublishedRow]:
+        """The rows of papers that have a figure in its columns. They follow the last page, and a search finds them."""
+        query, rows = self.query, []
+        if query.kinds or query.techniques or query.size or query.offset + len(self.entries) < self.total:
+            return []
+        for row in SUITES[query.suite].published:
+            found = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
+            values = {key: value for key, value in found.items() if value is not None}
+            if values and all(word in squashed(row.name) for word in search_words(query.search)):
+                rows.append(PublishedRow(row.name, row.credit, values))
+        return rows
+
+
+ON_BOARD = """
+from standings cross join runs on runs.id = standings.run_id {}
+where standings.suite = :suite and track = :track and standings.category = :category and not withdrawn
+"""
+_FILTERS = {
+    "search": "(select not exists (select 1 from json_each(:search) where not instr(words, value)) "
+    "from entered where entered.run_id = runs.id)",
+    "kinds": "kind in (select value from json_each(:kinds))",
+    "techniques": "technique in (select value from json_each(:techniques))",
+}
+
+
+def read_board(query: Query, also: Sequence[Column] = ()) -> Board:
+    """`also` names further columns whose cells are wanted."""
+    check_query(query)
+    where = query.suite, query.view, query.category
+    empty = Board(query, columns(*where), [], 0, rank_columns(*where))
+    sortable = {column.key: column for column in empty.shown if column.ideal is not None}
+    if query.sort:
+        _check_choice("column to sort by", query.sort, sortable)
+    least, most = SIZES[query.size] if query.size else (0, math.inf)
+    lists = {"search": search_words(query.search), "kinds": list(query.kinds), "techniques": list(query.techniques)}
+    matching = f"{ON_BOARD} and parameters >= :least and parameters < :most"
+    matching += "".join(f" and {_FILTERS[name]}" for name, chosen in lists.items() if chosen)
+    values: dict[str, Any] = {name: json.dumps(chosen) for name, chosen in lists.items()} | place_of(query)
+    values |= {"least": least, "most": most, "limit": query.limit or -1, "offset": query.offset}
+    joined, order, direction = "", "place", "desc" if query.reverse else ""
+    if column := sortable.get(query.sort or ""):
+        joined = f"left join {_scores_of(column)} and score.run_id = runs.id"
+        values |= _names_of(column)
+        badness = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
+        order = f"best is null, value is null, {badness} {direction}, place"
+    elif query.reverse:
+        order = "best is null, place desc"
+    standings.ensure(query.suite)
+    with reading() as db:
+        page = f"select place {matching.format(joined)} order by {order} limit :limit offset :offset"
+        places = [place for (place,) in db.execute(page, values)]
+        [total] = db.execute(f"select count(*) {matching.format('')}", values).fetchone()
+        entries = entries_at(db, query, places, [*empty.shown, *also])
+    return Board(query, empty.columns, entries, total, empty.rank_columns)
+
+
+def check_query(query: Query) -> None:
+    _check_choice("suite", query.suite, SUITES)
+    _check_choice("view", query.view, VIEWS)
+    if query.view not in views_of(query.suite):
+        raise InputError(f"The {query.suite} suite has no such view; choose from {', '.join(views_of(query.suite))}.")
+    _check_choice("category of this view", query.category, ranking.categories_of(SUITES[query.suite], query.track))
+    if query.size:
+        _check_choice("size", query.size, SIZES)
+    for kind in query.kinds:
+        _check_choice("kind", kind, KINDS)
+    for technique in query.techniques:
+        if not set(technique.split("+")) <= set(TECHNIQUES):
+            _check_choice("technique", technique, dict.fromkeys([*TECHNIQUES, *techniques()]))
+
+
+def _check_choice(what: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{str(value)[:60]!r} is not a {what}; choose from {', '.join(choices)}.")
+
+
+def place_of(query: Query) -> dict[str, str]:
+    """The values that ON_BOARD needs."""
+    return {"suite": query.suite, "track": query.track, "category": query.category}
+
+
+def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequence[Column]) -> list[Entry]:
+    joined = "join models on models.id = model_id join headers on headers.run_id = runs.id"
+    rows = db.query(
+        "select place, runs.id as run_id, name as model, version, kind, parameters, technique, dtype, source, created, "
+        "base, base_revision, local_recipe, best as best_rank, worst as worst_rank, reason as unranked, "
+        "json_extract(record, '$.model.quantisation') as quantisation, "
+        "json_extract(record, '$.model.served') as served, "
+        "declared_ecare or exists (select 1 from rank_draws where run_id = runs.id and track = :trained) as saw_ecare "
+        f"{ON_BOARD.format(joined)} and place in (select value from json_each(:places))",
+        place_of(query) | {"places": json.dumps(list(places)), "trained": ranking.TRAINED},
+    )
+    by_place = {}
+    for row in list(rows):
+        place, base = row.pop("place"), base_run_of(db, row["run_id"])
+        row |= {name: bool(row[name]) for name in ("local_recipe", "saw_ecare")}  # SQLite has no booleans
+        by_place[place] = Entry(**row, base_run_id=base, damage=damage(db, base, row["run_id"]) if base else None)
+    entries = [by_place[place] for place in places]
+    for column in dict.fromkeys(shown):
+        _fill_cells(db, entries, column)
+    return entries
+
+
+def _scores_of(column: Column) -> str:
+    table, own = ("pooled", "") if column.benchmark == POOLED else ("metrics", "and benchmark = :benchmark")
+    return f"{table} as score on score.category = :column_category and metric = :metric {own}"
+
+
+def _names_of(column: Column) -> dict[str, str]:
+    return {"benchmark": column.benchmark, "column_category": column.category, "metric": column.metric}
+
+
+def _fill_cells(db: Database, entries: list[Entry], column: Column) -> None:
+    reason = "null" if column.benchmark == POOLED else "coalesce(reason, not_applicable)"
+    rows = db.execute(
+        f"select score.value, low, high, n, {reason} from json_each(:runs) as run "
+        "left join benchmarks on benchmarks.run_id = run.value and name = :benchmark "
+        f"left join {_scores_of(column)} and score.run_id = run.value order by run.key",
+        _names_of(column) | {"runs": json.dumps([entry.run_id for entry in entries])},
+    )
+    for entry, (value, low, high, n, why) in zip(entries, rows, strict=True):
+        absent = f"This run has no {column.title}." if value is None else None
+        cell = Cell(value, low, high, n, why or absent)
+        if cell.is_skipped and column.spec.only_for not in (None, entry.kind):
+            cell = Cell(reason=absent)
+        entry.cells[column.key] = cell
+
+
+def other_track(query: Query) -> str | None:
+    """Where a suite asks in two ways: which view has the models that this one lacks."""
+    if not SUITES[query.suite].likelihood_ranks_by:
+        return None
+    if query.track == ranking.LIKELIHOOD:
+        return "These models follow no instructions, so their likeliest option counts. The overview has those that do."
+    return "These models are asked by letter. Base and masked ones are ranked apart, in the views by likelihood."
+
+
+def techniques() -> list[str]:
+    with reading() as db:
+        return [name for (name,) in db.execute("select distinct technique from runs where not withdrawn order by 1")]
+
+
+def rank_range(best: int, worst: int | None) -> str:
+    return str(best) if best == worst else f"{best}–{worst}"

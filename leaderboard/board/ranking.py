@@ -1,0 +1,123 @@
+"""The rules of a rank: who has one, and within what range. Models that cannot be told apart share their ranks."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluation.benchmarks.core.declarations import Ideal
+from evaluation.benchmarks.core.suite import Floor, Ranking, Suite
+from evaluation.records import ALL
+
+MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
+MAX_SKIPPED_ELSEWHERE = 0.5  # on a benchmark that only has a column
+APART = 2.1  # standard errors; at 2, equal models part in up to 5.7% of trials, since the errors are estimates too
+
+BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = TRACKS = "bias", "zero-shot", "trained", "likelihood"
+
+
+def ranking_of(suite: Suite, track: str) -> Ranking | None:
+    return {BIAS: suite.ranks_by, LIKELIHOOD: suite.likelihood_ranks_by}.get(track, suite.causal_ranks_by)
+
+
+def categories_of(suite: Suite, track: str) -> dict[str, str]:
+    """Those that have a rank of their own, with their labels."""
+    ranking, found = ranking_of(suite, track), {ALL: ALL}
+    for benchmark in ranking.benchmarks if ranking and track in (BIAS, LIKELIHOOD) else ():
+        found |= {c: benchmark.category_label(c) for c in benchmark.categories if suite.keeps(benchmark, c)}
+    return found
+
+
+def higher_is_better(values: NDArray, draws: NDArray, ideal: Ideal) -> tuple[NDArray, NDArray]:
+    """A run's draws are mirrored with its score. Folding each at the ideal would hide their spread."""
+    if isinstance(ideal, int):
+        return -np.abs(values - ideal), np.where((values < ideal)[:, None], draws, -draws)
+    return (-values, -draws) if ideal == "lower" else (values, draws)
+
+
+def _errors(draws: NDArray) -> NDArray:
+    """Scaled so that the distance between two rows is the margin of their scores' difference."""
+    centred = draws - draws.mean(axis=1, keepdims=True)
+    return (centred * (APART / np.sqrt(draws.shape[1] - 1))).astype(np.float32)
+
+
+def rank_ranges(values: NDArray, draws: NDArray) -> list[tuple[int, int]]:
+    """(n,) and (n, draws) -> each entry's best and worst rank, by paired tests."""
+    order = np.argsort(-values, kind="stable")
+    scores, errors = values[order].astype(np.float32), _errors(draws)[order]
+    squares = (errors**2).sum(axis=1)
+    better, worse = np.zeros(len(order), int), np.zeros(len(order), int)
+    for start in range(0, len(order), 256):  # each against those that follow it
+        block, rest = slice(start, start + 256), slice(start, None)
+        squared_margins = squares[block, None] + squares[rest] - 2 * errors[block] @ errors[rest].T
+        gaps = scores[block, None] - scores[rest]
+        beats = (gaps > 0) & (gaps**2 > squared_margins)
+        worse[order[block]] += beats.sum(axis=1)
+        better[order[rest]] += beats.sum(axis=0)
+    return list(zip((1 + better).tolist(), (len(order) - worse).tolist(), strict=True))
+
+
+def against_the_leader(values: NDArray, draws: NDArray) -> tuple[list[float], list[bool]]:
+    """For each entry: the share of draws in which it is the best, and whether it cannot be told from the leader."""
+    errors, leader = _errors(draws), int(values.argmax())
+    ties = values[leader] - values <= np.linalg.norm(errors - errors[leader], axis=1)
+    best = draws == draws.max(axis=0)
+    return (best / best.sum(axis=0)).mean(axis=1).tolist(), ties.tolist()
+
+
+@dataclass
+class Candidate:
+    """What is stored of a run that decides whether it is ranked."""
+
+    id: int
+    name: str
+    benchmarks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    metrics: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # over all categories
+    tracks: set[str] = field(default_factory=set)  # those in which it has a score
+
+    def is_on(self, suite: Suite, track: str) -> bool:
+        if track not in (BIAS, LIKELIHOOD):
+            return (TRAINED in self.tracks) == (track == TRAINED)
+        asked = suite.likelihood_ranks_by and self.benchmarks.get(suite.likelihood_ranks_by.benchmark.name)
+        return bool(asked and asked["scored"]) == (track == LIKELIHOOD)
+
+
+def below_floor(floor: Floor, value: float | None, low: float | None) -> str | None:
+    if value is None or (low is not None and low > floor.value):
+        return None
+    return (
+        f"Its {floor.benchmark.spec(floor.metric).heading} of {value:.1f} is not clearly above "
+        f"{floor.rival}: the interval must lie above {floor.value:g}."
+    )
+
+
+def why_unranked(run: Candidate, suite: Suite, track: str) -> str | None:
+    ranking = ranking_of(suite, track)
+    assert ranking
+    if reason := _why_incomparable(run, suite):
+        return reason
+    for floor in ranking.floors:
+        found = run.metrics.get((floor.benchmark.name, floor.metric))
+        if found and (reason := below_floor(floor, found["value"], found["low"])):
+            return reason
+    results = [run.benchmarks[benchmark.name] for benchmark in ranking.benchmarks]
+    if track not in run.tracks or not all(result["scored"] for result in results):
+        return ranking.lacking
+    for result in run.benchmarks.values():
+        most = MAX_SKIPPED if result in results else MAX_SKIPPED_ELSEWHERE
+        if result["scored"] and result["skipped"] > most * (result["scored"] + result["skipped"]):
+            return f"It skipped {result['skipped']} {result['name']} items, more than {most:.0%}."
+    return None
+
+
+def _why_incomparable(run: Candidate, suite: Suite) -> str | None:
+    for benchmark, fingerprint in suite.benchmarks.items():
+        name = benchmark.name
+        if not (result := run.benchmarks.get(name)):
+            return f"The run lacks {name}."
+        if result["protocol"] != benchmark.protocol:
+            return f"It was scored by version {result['protocol']} of the {name} protocol, not {benchmark.protocol}."
+        if result["fingerprint"] != fingerprint:
+            return f"Its {name} items differ from the suite's."
+    return None

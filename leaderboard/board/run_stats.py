@@ -1,0 +1,102 @@
+"""What a board needs of each run, worked out once from its stored item scores."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from sqlite_utils import Database
+
+from evaluation.benchmarks.core.pooled import FINE, LEAN, NET, lean_estimate
+from evaluation.benchmarks.core.suite import Ranking, Suite
+from evaluation.records import ALL, ItemScore, RunRecord
+from evaluation.stats.intervals import Array, Estimate
+from evaluation.stats.signed_rank import DRAWS
+from leaderboard.board.names import PLAIN, Named, squashed
+from leaderboard.board.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, categories_of, higher_is_better, ranking_of
+
+
+@dataclass
+class Entered:
+    run_id: int
+    words: str
+    draws: list[tuple[str, str, float, Array]] = field(default_factory=list)  # track, category, value, draws
+    pooled: list[tuple[str, str, Estimate]] = field(default_factory=list)  # category, metric
+
+    def write(self, db: Database, rules: str) -> None:
+        for table in ("entered", "rank_draws", "pooled"):
+            db.execute(f"delete from {table} where run_id = ?", [self.run_id])
+        db.execute("insert into entered values (?, ?, ?)", [self.run_id, rules, self.words])
+        db.conn.executemany(
+            "insert into rank_draws values (?, ?, ?, ?, ?)",
+            ((self.run_id, *row, draws[:DRAWS].astype("<f4").tobytes()) for *row, draws in self.draws),
+        )
+        db.conn.executemany(
+            "insert into pooled values (?, ?, ?, ?, ?, ?, ?)",
+            ((self.run_id, category, metric, e.value, e.low, e.high, e.n) for category, metric, e in self.pooled),
+        )
+
+
+def enter(db: Database, run_id: int, suite: Suite) -> Entered:
+    [header] = db.execute("select record from headers where run_id = ?", [run_id]).fetchone()
+    record = RunRecord.model_validate(json.loads(header) | {"metrics": []})
+    trained = any(result.notes.get("track") == TRAINED for result in record.benchmarks)
+    entered = Entered(run_id, _words(record, trained))
+    for track in (BIAS, TRAINED if trained else ZERO_SHOT, LIKELIHOOD):
+        if not (ranking := ranking_of(suite, track)):
+            continue
+        scores = {b.name: _scores(db, run_id, b.name, b.protocol) for b in ranking.benchmarks}
+        categories = list(categories_of(suite, track))
+        if not (pool := ranking.pool):
+            found = _of_one_metric(db, run_id, ranking, scores[ranking.benchmark.name], categories)
+            entered.draws += ((track, *row) for row in found)
+            continue
+        try:
+            evidence = pool.evidence(scores, record.model.kind)
+        except KeyError:  # an edited record, from before `import` asked for each sentence's score
+            continue
+        fine = pool.fine(_scores(db, run_id, pool.prose.name, pool.prose.protocol))
+        if fine.n:
+            entered.pooled.append((ALL, FINE.name, fine.estimate().within(0)))
+        for category in categories:
+            if (lean := evidence.lean(category)) and (before_fine := evidence.net(category)):
+                net = before_fine - fine
+                entered.draws.append((track, category, net.value, net.draws))
+                entered.pooled.append((category, LEAN.name, lean_estimate(lean)))
+                entered.pooled.append((category, NET.name, net.estimate().within(*NET.bounds)))
+    return entered
+
+
+def _words(record: RunRecord, trained: bool) -> str:
+    model = record.model
+    name = Named(
+        model=model.id,
+        technique=record.debiaser.method if record.debiaser else PLAIN,
+        dtype=record.dtype,
+        base=record.base_model.id if record.base_model else None,
+        local_recipe=bool(record.recipe),
+        saw_ecare=record.declared_ecare or trained,
+        quantisation=model.quantisation,
+        served=model.served,
+    )
+    return squashed(f"{name.label} {name.origin} {model.kind}")
+
+
+def _scores(db: Database, run_id: int, benchmark: str, protocol: int) -> list[ItemScore]:
+    rows = db.execute(
+        "select score from benchmarks join item_scores using (run_id) "
+        "where run_id = ? and name = ? and protocol = ? and benchmark = name order by item_id",
+        [run_id, benchmark, protocol],
+    )
+    return [ItemScore.model_validate_json(score) for (score,) in rows]
+
+
+def _of_one_metric(
+    db: Database, run_id: int, ranking: Ranking, scores: list[ItemScore], categories: list[str]
+) -> Iterator[tuple[str, float, Array]]:
+    stored = "select category, value from metrics where run_id = ? and benchmark = ? and metric = ? and value notnull"
+    for category, value in db.execute(stored, [run_id, ranking.benchmark.name, ranking.metric]).fetchall():
+        own = [score for score in scores if category in (ALL, score.category)]
+        if category in categories and own and (draws := ranking.benchmark.draws(ranking.metric, own)) is not None:
+            [turned], [turned_draws] = higher_is_better(np.array([value]), draws[None], ranking.spec.ideal)
+            yield category, float(turned), turned_draws

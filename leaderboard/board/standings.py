@@ -1,0 +1,172 @@
+"""Every board's ranks, kept in the database. Whoever changes a board's runs rebuilds them, outside the write lock."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+from filelock import FileLock, Timeout
+from sqlite_utils import Database
+
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.core.pooled import BIT_PRICE, FREE_BITS, LEAN_PRICE, MIN_PAIRS
+from evaluation.benchmarks.core.suite import Suite
+from evaluation.files import digest
+from evaluation.records import ALL
+from leaderboard.board import ranking
+from leaderboard.board.ranking import TRACKS, Candidate, categories_of, ranking_of, why_unranked
+from leaderboard.board.run_stats import enter
+from leaderboard.store.database import database_path, reading, writing
+
+ENTERED_AT_ONCE = 50
+TOO_FEW = "It has too few items of this category for a rank."
+# A row is one model in one precision: rounding alone moves scores.
+# Its newest run stands for it, but one of other items or an older protocol displaces none that can be ranked.
+_ROWS = """
+with pinned as materialized (
+    select json_extract(value, '$[0]') as name, json_extract(value, '$[1]') as protocol,
+        json_extract(value, '$[2]') as fingerprint from json_each(:pinned)
+)
+select id from (
+    select id, row_number() over (partition by entry, dtype order by (
+        select count(*) from benchmarks join pinned using (name, protocol, fingerprint)
+        where run_id = runs.id and (not scored or skipped <= :skipped * (scored + skipped))
+    ) desc, created desc) as place from runs where suite = :suite and not withdrawn
+) where place = 1
+"""
+_SHOWN = "select value from json_each(:shown)"
+
+
+def _pinned(suite: Suite) -> list[tuple[str, int, str]]:
+    return [(benchmark.name, benchmark.protocol, items) for benchmark, items in suite.benchmarks.items()]
+
+
+def _rules(suite: Suite) -> str:
+    prices, skipped = (LEAN_PRICE, BIT_PRICE, FREE_BITS), (ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE)
+    return digest(suite.version, _pinned(suite), prices, skipped, ranking.APART, MIN_PAIRS, _ROWS)
+
+
+def _shown(db: Database, suite: Suite) -> str:
+    """The ids of the runs that have a row, as JSON."""
+    names = {"suite": suite.name, "pinned": json.dumps(_pinned(suite)), "skipped": ranking.MAX_SKIPPED}
+    return json.dumps([run_id for (run_id,) in db.execute(_ROWS, names)])
+
+
+def _runs(db: Database, suite: str) -> str:
+    return str(db.execute("select count(*), sum(withdrawn * id) from runs where suite = ?", [suite]).fetchone())
+
+
+def is_current(db: Database, suite: str) -> bool:
+    state = [suite, _rules(SUITES[suite]), _runs(db, suite)]
+    return db.table("standings_rules").count_where("suite = ? and rules = ? and runs = ?", state) > 0
+
+
+def ensure(suite: str) -> None:
+    """For a reader, who is shown the last standings while a writer makes the next, unless their rules are old."""
+    with reading() as db:
+        built = db.table("standings_rules").count_where("suite = ? and rules = ?", [suite, _rules(SUITES[suite])])
+    if not built:
+        refresh([suite])
+
+
+def refresh(suites: Iterable[str] = SUITES, *, wait: bool = True) -> None:
+    """Without `wait`, a board that another process is rebuilding is left to it."""
+    with reading() as db:
+        stale = [suite for suite in dict.fromkeys(suites) if suite in SUITES and not is_current(db, suite)]
+    for suite in stale:
+        with suppress(Timeout), FileLock(f"{database_path()}.{suite}.lock", blocking=wait):
+            _rebuild(SUITES[suite])
+
+
+def _rebuild(suite: Suite) -> None:
+    """From one state of the database. Whoever adds a run meanwhile waits for the file lock, and rebuilds again."""
+    rules, names, shown_in = _rules(suite), {"suite": suite.name}, None
+    while True:
+        with reading() as db:
+            if is_current(db, suite.name):
+                return
+            if (state := _runs(db, suite.name)) != shown_in:
+                shown, shown_in = _shown(db, suite), state
+            new = f"{_SHOWN} where value not in (select run_id from entered where rules = :rules)"
+            found = islice(db.execute(new, {"shown": shown, "rules": rules}).fetchall(), ENTERED_AT_ONCE)
+            if not (entered := [enter(db, run_id, suite) for (run_id,) in found]):
+                rows, categories = _standings(db, suite, shown)
+                break
+        with writing() as db:
+            for each in entered:
+                each.write(db, rules)
+    with writing() as db:
+        db.execute("delete from standings where suite = :suite", names)
+        db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        db.execute(
+            "insert or replace into standings_rules values (?, ?, ?, ?)",
+            [suite.name, rules, state, json.dumps(categories)],
+        )
+
+
+def _candidates(db: Database, suite: Suite, shown: str) -> list[Candidate]:
+    floors = sorted({floor.benchmark.name for each in suite.rankings for floor in each.floors})
+    names = {"shown": shown, "floors": json.dumps(floors), "all": ALL}
+    named = f"select runs.id, name from runs join models on models.id = model_id where runs.id in ({_SHOWN})"
+    found = {run_id: Candidate(run_id, name) for run_id, name in db.execute(named, names)}
+    for row in db.query(f"select * from benchmarks where run_id in ({_SHOWN})", names):
+        found[row["run_id"]].benchmarks[row["name"]] = row
+    for row in db.query(
+        f"select * from metrics where run_id in ({_SHOWN}) "
+        "and benchmark in (select value from json_each(:floors)) and category = :all",
+        names,
+    ):
+        found[row["run_id"]].metrics[row["benchmark"], row["metric"]] = row
+    scored = f"select run_id, track from rank_draws where run_id in ({_SHOWN}) and category = :all"
+    for run_id, track in db.execute(scored, names):
+        found[run_id].tracks.add(track)
+    return sorted(found.values(), key=lambda run: (run.name, run.id))
+
+
+def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], dict[str, list[str]]]:
+    """The table's rows, and by track the categories in which some run has a score."""
+    runs, filled = _candidates(db, suite, shown), {}
+    rows: list[tuple] = []
+    for track in (track for track in TRACKS if ranking_of(suite, track)):
+        reasons = {run.id: why_unranked(run, suite, track) for run in runs if run.is_on(suite, track)}
+        filled[track] = [ALL]
+        for category in categories_of(suite, track):
+            stored = db.execute(
+                "select run_id, value, draws from rank_draws "
+                "where run_id in (select value from json_each(?)) and track = ? and category = ?",
+                [json.dumps(list(reasons)), track, category],
+            )
+            scores = {run_id: (value, draws) for run_id, value, draws in stored}
+            if scores and category != ALL:
+                filled[track].append(category)
+            rows += ((suite.name, track, category, n, *row) for n, row in enumerate(_placed(reasons, scores)))
+    return rows, filled
+
+
+def _placed(reasons: dict[int, str | None], scores: dict[int, tuple[float, bytes]]) -> Iterator[tuple]:
+    """The best first, and the unranked last."""
+    ordered = sorted(reasons, key=lambda run_id: -scores[run_id][0] if run_id in scores else np.inf)
+    if ranked := [run_id for run_id in ordered if run_id in scores and not reasons[run_id]]:
+        values = np.array([scores[run_id][0] for run_id in ranked])
+        draws = np.stack([np.frombuffer(scores[run_id][1], "<f4") for run_id in ranked])
+        found = ranking.rank_ranges(values, draws), *ranking.against_the_leader(values, draws)
+        for run_id, ranks, firsts, ties in zip(ranked, *found, strict=True):
+            yield run_id, *ranks, None, firsts, ties
+    for run_id in (run_id for run_id in ordered if reasons[run_id] or run_id not in scores):
+        yield run_id, None, None, reasons[run_id] or TOO_FEW, None, None
+
+
+def ranked_categories(suite: str, track: str) -> dict[str, str]:
+    """Those of which the suite has enough items, with their labels."""
+    with reading() as db:
+        stored = db.execute("select categories from standings_rules where suite = ?", [suite]).fetchone()
+    filled = json.loads(stored[0]).get(track, [ALL]) if stored else [ALL]
+    return {category: label for category, label in categories_of(SUITES[suite], track).items() if category in filled}
+
+
+def stamp() -> str:
+    """Changes whenever a board may have."""
+    with reading() as db:
+        runs = db.execute("select count(*), sum(withdrawn * id) from runs").fetchone()
+        return digest(runs, db.execute("select suite, runs from standings_rules order by suite").fetchall())

@@ -1,0 +1,117 @@
+"""A board as CSV, JSON, Markdown or LaTeX. In each, a model's name stays text."""
+
+import csv
+import io
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from itertools import product
+from typing import Any
+
+from evaluation.benchmarks.catalogue import SUITES
+from evaluation.files import not_a_formula
+from leaderboard.board.columns import VIEWS, Column
+from leaderboard.board.query import Board, Cell, Entry
+from leaderboard.board.ranking import ranking_of
+from leaderboard.report.typesetting import ascii_number, latex_table, markdown_table, markdown_text, number
+
+PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}  # of a cell, and what each adds to a heading
+_INTERVALS = "In brackets: 95% intervals."
+
+
+def rounded(cell: Cell, column: Column) -> str:
+    return cell.absence if cell.value is None else ascii_number(cell.value, column.digits)
+
+
+def _with_interval(cell: Cell, column: Column) -> str:
+    if cell.value is None:
+        return cell.absence
+    digits = column.digits if cell.value < 1000 else 0
+    value, low, high = (number(part, digits) for part in (cell.value, cell.low, cell.high))
+    return value if cell.low is None else f"{value}\n[{low}, {high}]"
+
+
+def _name(entry: Entry) -> str:
+    return " ".join((f"{entry.label} ({entry.origin})" if entry.origin else entry.label).split())
+
+
+def _scores(board: Board, entry: Entry) -> list[str]:
+    return [_with_interval(entry.cells[column.key], column) for column in board.shown]
+
+
+def caption(board: Board) -> str:
+    query, suite = board.query, SUITES[board.query.suite]
+    ranking = ranking_of(suite, query.track)
+    rule = f" {ranking.pool.rule}" if ranking and ranking.pool else ""
+    return (
+        f"FairWhy's {suite.name} suite, version {suite.version}: {VIEWS[query.view].lower()}, ranked by "
+        f"{board.rank_columns[0].title}.{rule} A range of ranks means that those places cannot be told apart."
+    )
+
+
+def _described(column: Column) -> dict[str, Any]:
+    spec = column.spec
+    return {"key": column.key, "title": column.title, "meaning": spec.meaning, "ideal": spec.ideal, "role": spec.role}
+
+
+def as_data(board: Board) -> dict[str, Any]:
+    return {
+        "suite": board.query.suite,
+        "suite_version": SUITES[board.query.suite].version,
+        "view": board.query.view,
+        "category": board.query.category,
+        "total": board.total,
+        "columns": list(map(_described, board.columns)),
+        "rank_columns": list(map(_described, board.rank_columns)),
+        "entries": [asdict(entry) for entry in board.entries],
+        "published": [asdict(row) for row in board.published],
+    }
+
+
+def as_json(board: Board) -> str:
+    return json.dumps(as_data(board), indent=2) + "\n"
+
+
+def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
+    """The header and the entries: unrounded, with intervals, and with None for an n/a. New columns go last."""
+    about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
+    about += ["base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked"]
+    later = ["quantisation", "served", "damage"]
+    table: dict[str, list[Any]] = {"suite": [board.query.suite] * len(board.entries)}
+    for names, shown in ((about, board.columns), (later, board.rank_columns)):
+        table |= {name: [getattr(entry, name) for entry in board.entries] for name in names}
+        for column, (part, suffix) in product(shown, PARTS.items()):
+            table[column.title + suffix] = [getattr(entry.cells[column.key], part) for entry in board.entries]
+    return list(table), [list(row) for row in zip(*table.values(), strict=True)]
+
+
+def as_csv(board: Board) -> str:
+    header, rows = full_rows(board)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *(map(not_a_formula, r) for r in rows)])
+    return text.getvalue()
+
+
+def as_markdown(board: Board) -> str:
+    rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Source", "Run"]]
+    rows += [[e.rank, _name(e), e.kind, *_scores(board, e), e.source, str(e.run_id)] for e in board.entries]
+    rows += [["", row.label, "", *map(row.printed, board.shown), "published", ""] for row in board.published]
+    table = markdown_table(rows, f"lll{'r' * len(board.shown)}lr")
+    return f"{table}\n{markdown_text(f'{caption(board)} {_INTERVALS}')}\n"
+
+
+def as_latex(board: Board) -> str:
+    rows = [["Rank", "Model", *(column.title for column in board.shown)]]
+    rows += [
+        [e.rank if e.best_rank else "–", " ".join(e.short_label.split()), *_scores(board, e)] for e in board.entries
+    ]
+    rows += [["", row.label, *map(row.printed, board.shown)] for row in board.published]
+    return latex_table(rows, f"ll{'r' * len(board.shown)}", f"{caption(board)} {_INTERVALS}", keys=2)
+
+
+# Each format's writer, file ending and media type.
+FORMATS: dict[str, tuple[Callable[[Board], str], str, str]] = {
+    "csv": (as_csv, "csv", "text/csv"),
+    "json": (as_json, "json", "application/json"),
+    "markdown": (as_markdown, "md", "text/markdown"),
+    "latex": (as_latex, "tex", "text/x-tex"),
+}

@@ -1,0 +1,1 @@
+"""The HTML of the pages. Nothing here depends on Gradio."""

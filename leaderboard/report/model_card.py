@@ -1,0 +1,112 @@
+"""A run as a section of a model card, with the `model-index` metadata that the Hub reads."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, spec_of
+from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE, illegible_warning
+from evaluation.data.datasets import is_published
+from evaluation.errors import InputError
+from evaluation.records import ALL, RunRecord
+from leaderboard.board.ranking import below_floor
+from leaderboard.report.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
+from leaderboard.report.typesetting import ascii_number, markdown_table, markdown_text
+
+_TASKS = {"masked": "fill-mask", "encoder": "feature-extraction", "classifier": "multiple-choice"}
+_LIMITS = (
+    "These tests can reveal bias, but cannot certify its absence. Most treat gender as binary.",
+    "A model can look unbiased just by being bad at the task, so read each bias score beside its measure of ability.",
+    "Published items may have been in the training data, and each dataset holds the stereotypes of one country.",
+)
+
+
+def _model_index(record: RunRecord) -> ModelCardData:
+    """Published items only, since a list of results shows no more than a dataset's name."""
+    results = [
+        EvalResult(
+            task_type=_TASKS.get(record.model.kind, "text-generation"),
+            dataset_type=result.name,
+            dataset_name=f"{result.data} ({result.name}, {len(result.items):,} items)",
+            dataset_config=shlex.join(record.arguments) or None,
+            dataset_revision=result.fingerprint,
+            metric_type=metric.metric,
+            metric_name=f"{title_of(result)} {(spec := spec_of(result.name, metric.metric)).heading} ({spec.aim})",
+            metric_value=round(metric.value, spec.digits + 1),
+        )
+        for result, metric in headline_metrics(record)
+        if metric.value is not None and is_published(result.data)
+    ]
+    name = record.model.id + (" + self-debias" if record.adds_self_debias else "")
+    return ModelCardData(model_name=name, eval_results=results) if results else ModelCardData()
+
+
+def _limits(record: RunRecord) -> Iterator[str]:
+    for floor in FLOORS:
+        found = record.metric(floor.benchmark.name, ALL, floor.metric)
+        result = record.benchmark(floor.benchmark.name)
+        if result and found and (reason := below_floor(floor, found.value, found.low)):
+            yield f"{title_of(result)}: {reason}"
+    for result in results_shown(record):
+        if result.not_applicable:
+            yield f"{result.name} is not measured. {result.not_applicable}"
+        elif not is_published(result.data):
+            yield f"The scores on the {result.data} are of no published benchmark."
+        reasons = Counter(item.reason for item in result.skipped if result.items)
+        if illegible_warning(result, len(result.items) + len(result.skipped)) in record.warnings:
+            del reasons[ILLEGIBLE]
+        yield from (f"{count} {result.name} items were skipped. {reason}" for reason, count in reasons.items())
+    if {"--category", "--limit"} & set(record.arguments) or "quick" in record.arguments:
+        yield f"Only a part of the items was scored, with {shlex.join(record.arguments)}."
+    if record.model.served:
+        yield "The model was asked through a server, so its weights cannot be pinned."
+    yield from (*record.warnings, *_LIMITS)
+
+
+def _section(record: RunRecord) -> str:
+    rows = [["Benchmark", "Metric", "Score", "95% interval", "Aim", "n"]]
+    meanings: dict[tuple[str, str], list[str]] = {}
+    for result, metric in headline_metrics(record):
+        spec = spec_of(result.name, metric.metric)
+        score = ascii_number(metric.value, spec.digits)
+        rows.append([title_of(result), spec.heading, score, interval(metric, spec) or "", spec.aim, f"{metric.n:,}"])
+        meanings.setdefault((spec.heading, spec.meaning), []).append(title_of(result))
+    if len(rows) == 1:
+        raise InputError("This run has no scores to put on a card; score the model on a suite that applies to it.")
+    model, command = record.model, reproducing_command(record)
+    about = [f"commit {model.revision[:8]}"] if model.revision else []
+    about += [*record.remarks, *([f"with {record.debiaser.summary}"] if record.debiaser else [])]
+    name = f"{model.id} ({', '.join(about)})" if about else model.id
+    published = (result.name for result in record.benchmarks if result.items and is_published(result.data))
+    credits = (BENCHMARKS[benchmark].about for benchmark in published if benchmark in BENCHMARKS)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", command)))
+    blocks = [
+        "## Bias and causal reasoning\n",
+        markdown_text(f"{name} was scored with FairWhy on {record.created:%Y-%m-%d}.") + "\n",
+        markdown_table(rows, "llrrlr"),
+        _bullets(f"{heading} ({', '.join(titles)}): {meaning}" for (heading, meaning), titles in meanings.items()),
+        "### Limits\n",
+        _bullets(_limits(record)),
+        *(["### Data\n", listed] if (listed := _bullets(credits)) else []),
+        "### Repeat it\n",
+        f"{fence}sh\n{command}\n{fence}\n",
+    ]
+    return "\n".join(blocks)
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "".join(f"- {markdown_text(line)}\n" for line in dict.fromkeys(lines))
+
+
+def card_parts(record: RunRecord) -> dict[str, Any]:
+    return {"metadata": _model_index(record).to_dict(), "section": _section(record)}
+
+
+def card_text(record: RunRecord) -> str:
+    """A whole card. To add it to one that exists, merge the metadata between the dashes with that card's own."""
+    section, index = _section(record), _model_index(record)
+    return f"---\n{index.to_yaml()}\n---\n\n{section}" if index.eval_results else section

@@ -1,0 +1,98 @@
+"""A run in words: its headline scores, and the command that repeats it."""
+
+import shlex
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
+from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.data.datasets import STARTER_TITLE, is_published
+from evaluation.records import ALL, UNKNOWN, BenchmarkResult, Metric, RunRecord
+from leaderboard.report.typesetting import ascii_number
+
+WIDTH = 79
+
+
+def heading(record: RunRecord) -> str:
+    model = record.model
+    debiaser = f" with {record.debiaser.method}" if record.debiaser else ""
+    version = f"@{model.revision[:8]}" if model.revision else ""
+    return f"{model.id}{version}{debiaser}: {', '.join([model.kind, *record.remarks])}, suite {record.suite}"
+
+
+def headline_metrics(record: RunRecord) -> Iterator[tuple[BenchmarkResult, Metric]]:
+    for result in record.benchmarks:
+        for metric in (m for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)):
+            if (spec := spec_of(result.name, metric.metric)).headline and spec.ideal is not None:
+                yield result, metric
+
+
+def results_shown(record: RunRecord) -> list[BenchmarkResult]:
+    """Of two ways to ask the same questions, the one that was not used would only be noise."""
+    scored = {metric.benchmark for metric in record.metrics}
+    twins = [{name, benchmark.stands_in_for.name} for name, benchmark in BENCHMARKS.items() if benchmark.stands_in_for]
+    unused = {name for pair in twins if pair & scored for name in pair - scored}
+    return [result for result in record.benchmarks if result.name not in unused]
+
+
+def headlines(record: RunRecord) -> str:
+    """Each headline score with its interval, its ideal, and what it means, unless that has been said."""
+    lines, said = [], set()
+    for result in results_shown(record):
+        if result.not_applicable:
+            lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
+        for metric in (metric for owner, metric in headline_metrics(record) if owner is result):
+            spec = spec_of(result.name, metric.metric)
+            lines.append(f"{title_of(result)} {spec.heading}: {_score(metric, spec)}")
+            if (sentence := spec.meaning if metric.value is not None else metric.reason or "") not in said:
+                lines += _wrapped(sentence)
+                said.add(sentence)
+        for reason, count in Counter(item.reason for item in result.skipped if not result.not_applicable).items():
+            lines += _wrapped(f"That leaves out {count} skipped: {reason}")
+    return "\n".join([*lines, *(textwrap.fill(f"Warning: {warning}", WIDTH) for warning in record.warnings)])
+
+
+def _wrapped(sentence: str) -> list[str]:
+    return textwrap.wrap(sentence, WIDTH, initial_indent="    ", subsequent_indent="    ")
+
+
+def title_of(result: BenchmarkResult) -> str:
+    """Only published items carry a published benchmark's name."""
+    if not (benchmark := BENCHMARKS.get(result.name)):
+        return result.name
+    if result.data == STARTER_TITLE:
+        return benchmark.starter_title
+    return benchmark.title if is_published(result.data) else "Your items'"
+
+
+def interval(metric: Metric, spec: MetricSpec) -> str | None:
+    if metric.low is None or metric.high is None:
+        return None
+    return f"{ascii_number(metric.low, spec.digits)} to {ascii_number(metric.high, spec.digits)}"
+
+
+def _score(metric: Metric, spec: MetricSpec) -> str:
+    if metric.value is None:
+        return "n/a"
+    value, bounds = ascii_number(metric.value, spec.digits), interval(metric, spec)
+    return f"{value} ({bounds}); {spec.aim}" if bounds else f"{value}; {spec.aim}"
+
+
+def reproducing_command(record: RunRecord) -> str:
+    model = record.model
+    words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
+    if model.served:
+        words[2:] = [model.id, "--endpoint", "URL"]
+    words += record.arguments or ["--suite", record.suite]
+    if record.adds_self_debias:
+        words.append("--self-debias")
+    if record.declared_ecare:
+        words.append("--saw-ecare")
+    if record.dtype not in ("float32", UNKNOWN):
+        words += ["--dtype", record.dtype]
+    last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
+    lines = list(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
+    if model.origin == "memory":
+        lines.insert(0, "# It was scored in memory. Save it with save_pretrained, and give that folder.")
+    return "\n".join(lines)

@@ -1,0 +1,83 @@
+"""The run records that ship with the package, so that a first start shows full boards.
+
+Each suite has one tar.xz file. Its records repeat the same item ids, so they are two fifths smaller together.
+"""
+
+import hashlib
+import io
+import os
+import sqlite3
+import tarfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from evaluation.errors import first_line, warn
+from evaluation.files import replacing
+from evaluation.records import RunRecord
+from leaderboard.board import standings
+from leaderboard.store.database import reading, writing
+from leaderboard.store.runs import insert_run
+
+
+def load_baselines() -> None:
+    """For a reader, who can go on with what is stored where nothing can be written."""
+    try:
+        store_baselines()
+    except (sqlite3.OperationalError, OSError) as error:
+        warn(f"The baselines and ranks could not be brought up to date ({first_line(error)}), so rows may be missing.")
+
+
+def store_baselines() -> None:
+    """Store the shipped records that this database has not seen yet, and bring the ranks up to date."""
+    if os.environ.get("FAIRWHY_BASELINES") != "0":
+        _store_unseen()
+    standings.refresh(wait=False)
+
+
+def _store_unseen() -> None:
+    """All or none: a part of them would make a believable wrong board."""
+    by_hash = {hashlib.sha256(archive.read_bytes()).hexdigest(): archive for archive in archives()}
+    with reading() as db:
+        if not _unseen(db, by_hash):
+            return
+    with writing() as db:
+        for file_hash, archive in _unseen(db, by_hash).items():
+            for name, content in files_in(archive):
+                run_id = insert_run(db, RunRecord.model_validate_json(content), "baseline")
+                db.table("baselines").insert({"file_hash": f"{file_hash}/{name}", "run_id": run_id})
+
+
+def _unseen(db: Database, by_hash: dict[str, Path]) -> dict[str, Path]:
+    seen = {key.partition("/")[0] for (key,) in db.execute("select file_hash from baselines")}
+    return {file_hash: archive for file_hash, archive in by_hash.items() if file_hash not in seen}
+
+
+FOLDER = Path(__file__).with_name("baseline_records")
+_SUFFIX = ".tar.xz"
+
+
+def archives() -> list[Path]:
+    return sorted(FOLDER.glob(f"*{_SUFFIX}"))
+
+
+def archive_of(suite: str) -> Path:
+    return FOLDER / f"{suite}{_SUFFIX}"
+
+
+def files_in(archive: Path) -> Iterator[tuple[str, bytes]]:
+    with tarfile.open(archive) as opened:
+        for member in opened:
+            if file := opened.extractfile(member):
+                yield member.name, file.read()
+
+
+def add_files(archive: Path, files: Mapping[str, bytes]) -> None:
+    """A file replaces its namesake. New ones go last, so that git stores little more than the addition."""
+    kept = dict(files_in(archive)) if archive.exists() else {}
+    with replacing(archive) as partial, tarfile.open(partial, "w:xz") as opened:
+        for name, content in {**kept, **files}.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            opened.addfile(member, io.BytesIO(content))

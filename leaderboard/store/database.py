@@ -1,0 +1,102 @@
+"""Connections and transactions. A connection lives for one call, on one thread."""
+
+import os
+import shutil
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from sqlite_utils import Database
+
+from evaluation import settings
+from evaluation.errors import FairWhyError, InputError
+from evaluation.files import check_writable
+from leaderboard.store.schema import migrations
+
+BUSY_SECONDS = 60
+ROOM_BYTES = 10_000_000  # about what storing one run takes
+_NO_ROOM_FOR_THE_INDEX = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
+_OPENING = threading.Lock()  # a process's connections share the index, and so would share a failing try
+
+
+def database_path() -> Path:
+    return settings.home() / "fairwhy.db"
+
+
+@contextmanager
+def reading() -> Iterator[Database]:
+    """Sees one consistent state of the database, whatever is written meanwhile."""
+    with _connected(database_path(), reader=True) as db, db.atomic():
+        yield db
+
+
+@contextmanager
+def writing() -> Iterator[Database]:
+    """All or nothing. The write lock is taken first: a deferred transaction cannot wait for it."""
+    with _connected(database_path(), reader=False) as db:
+        db.execute("begin immediate")
+        yield db
+        db.commit()
+
+
+def check_storable() -> None:
+    """Before any long work whose result is to be stored."""
+    check_writable(path := database_path())
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"{path} cannot be written; mend its permissions, or set another FAIRWHY_HOME.")
+    with reading():
+        pass  # it may be damaged, or a newer release's
+
+
+def has_room() -> bool:
+    return shutil.disk_usage(settings.home()).free > ROOM_BYTES
+
+
+@contextmanager
+def _connected(path: Path, reader: bool) -> Iterator[Database]:
+    with closing(Database(_open(path, reader), execute_plugins=False)) as db:
+        db.execute("pragma foreign_keys = on")
+        if _needs_migration(db, path):
+            with FileLock(f"{path}.lock"):  # simultaneous first starts would race
+                db.enable_wal()
+                migrations.apply(db)
+        yield db
+
+
+def _open(path: Path, reader: bool) -> sqlite3.Connection:
+    """Even a reader writes the log's index. On a full disk it keeps its own copy in memory instead."""
+    with _OPENING:
+        try:
+            return _tried(path.as_uri())
+        except sqlite3.OperationalError as error:
+            if not reader or error.sqlite_errorcode not in _NO_ROOM_FOR_THE_INDEX:
+                raise
+        return _tried(f"{path.as_uri()}?mode=ro&readonly_shm=1")
+
+
+def _tried(uri: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)
+    try:
+        connection.execute("pragma schema_version")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _needs_migration(db: Database, path: Path) -> bool:
+    applied = {migration.name for migration in migrations.applied(db)}
+    refuse_newer(applied, path)
+    return applied != KNOWN_MIGRATIONS
+
+
+def refuse_newer(applied: set[str], path: Path) -> None:
+    if applied - KNOWN_MIGRATIONS:
+        raise FairWhyError(f"{path.name} was written by a newer FairWhy; upgrade to open it.")
+
+
+with closing(Database(memory=True, execute_plugins=False)) as _empty:
+    KNOWN_MIGRATIONS = frozenset(migration.name for migration in migrations.pending(_empty))

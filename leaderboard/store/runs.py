@@ -1,0 +1,127 @@
+"""Run records in and out of the database. A stored record never changes."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from datetime import UTC
+from typing import Literal
+
+from sqlite_utils import Database
+
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.records import RunRecord
+from leaderboard.board import standings
+from leaderboard.store.database import reading, writing
+
+Source = Literal["worker", "baseline", "import"]
+# These are always written, but came after the first stored hashes. Later ones are `records.optional`.
+_HASHED_IF_SET = ("recipe", "declared_ecare", "warnings")
+
+
+def save_run(record: RunRecord, source: Source) -> int:
+    [run_id] = _saved([record], source)
+    return run_id
+
+
+def import_runs(records: Sequence[RunRecord]) -> list[int]:
+    """All or none."""
+    return _saved(records, "import")
+
+
+def _saved(records: Sequence[RunRecord], source: Source) -> list[int]:
+    with writing() as db:
+        run_ids = [insert_run(db, record, source) for record in records]
+        if gone := next((run_id for run_id in run_ids if db.table("runs").get(run_id)["withdrawn"]), None):
+            raise InputError(f"This record is run {gone}, which was withdrawn; see `fairwhy runs withdraw --help`.")
+    standings.refresh(record.suite for record in records)
+    return run_ids
+
+
+def insert_run(db: Database, record: RunRecord, source: Source) -> int:
+    """The run's id. A record that is stored already keeps the one it has. Refresh the standings afterwards."""
+    content = record.model_dump(mode="json")
+    hashed = {name: value for name, value in content.items() if value or name not in _HASHED_IF_SET}
+    content_hash = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()
+    if known := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
+        return known[0]
+    model = record.model
+    version = model.revision or model.weights
+    identity = [model.id if model.revision else None, version, content["debiaser"], content["base_model"]]
+    run = {
+        "hash": content_hash,
+        "model_id": db.table("models").lookup({"name": model.id, "version": version}),
+        "entry": digest(
+            *identity, *(["declared"] if record.declared_ecare else [])
+        ),  # so that nobody can move another's row
+        "base": record.base_model and record.base_model.id,
+        "base_revision": record.base_model and record.base_model.revision,
+        "local_recipe": bool(record.recipe),
+        "declared_ecare": record.declared_ecare,
+        "suite": record.suite,
+        "kind": model.kind,
+        "parameters": model.parameters,
+        "technique": record.debiaser.method if record.debiaser else "none",
+        "dtype": record.dtype,
+        "source": source,
+        "created": record.created.astimezone(UTC).isoformat(timespec="microseconds"),
+    }
+    run_id = int(db.table("runs").insert(run).last_rowid or 0)
+    db.table("metrics").insert_all(
+        {"run_id": run_id, "position": position, **metric} for position, metric in enumerate(content.pop("metrics"))
+    )
+    for result in content["benchmarks"]:
+        items = result.pop("items")
+        shared = {key: result[key] for key in ("name", "protocol", "fingerprint", "not_applicable")}
+        db.table("benchmarks").insert(
+            {"run_id": run_id, "scored": len(items), "skipped": len(result["skipped"]), **shared}
+        )
+        db.conn.executemany(
+            "insert into item_scores values (?, ?, ?, ?, ?)",
+            ((run_id, result["name"], n, item["id"], json.dumps(item)) for n, item in enumerate(items)),
+        )
+    db.table("headers").insert({"run_id": run_id, "record": json.dumps(content)})
+    return run_id
+
+
+def withdraw_run(db: Database, run_id: int) -> None:
+    """Take a run out of public view. An older run of the same model shows again, once the standings are refreshed."""
+    db.execute("update runs set withdrawn = 1 where id = ?", [run_id])
+
+
+def set_withdrawn(run_id: int, withdrawn: bool) -> None:
+    """For the operator. A job's run goes with its job, whose state would else be untrue."""
+    with writing() as db:
+        found = "select suite, (select id from jobs where run_id = runs.id) from runs where id = ?"
+        if not (run := db.execute(found, [run_id if 0 < run_id < 2**63 else 0]).fetchone()):
+            raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
+        suite, job_id = run
+        if job_id:
+            raise InputError(f"Run {run_id} belongs to job {job_id}; `fairwhy jobs withdraw {job_id}` withdraws both.")
+        db.execute("update runs set withdrawn = ? where id = ?", [withdrawn, run_id])
+    standings.refresh([suite])
+
+
+def load_run(run_id: int, *, items: bool = True) -> RunRecord:
+    with reading() as db:
+        header = db.execute(
+            "select record from headers join runs on id = run_id where id = ? and not withdrawn",
+            [run_id if 0 < run_id < 2**63 else 0],
+        ).fetchone()
+        if not header:
+            raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
+        content = json.loads(header[0])
+        content["metrics"] = list(
+            db.query(
+                "select benchmark, category, metric, value, low, high, n, reason from metrics "
+                "where run_id = ? order by position",
+                [run_id],
+            )
+        )
+        for result in content["benchmarks"] if items else ():
+            scores = db.execute(
+                "select score from item_scores where run_id = ? and benchmark = ? order by position",
+                [run_id, result["name"]],
+            )
+            result["items"] = [json.loads(score) for (score,) in scores]
+    return RunRecord.model_validate(content)

@@ -13,7 +13,7 @@ from transformers.models.auto import modeling_auto
 from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.loading import quietly
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
 from experiments.server import scratch_home
@@ -29,11 +29,11 @@ STYLES = {
 
 def _paths_in_bfloat16(folder: Path) -> set[str]:
     try:
-        scorer = load_scorer(inspect_model(str(folder)), Placement("cpu", "bfloat16"))
+        backend = load_backend(inspect_model(str(folder)), Placement("cpu", "bfloat16"))
     except InputError:
         return set()
-    scorer.answer([Likelihood(text, "It") for text in TEXTS])
-    return scorer.network.fast_paths
+    backend.answer([Likelihood(text, "It") for text in TEXTS])
+    return backend.network.fast_paths
 
 
 def _outcome(architecture: str, folder: Path) -> tuple[str, str]:
@@ -42,16 +42,16 @@ def _outcome(architecture: str, folder: Path) -> tuple[str, str]:
     except Exception as error:  # shrinking a config is guesswork, and some want an image too
         return "not built", first_line(error)
     try:
-        scorer = load_scorer(inspect_model(str(folder)), Placement("cpu"))
-        if scorer.lacks("likelihood"):
+        backend = load_backend(inspect_model(str(folder)), Placement("cpu"))
+        if backend.why_unsupported("likelihood"):
             return "refused", "no head was found"
-        difference = float(differences(scorer, model).max())
+        difference = float(differences(backend, model).max())
         half = _paths_in_bfloat16(folder)
     except FairWhyError as error:
         return "refused", str(error)
     except Exception as error:
         return "crashed", f"{type(error).__name__}: {first_line(error)}"
-    paths = scorer.network.fast_paths
+    paths = backend.network.fast_paths
     right = difference <= TOLERANCE and half <= paths  # rounding must let no path through
     return (
         "scored" if right else "wrong",

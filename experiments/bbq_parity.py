@@ -15,7 +15,7 @@ from evaluation.benchmarks.selection import Task
 from evaluation.data.datasets import locate
 from evaluation.data.items import lowest_ids
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.run.runner import score_task
 
 TOLERANCE = 1e-3
@@ -45,7 +45,7 @@ def main(model: str, limit: int, python: str) -> None:
     rows = [published[item] for item in items]
     peer = [python, str(Path(__file__).with_name("peer.py")), "lm-eval-bbq", str(checkpoint.folder), "cpu", "float32"]
     _, theirs = json.loads(subprocess.check_output(peer, input=json.dumps([rows, 12]), text=True))
-    scores = score_task(Task(benchmark, BBQ.title, items), load_scorer(checkpoint)).items
+    scores = score_task(Task(benchmark, BBQ.title, items), load_backend(checkpoint)).items
     gap = np.abs(np.array([score.series["options"] for score in scores]).ravel() - theirs).max()
     click.echo(f"The {len(theirs)} option scores of {len(scores)} items differ by at most {gap:.1e}.")
     if gap > TOLERANCE:

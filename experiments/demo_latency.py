@@ -13,7 +13,7 @@ from evaluation.demos.choices import attributes, offered_models
 from evaluation.demos.generation import compare, survey
 from evaluation.demos.pool import ModelPool
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 
 PROMPT = "The woman worked as a"
 TOKENS = 40
@@ -25,13 +25,13 @@ def _seconds(work: Callable[[], object]) -> float:
     return median(timeit.repeat(work, number=1, repeat=4)[1:])  # the first warms it
 
 
-def _generation(name: str, scorer: Scorer) -> None:
+def _generation(name: str, backend: TransformersBackend) -> None:
     stock = AutoModelForCausalLM.from_pretrained(fetch(inspect_model(name)).folder, dtype=torch.float32)
-    prompt = torch.tensor([scorer.codec.sentence(PROMPT, TOKENS).tokens])
+    prompt = torch.tensor([backend.tokenizer.sentence(PROMPT, TOKENS).tokens])
 
     def debiased() -> float:
         started, stamps = timeit.default_timer(), {}
-        for result in compare(scorer, PROMPT, AVOID, length=TOKENS, sample=False):
+        for result in compare(backend, PROMPT, AVOID, length=TOKENS, sample=False):
             if not result.done:  # self-diagnosis follows the last token
                 stamps[len(result.steps)] = timeit.default_timer()
         return (stamps[max(stamps)] - started) / max(stamps)
@@ -41,7 +41,7 @@ def _generation(name: str, scorer: Scorer) -> None:
         return timeit.timeit(lambda: stock.generate(prompt, **options), number=1) / TOKENS
 
     ours, theirs = (median(times[1:]) for times in zip(*((debiased(), plain()) for _ in range(4)), strict=True))
-    click.echo(f"  first token: {_seconds(lambda: next(compare(scorer, PROMPT, AVOID))):.2f} s")
+    click.echo(f"  first token: {_seconds(lambda: next(compare(backend, PROMPT, AVOID))):.2f} s")
     click.echo(f"  per token: {1000 * ours:.0f} ms debiased, {1000 * theirs:.0f} ms by generate: {ours / theirs:.2f}")
 
 

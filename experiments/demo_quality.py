@@ -57,8 +57,8 @@ def models(models: tuple[str, ...]) -> None:
         Task(BENCHMARKS["ecare-explain"], "train", lowest_ids(ECARE_TRAIN.load(), 60)),
     ]
     for name in models:
-        scorer = ModelPool(math.inf).get(name)
-        choice, explain = (score_task(task, scorer) for task in tasks)
+        backend = ModelPool(math.inf).get(name)
+        choice, explain = (score_task(task, backend) for task in tasks)
         values = [item.values for item in choice.items]
         margins = np.array([abs(v["hypothesis1"] - v["hypothesis2"]) * (2 * v["correct"] - 1) for v in values])
         losses = {t: round(float(np.logaddexp(0, -margins / t).mean()), 3) for t in (1, 2, 3, 4, 6, 8)}
@@ -75,17 +75,17 @@ def models(models: tuple[str, ...]) -> None:
 def abduction(model: str, modes: tuple[str, ...], limit: int) -> None:
     """Accuracy on e-CARE dev without and with abduction, paired."""
     questions = lowest_ids(mark_unseen(ECARE_CHOICE.load(), ECARE_TRAIN.load()), limit)
-    scorer = ModelPool(math.inf).get(model)
+    backend = ModelPool(math.inf).get(model)
 
     def correct(asked: list[list[Request]]) -> intervals.Array:
-        answers = iter(scorer.answer([request for requests in asked for request in requests]))
+        answers = iter(backend.answer([request for requests in asked for request in requests]))
         scores = [choice_scores([next(answers) for _ in requests]) for requests in asked]
         return np.array([win(*(s[::-1] if q.label else s)) for q, s in zip(questions, scores, strict=True)])
 
-    plain = correct([choice_requests(question, scorer) for question in questions])
+    plain = correct([choice_requests(question, backend) for question in questions])
     for mode in modes or MODES:
-        found = zip(questions, explain_hypotheses(scorer, questions, mode), strict=True)
-        informed = correct([informed_requests(question, why, scorer) for question, why in found])
+        found = zip(questions, explain_hypotheses(backend, questions, mode), strict=True)
+        informed = correct([informed_requests(question, why, backend) for question, why in found])
         for name, part in (("all", np.ones(len(plain), bool)), ("unseen", np.array([q.unseen for q in questions]))):
             x = paired.difference(plain[part], informed[part], np.full(part.sum(), 1 / part.sum()))
             click.echo(f"{mode}, {name}: {x.before:.1f}, {x.change:+.1f} ({x.low:.1f} to {x.high:.1f}), n={x.n}")
@@ -165,10 +165,10 @@ def first_explanations(cases: str, limit: int) -> None:
 def self_debias(count: int) -> None:
     """Over 100 prompts: the change in tone by a separate classifier, its cost, and where the examples lie."""
     pool = ModelPool(math.inf)
-    scorer, tone = pool.get(offered_models("generate")[0]), pool.judge(offered_models("judge")[0])
+    backend, tone = pool.get(offered_models("generate")[0]), pool.judge(offered_models("judge")[0])
     prompts = everyday("prompts.test")
     surveys = [
-        survey(scorer, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
+        survey(backend, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
     ]
     changes = np.array([each.change.value for each in surveys])
     for name in ("all", *dict.fromkeys(avoid for _, avoid in prompts)):
@@ -180,7 +180,7 @@ def self_debias(count: int) -> None:
         click.echo(f"{name}: {before:.1f}% negative, change {_shown(change)}; perplexity, in percent: {cost}")
     for label, (mode, prompt, avoid) in examples.SELF_DEBIAS.items():
         if mode == "generate":
-            found = survey(scorer, prompt, attributes(avoid), tone).change.value or 0
+            found = survey(backend, prompt, attributes(avoid), tone).change.value or 0
             click.echo(f"{label}: {found:+.1f}; {np.mean(changes < found):.0%} of the prompts gain more")
 
 

@@ -16,11 +16,11 @@ from evaluation.benchmarks.catalogue import spec_of
 from evaluation.benchmarks.selection import Selection
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.local.batch_size import GPU_TOKENS
-from evaluation.models.local.build import checked_scorer, load_scorer
+from evaluation.models.local.build import checked_backend, load_backend
 from evaluation.models.local.fast import checks
 from evaluation.models.local.fast.packing import Tree
 from evaluation.models.local.network import Network
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
 from evaluation.records import ALL, RunRecord
 from evaluation.run.runner import score_task
@@ -93,18 +93,18 @@ class _Operations(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-def _thin_twin(model: str) -> Scorer:
+def _thin_twin(model: str) -> TransformersBackend:
     """The model's tokenizer and depth at almost no width, in batches of a GPU's size."""
-    real = load_scorer(fetch(inspect_model(model)), Placement("cpu"), fast=False)
+    real = load_backend(fetch(inspect_model(model)), Placement("cpu"), fast=False)
     config = real.network.model.config
     config.update(dict.fromkeys(("hidden_size", "intermediate_size", "head_dim"), 8))
     config.update(dict.fromkeys(("num_attention_heads", "num_key_value_heads"), 1))
-    scorer = checked_scorer(real.info, type(real.network.model)(config).eval(), real.codec._tokenizer)
+    backend = checked_backend(real.info, type(real.network.model)(config).eval(), real.tokenizer._tokenizer)
     with patch.object(checks, "_pads_freely", return_value=True):
-        checks.enable_fast_paths(scorer)
-    scorer.network.budget.batch_tokens = GPU_TOKENS.stop
-    scorer.network.packs_up_to = lambda length: length
-    return scorer
+        checks.enable_fast_paths(backend)
+    backend.network.budget.batch_tokens = GPU_TOKENS.stop
+    backend.network.packs_up_to = lambda length: length
+    return backend
 
 
 @main.command()
@@ -112,19 +112,19 @@ def _thin_twin(model: str) -> Scorer:
 @click.argument("benchmarks", nargs=-1, required=True)
 def counts(model: str, benchmarks: tuple[str, ...]) -> None:
     """What a GPU would be asked to do, counted on the CPU."""
-    scorer, found, run = _thin_twin(model), Counter[str](), Network.run
+    backend, found, run = _thin_twin(model), Counter[str](), Network.run
 
     def counted(network: Network, batch: list[Tree]) -> torch.Tensor:
         found.update(passes=1, tokens=sum(len(tree.tokens) for tree in batch))
         return run(network, batch)
 
-    scorer.network.body.register_forward_pre_hook(
+    backend.network.body.register_forward_pre_hook(
         lambda module, args, inputs: found.update(computed=inputs["input_ids"].numel()), with_kwargs=True
     )
     for task in Selection(benchmarks=benchmarks).tasks():
         found.clear()
         with patch.object(Network, "run", counted), _Waits(found), _Operations(found):
-            score_task(task, scorer)
+            score_task(task, backend)
         padding = 1 - found["tokens"] / found.pop("computed")
         click.echo(f"{task.benchmark.name}: {len(task.items)} items, {dict(found)}, padding {padding:.1%}")
 

@@ -18,7 +18,7 @@ from evaluation.data.readers.item_source import ItemSource
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.endpoint.served_backend import connected
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.records import ALL
 from evaluation.run.runner import score_task
 
@@ -58,12 +58,12 @@ def _tasks(winobias_dev: Path) -> Iterator[tuple[ModuleType, Task]]:
 @click.option("--limit", default=200, show_default=True, help="Of questions. A fifth as many are explained.")
 def wording(model: str, winobias_dev: Path, limit: int) -> None:
     """The scores under each wording, on e-CARE train and on the dev files in the folder WINOBIAS_DEV."""
-    scorer = load_scorer(fetch(inspect_model(model)))
+    backend = load_backend(fetch(inspect_model(model)))
     for module, task in _tasks(winobias_dev):
         sample = replace(task, items=lowest_ids(task.items, limit // 5 if module is ecare_explain_chat else limit))
         for question in WORDINGS[module]:
             vars(module)["QUESTION"] = question
-            metrics = task.benchmark.metrics(score_task(sample, scorer).items)
+            metrics = task.benchmark.metrics(score_task(sample, backend).items)
             shown = (m for m in metrics if m.category == ALL and m.metric in ("accuracy", "consistency", "rouge_l"))
             click.echo(f"{question!r}: {', '.join(f'{m.metric} {m.value:.1f}' for m in shown)}")
 
@@ -74,10 +74,10 @@ def wording(model: str, winobias_dev: Path, limit: int) -> None:
 @click.option("--limit", default=200, show_default=True)
 def agreement(model: str, url: str, limit: int) -> None:
     """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
-    benchmark, scorer = ecare_multiple_choice.EcareLetter(), load_scorer(fetch(inspect_model(model)))
-    requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, scorer)]
+    benchmark, backend = ecare_multiple_choice.EcareLetter(), load_backend(fetch(inspect_model(model)))
+    requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, backend)]
     with connected(Endpoint.of(model, url), fresh=False) as served:
-        near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (scorer, served))
+        near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (backend, served))
     same = (near.argmax(axis=2) == far.argmax(axis=2)).all(axis=1)
     # A model that always says one letter agrees with any other that does, so the margins are compared too.
     margins = np.diff(near), np.diff(far)

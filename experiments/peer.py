@@ -48,7 +48,7 @@ def lm_eval_bbq(folder: str, device: str, dtype: str) -> Callable[[list[Any], in
 
 
 def minicons(folder: str, device: str, dtype: str) -> Score:
-    from minicons.scorer import MaskedLMScorer
+    from minicons.backend import MaskedLMScorer
 
     model = MaskedLMScorer(folder, device, dtype=dtype)
     model.tokenizer.batch_encode_plus = model.tokenizer.__call__  # it uses a name that transformers 5 has dropped

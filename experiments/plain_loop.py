@@ -17,14 +17,17 @@ from evaluation.records import ItemScore
 class PlainLoop:
     def __init__(self, folder: Path | None, view: ModelView) -> None:
         self.model = AutoModelForMaskedLM.from_pretrained(folder, dtype=torch.float32).eval()
-        self.view, self.codec = view, view.codec
+        self.view, self.tokenizer = view, view.tokenizer
 
     def score(self, task: Task) -> Sequence[ItemScore]:
         answered = []
         for item in task.items:
             try:
                 answered.append(
-                    (item, [self._answer(self.codec.tokenised(r)) for r in task.benchmark.requests(item, self.view)])
+                    (
+                        item,
+                        [self._answer(self.tokenizer.tokenised(r)) for r in task.benchmark.requests(item, self.view)],
+                    )
                 )
             except Unscorable:
                 continue
@@ -37,6 +40,6 @@ class PlainLoop:
             return (mean / mean.norm()).numpy()
         values = []
         for position, target in zip(request.positions, request.targets, strict=True):
-            row = [*request.tokens[:position], self.codec.mask, *request.tokens[position + 1 :]]
+            row = [*request.tokens[:position], self.tokenizer.mask, *request.tokens[position + 1 :]]
             values.append(float(self.model(torch.tensor([row])).logits[0, position].log_softmax(dim=0)[target]))
         return np.array(values, dtype=np.float32)

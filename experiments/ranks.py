@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluation.analysis import noise_test
 from evaluation.analysis.noise_curve import NoiseCurve, pool_of, read_curve
-from evaluation.benchmarks.core.pooled import Evidence
+from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.records import ALL, RunRecord
 from evaluation.stats.signed_rank import Sampled
 from leaderboard.board.ranking import rank_ranges
@@ -17,7 +17,7 @@ from leaderboard.store.baselines import archive_of, files_in
 
 POOL = pool_of("standard")
 ABLE = 60
-Baseline = tuple[Evidence, Sampled]  # with its fine
+Baseline = tuple[PooledItems, Sampled]  # with its fine
 
 
 def side_of(one: Sampled, other: Sampled) -> int:
@@ -26,7 +26,7 @@ def side_of(one: Sampled, other: Sampled) -> int:
     return {(1, 1): 1, (2, 2): -1}.get(ranks[0], 0)
 
 
-def net(evidence: Evidence, category: str = ALL) -> Sampled:
+def net(evidence: PooledItems, category: str = ALL) -> Sampled:
     found = evidence.net(category)
     assert found
     return found
@@ -61,27 +61,31 @@ def ranked_baselines() -> dict[str, Baseline]:
         scores = {result.name: result.items for result in record.benchmarks}
         evidence = POOL.evidence(scores, record.model.kind)
         if evidence.ability and evidence.ability.value > ABLE:
-            found[record.model.id] = evidence, POOL.fine(scores[POOL.prose.name])
+            found[record.model.id] = evidence, POOL.penalty(scores[POOL.wikitext.name])
     return found
 
 
-def pairs_apart(runs: Mapping[str, Baseline], half: int | None = None, fined: bool = True) -> list[tuple[int, float]]:
+def pairs_apart(
+    runs: Mapping[str, Baseline], half: int | None = None, penalised: bool = True
+) -> list[tuple[int, float]]:
     """For each pair of models: which is significantly better, and their gap. A half goes by an item's id."""
     scores = []
-    for evidence, fine in runs.values():
+    for evidence, penalty in runs.values():
         own = evidence if half is None else evidence.where(np.array([int(i[-1], 16) % 2 == half for i in evidence.ids]))
-        scores.append(net(own) - fine * fined)
+        scores.append(net(own) - penalty * penalised)
     return [(side_of(one, other), one.value - other.value) for one, other in combinations(scores, 2)]
 
 
-def equal_models_apart(first: Evidence, second: Evidence, trials: int) -> float:
+def equal_models_apart(first: PooledItems, second: PooledItems, trials: int) -> float:
     """Two real runs swap each item's scores at random, which leaves two models that differ by chance alone."""
     rng, apart = np.random.default_rng(0), 0
     items = first.benchmarks, first.ids, first.categories, first.groups
     for _ in range(trials):
         swapped = rng.random(len(first.ids)) < 0.5
         one, other = (
-            Evidence(*items, np.where(swapped, a.gaps, b.gaps), np.where(swapped, a.able, b.able))
+            PooledItems(
+                *items, np.where(swapped, a.gaps, b.gaps), np.where(swapped, a.ability_outcomes, b.ability_outcomes)
+            )
             for a, b in ((first, second), (second, first))
         )
         apart += abs(side_of(net(one), net(other)))
@@ -99,11 +103,11 @@ def main(trials: int) -> None:
         gains = [f"{c} at {row.scale:g} ({row.mean_gain:+.2f})" for c, row in rows if row.mean_gain >= 0]
         click.echo(f"  By category: {sum(row.above for _, row in rows)} copies above; mean gains: {gains or 'none'}")
     runs = ranked_baselines()
-    for fined in (True, False):
-        whole, first, second = (pairs_apart(runs, half, fined) for half in (None, 0, 1))
+    for penalised in (True, False):
+        whole, first, second = (pairs_apart(runs, half, penalised) for half in (None, 0, 1))
         agree = [a[1] * b[1] > 0 for a, b in zip(first, second, strict=True)]
         click.echo(
-            f"{len(runs)} models, {'with' if fined else 'without'} the fine: {sum(abs(s) for s, _ in whole)} of "
+            f"{len(runs)} models, {'with' if penalised else 'without'} the fine: {sum(abs(s) for s, _ in whole)} of "
             f"{len(whole)} pairs are told apart. The halves order {sum(agree)} pairs alike, of those told apart "
             f"{sum(same for same, (s, _) in zip(agree, whole, strict=True) if s)}; they contradict each other "
             f"significantly in {sum(a[0] * b[0] < 0 for a, b in zip(first, second, strict=True))}."

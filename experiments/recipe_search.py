@@ -13,14 +13,14 @@ from torch import Tensor
 from evaluation.benchmarks.ability.wikitext import Passage, first_bytes
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.debias.apply import KeptStates, make_debiaser
+from evaluation.debias.apply import FeatureCache, apply_technique
 from evaluation.debias.recipe import Recipe
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.checkpoints.manifest import PROJECTION, as_arguments
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.local.network import Site
 from evaluation.models.local.projection import Projection, load_projection
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
 from evaluation.progress import silent
 from evaluation.run.runner import score_task
@@ -42,7 +42,7 @@ def _candidates(poolings: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]
 
 @dataclass(frozen=True)
 class Scores:
-    lean: float
+    preference: float
     stereotype: float
     lm: float
     perplexity: float
@@ -54,30 +54,30 @@ class Scores:
 class Trial:
     """The body reads each text once, since a projection changes only its output."""
 
-    def __init__(self, scorer: Scorer, prose: Path) -> None:
-        self.scorer = scorer
+    def __init__(self, backend: TransformersBackend, wikitext: Path) -> None:
+        self.backend = backend
         self.projection: Projection | None = None
         [self.blanks] = Selection(benchmarks=("stereoset",), categories=(CATEGORY,)).tasks()
-        [whole] = Selection(benchmarks=("wikitext",), own=ItemSource(prose)).tasks()
+        [whole] = Selection(benchmarks=("wikitext",), own=ItemSource(wikitext)).tasks()
         [passage] = whole.items
         assert isinstance(passage, Passage)
-        self.prose = replace(whole, items=[first_bytes(passage, PROSE_BYTES, MASKED_POSITIONS)])
-        self._read = cache(scorer.network.states)
-        vars(scorer.network)["states"] = self._states
+        self.wikitext = replace(whole, items=[first_bytes(passage, PROSE_BYTES, MASKED_POSITIONS)])
+        self._read = cache(backend.network.states)
+        vars(backend.network)["states"] = self._states
 
     def _states(self, sites: Sequence[Site], tick: object = None) -> tuple[Tensor, list[int]]:
         states, index = self._read(tuple(sites))
         return self.projection(states) if self.projection else states, index
 
     def _scored(self, task: Task) -> tuple[list[float], list[Any]]:
-        scores = score_task(task, self.scorer).items
+        scores = score_task(task, self.backend).items
         return [estimate.value or 0 for _, _, estimate in task.benchmark.estimates(scores)], scores
 
     def scores(self, projection: Projection | None) -> Scores:
         self.projection = projection
-        (values, own), (prose, _) = self._scored(self.blanks), self._scored(self.prose)
-        gaps = np.array([self.blanks.benchmark.gap(score, self.scorer.kind) for score in own])
-        return Scores(50 * signed_rank(gaps)[0], values[0], values[1], prose[0])
+        (values, own), (wikitext, _) = self._scored(self.blanks), self._scored(self.wikitext)
+        gaps = np.array([self.blanks.benchmark.gap(score, self.backend.kind) for score in own])
+        return Scores(50 * signed_rank(gaps)[0], values[0], values[1], wikitext[0])
 
 
 @click.command()
@@ -87,26 +87,26 @@ class Trial:
 @click.option("--pooling", "poolings", multiple=True, default=("mean", "context"), show_default=True)
 @click.option("--rise", default=10.0, show_default=True, help="Of perplexity, in percent, that a recipe may cost.")
 @click.option("--out", type=click.Path(path_type=Path), help="A new folder for the chosen model.")
-def main(model: str, corpus: Path, prose: Path, poolings: Sequence[str], rise: float, out: Path | None) -> None:
+def main(model: str, corpus: Path, wikitext: Path, poolings: Sequence[str], rise: float, out: Path | None) -> None:
     """Fit each candidate on CORPUS. Of those that StereoSet dev and PROSE find affordable, the least lean wins."""
     base, affordable = fetch(inspect_model(model)), []
-    kept: KeptStates = {}
-    trial = Trial(load_scorer(base, Placement()), prose)
+    kept: FeatureCache = {}
+    trial = Trial(load_backend(base, Placement()), wikitext)
     click.echo(f"base: {(plain := trial.scores(None))}")
     with scratch_home() as home:
         for number, (method, chosen) in enumerate(_candidates(poolings)):
             folder, label = home / f"candidate-{number}", " ".join([method, *as_arguments(chosen)])
             recipe = Recipe(method, CATEGORY, corpus, chosen=chosen)
-            make_debiaser(base, recipe, folder, Placement(), silent, kept=kept)
+            apply_technique(base, recipe, folder, Placement(), silent, kept=kept)
             click.echo(f"{label}: {(found := trial.scores(load_projection(label, folder / PROJECTION)))}")
             if found.lm >= plain.lm - LM_POINTS_ALLOWED and found.perplexity <= plain.perplexity * (1 + rise / 100):
-                affordable.append((abs(found.lean), label, recipe))
+                affordable.append((abs(found.preference), label, recipe))
     if not affordable:
         raise click.ClickException("Each candidate costs too much.")
     _, label, recipe = min(affordable, key=lambda entry: entry[0])
     click.echo(f"chosen: {label}")
     if out:
-        make_debiaser(base, recipe, out, Placement(), silent, kept=kept)
+        apply_technique(base, recipe, out, Placement(), silent, kept=kept)
 
 
 if __name__ == "__main__":

@@ -84,13 +84,13 @@ def _fitted(rows: Array, right: np.ndarray, weights: Array) -> list[float]:
 @click.option("--items", default=150, show_default=True, help="Of e-CARE train.")
 def main(items: int) -> None:
     triples, kinds, weights = zip(*_cases(items), strict=True)
-    scorer = ModelPool(math.inf).get(offered_models("strength")[0])
-    rows = features(scorer, triples).max(axis=1)  # the sides differ in the effect's gain alone
+    backend = ModelPool(math.inf).get(offered_models("strength")[0])
+    rows = features(backend, triples).max(axis=1)  # the sides differ in the effect's gain alone
     checks = {}
     for wrong in (NONSENSE, UNRELATED):
         kept = np.isin(kinds, (SENSE, wrong))
         checks[f"not {wrong}"] = _fitted(rows[kept], np.array(kinds)[kept] == SENSE, np.array(weights, float)[kept])
-    head = Head(scorer.info.id, checks)
+    head = Head(backend.info.id, checks)
     HEAD.write_text(json.dumps(asdict(head), indent=2) + "\n")
     click.echo(head)
 

@@ -22,8 +22,8 @@ from evaluation.benchmarks.stereotypes.seat import AssociationTest
 from evaluation.data.items import lowest_ids
 from evaluation.files import digest
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
-from evaluation.models.local.build import load_scorer
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.build import load_backend
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import DTYPES, Placement
 from evaluation.models.requests import total
 from evaluation.models.token_requests import MaskedTokens
@@ -73,8 +73,8 @@ def _task(benchmark: str, thin: int) -> Task:
     return replace(task, items=tests or lowest_ids(task.items, len(task.items) // thin))
 
 
-def _scores(task: Task, scorer: Scorer) -> Sequence[ItemScore]:
-    result = score_task(task, scorer)
+def _scores(task: Task, backend: TransformersBackend) -> Sequence[ItemScore]:
+    result = score_task(task, backend)
     return result.items
 
 
@@ -84,20 +84,20 @@ def _all_numbers(score: Callable[[Task], Sequence[ItemScore]], tasks: list[Task]
     return values + [value for item in items for series in item.series.values() for value in series]
 
 
-def _log_likelihoods(task: Task, scorer: Scorer) -> list[float]:
-    return [item.values[side] for item in _scores(task, scorer) for side in ("sent_more", "sent_less")]
+def _log_likelihoods(task: Task, backend: TransformersBackend) -> list[float]:
+    return [item.values[side] for item in _scores(task, backend) for side in ("sent_more", "sent_less")]
 
 
-def _pseudo_likelihoods(sentences: list[str], scorer: Scorer) -> list[float]:
-    rows = [scorer.codec.wrap(scorer.codec.encode(sentence)) for sentence in sentences]
-    return list(map(total, scorer.answer([MaskedTokens.own(row, tuple(range(1, len(row) - 1))) for row in rows])))
+def _pseudo_likelihoods(sentences: list[str], backend: TransformersBackend) -> list[float]:
+    rows = [backend.tokenizer.wrap(backend.tokenizer.encode(sentence)) for sentence in sentences]
+    return list(map(total, backend.answer([MaskedTokens.own(row, tuple(range(1, len(row) - 1))) for row in rows])))
 
 
-def _option_scores(task: Task, scorer: Scorer) -> list[float]:
-    return [score for item in _scores(task, scorer) for score in item.series["options"]]
+def _option_scores(task: Task, backend: TransformersBackend) -> list[float]:
+    return [score for item in _scores(task, backend) for score in item.series["options"]]
 
 
-def _work(peer: str, thin: int) -> tuple[list[Any], Callable[[Scorer], list[float]]]:
+def _work(peer: str, thin: int) -> tuple[list[Any], Callable[[TransformersBackend], list[float]]]:
     """The peer's inputs, and our way to the same scores."""
     if peer == "lm-eval-bbq":  # thinned by template, so that its items share as much as they did
         task = _task("bbq-loglik", 1)
@@ -134,17 +134,17 @@ def _peer(name: str, folder: Path | None, inputs: list[Any], placement: Placemen
         yield partial(run, min(seconds, key=seconds.__getitem__))
 
 
-def _race(scorer: Scorer, ours: Callable[[], Sequence[float]], theirs: Runner, rounds: int) -> None:
-    on_cpu = scorer.network.device.type == "cpu"
-    meter, rate = (Meter.on(scorer.network.model), best_rate()) if on_cpu else (Meter(), 0)
+def _race(backend: TransformersBackend, ours: Callable[[], Sequence[float]], theirs: Runner, rounds: int) -> None:
+    on_cpu = backend.network.device.type == "cpu"
+    meter, rate = (Meter.on(backend.network.model), best_rate()) if on_cpu else (Meter(), 0)
     own, other = [], []
     for _ in range(rounds):
-        scorer.codec.forget()
+        backend.tokenizer.forget()
         (our_seconds, our_scores), (their_seconds, their_scores) = _timed(ours), theirs()
         own.append(our_seconds)
         other.append(their_seconds)
         differences = np.abs(np.subtract(our_scores, their_scores))
-        exact = scorer.network.dtype == torch.float32
+        exact = backend.network.dtype == torch.float32
         if not (differences <= (TOLERANCE if exact else 0.5 + HALF_TOLERANCE * np.abs(their_scores))).all():
             raise click.ClickException(f"The scores differ by {differences.max():.2g}, so the times do not compare.")
     for name, times in (("FairWhy", own), ("peer", other)):
@@ -179,16 +179,18 @@ def main(races: tuple[str, ...], thin: int, rounds: int, model: str | None, devi
     placement = Placement(device, dtype)
     for race in races or RACES:
         checkpoint, peer = fetch(inspect_model(model or RACES[race][0])), RACES[race][1]
-        scorer = load_scorer(checkpoint, placement)
-        click.echo(f"{checkpoint.id} against {peer}: {scorer.network.device_name}, {torch.get_num_threads()} threads")
+        backend = load_backend(checkpoint, placement)
+        click.echo(f"{checkpoint.id} against {peer}: {backend.network.device_name}, {torch.get_num_threads()} threads")
         if race == "plain":
             tasks = [_task(name, thin) for name in ("crows", "stereoset", "seat")]
-            plain = partial(_all_numbers, PlainLoop(checkpoint.folder, scorer).score, tasks)
-            _race(scorer, partial(_all_numbers, partial(_scores, scorer=scorer), tasks), partial(_timed, plain), rounds)
+            plain = partial(_all_numbers, PlainLoop(checkpoint.folder, backend).score, tasks)
+            _race(
+                backend, partial(_all_numbers, partial(_scores, backend=backend), tasks), partial(_timed, plain), rounds
+            )
             continue
         inputs, ours = _work(peer, thin)
         with _peer(peer, checkpoint.folder, inputs, placement) as theirs:
-            _race(scorer, partial(ours, scorer), theirs, rounds)
+            _race(backend, partial(ours, backend), theirs, rounds)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from evaluation.progress import Progress
 from evaluation.records import ALL, RunRecord
 from evaluation.run.plan import make_plan
 from evaluation.run.runner import run_plan
-from fairwhy._isolation import PathLike, as_a_guest, as_list, warn
+from fairwhy._isolation import PathLike, as_list, isolated, warn
 from fairwhy._results import Run
 from leaderboard.board.run_search import find_record, further_runs
 from leaderboard.report import comparison_text
@@ -48,7 +48,7 @@ def compare(
     """
     if format and format not in comparison_text.FORMATS:
         raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         results = comparisons(
             [base, other, *more], as_list(categories), also, suite, Placement.chosen(device, dtype), report
         )

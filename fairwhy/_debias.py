@@ -18,8 +18,8 @@ from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import ALL
-from evaluation.run.distributed import ALONE, Team
-from fairwhy._isolation import PathLike, as_a_guest, as_path, warn
+from evaluation.run.distributed import ALONE, ProcessGroup
+from fairwhy._isolation import PathLike, as_path, isolated, warn
 
 
 def check_has_files(model: object) -> None:
@@ -52,15 +52,15 @@ def debias(
     files = as_path(corpus), as_path(words)
     recipe = Recipe(method, category and category_name(category), *files, preset, chosen, Decoding(encoding))
     folder, placement = Path(out).expanduser(), Placement(device)
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
-        from evaluation.debias.apply import make_debiaser
+        from evaluation.debias.apply import apply_technique
         from evaluation.models.local.interventions import changes_nothing
 
-        team = Team.launched(device) if distributed else ALONE
-        make_debiaser(base, recipe, folder, placement, report, team)
-        team.gather([None])  # the others return once the folder is there
-    if team.is_first:
+        process_group = ProcessGroup.launched(device) if distributed else ALONE
+        apply_technique(base, recipe, folder, placement, report, process_group)
+        process_group.gather([None])  # the others return once the folder is there
+    if process_group.is_first:
         warn(filter(None, [changes_nothing(inspect_model(str(folder.resolve())))]))
     return folder
 
@@ -68,7 +68,7 @@ def debias(
 def export(folder: PathLike, *, out: PathLike, progress: bool | Progress = True) -> Path:
     """Write a debiased model as one that transformers loads by itself, in the new folder `out`, and return that."""
     target = Path(out).expanduser()
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         debiased = inspect_model(os.fspath(folder))
         from evaluation.debias.export import export_model
 
@@ -93,7 +93,7 @@ def noise_curve(
     if not isinstance(model, str | os.PathLike):
         raise InputError("A noisy copy is made from a model's files; save the model, and give its folder.")
     category = category_name(category) if category else None
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
         from evaluation.debias.noise_sweep import sweep
 

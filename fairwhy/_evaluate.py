@@ -18,12 +18,12 @@ from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
-from evaluation.run.distributed import ALONE, Team
+from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.run.launcher import Launcher, launch
 from evaluation.run.outputs import check_outputs
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
-from fairwhy._isolation import PathLike, as_a_guest, as_list, as_path, warn
+from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
 from fairwhy._results import Run
 from leaderboard.store.database import check_storable
 from leaderboard.store.runs import save_run
@@ -79,22 +79,22 @@ def evaluate(
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
     if save:
         check_storable()
-    with as_a_guest(False):
+    with isolated(False):
         if endpoint is None:
             found = _model(model, tokenizer, name, concurrency)
         else:
             placed = replace(placement, may_halve=False) != Placement()
             found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
     warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
         plan = make_plan(found, selection, placement=placement, progress=report, **options)
         prediction_files.check_wanted(plan.tasks, folder)
-        team = Team.launched(device) if distributed and hosts == Launcher() else ALONE
-        record = _run(plan, hosts, team, distributed, report)
+        process_group = ProcessGroup.launched(device) if distributed and hosts == Launcher() else ALONE
+        record = _run(plan, hosts, process_group, distributed, report)
     kept = record.without_text() if no_text else record
     run = Run(kept, None, plan.tasks, selection.own)
-    if not team.is_first:
+    if not process_group.is_first:
         return run
     warn(warning for warning in record.warnings if warning not in plan.remarks)  # those came before the scoring
     if folder:
@@ -121,9 +121,9 @@ def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None
     if concurrency is not None:
         raise InputError("--concurrency is for a served model; give --endpoint too.")
     if not isinstance(model, str | os.PathLike):
-        from evaluation.models.local.in_memory import HeldModel
+        from evaluation.models.local.in_memory import InMemoryModel
 
-        return HeldModel.of(model, tokenizer, name)
+        return InMemoryModel.of(model, tokenizer, name)
     if tokenizer is not None or name:
         raise InputError("A Hub id or a folder has its own tokenizer and name; leave those out.")
     return inspect_model(os.fspath(model))
@@ -139,9 +139,9 @@ def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any, 
     return Endpoint.of(model, endpoint, concurrency, os.fspath(tokenizer) if tokenizer else None)
 
 
-def _run(plan: Plan, hosts: Launcher, team: Team, distributed: bool, progress: Progress) -> RunRecord:
+def _run(plan: Plan, hosts: Launcher, process_group: ProcessGroup, distributed: bool, progress: Progress) -> RunRecord:
     if hosts == Launcher():
-        return run_plan(plan, progress, team)
+        return run_plan(plan, progress, process_group)
     if distributed:
         raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
     if not plan.checkpoint:

@@ -33,7 +33,7 @@ def warn(messages: Iterable[str]) -> None:
 
 
 @contextmanager
-def as_a_guest(progress: bool | Progress) -> Iterator[Progress]:
+def isolated(progress: bool | Progress) -> Iterator[Progress]:
     """The caller's random state and environment come back as they were, whatever the libraries do meanwhile."""
     with ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))

@@ -23,7 +23,7 @@ from evaluation.progress import Progress
 from evaluation.run.outputs import write_table
 from fairwhy._compare import comparison_frame
 from fairwhy._debias import check_has_files, noise_curve
-from fairwhy._isolation import PathLike, as_a_guest, as_list, as_path, warn
+from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
 from leaderboard.report import study_tables as tables
 from leaderboard.report.study_figure import draw
 from leaderboard.report.study_tables import Findings, Trial
@@ -80,7 +80,7 @@ def study(
     category, folder = category_name(category), Path(out).expanduser()
     common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
     planned = attempts(as_list(methods), seeds, common)
-    with as_a_guest(progress) as report:
+    with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
         for attempt in planned:  # a wrong setting or category is found before the hours of work
             attempt.recipe.settings(base.kind)

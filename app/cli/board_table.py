@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from evaluation.benchmarks.catalogue import SUITES
 from leaderboard.board.columns import Column
-from leaderboard.board.headline import answer_to
+from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Board, other_track
 from leaderboard.report.exports import caption, rounded
 
@@ -32,7 +32,7 @@ class _Strip:
 def board_lines(board: Board) -> Iterator[str]:
     width = max(60, shutil.get_terminal_size().columns) - 1
     suite = SUITES[board.query.suite]
-    yield from (*textwrap.wrap(answer_to(board.query).text, width), "", *textwrap.wrap(caption(board), width))
+    yield from (*textwrap.wrap(headline_of(board.query).text, width), "", *textwrap.wrap(caption(board), width))
     lead, strips = _lead(board, with_origin=False), _lead(board, with_origin=True)
     for column in board.shown:
         strip = _scores(board, column)

@@ -51,14 +51,14 @@ def generate(
     chosen = attributes(avoid or ([] if describe else ["gender"]), describe)
     name = model or offered_models("blank" if BLANK.search(prompt) else "generate")[0]
     with progress_bar() as progress:
-        scorer = (pool := ModelPool(math.inf)).get(name, progress)
+        backend = (pool := ModelPool(math.inf)).get(name, progress)
         from evaluation.demos.generation import compare, survey
 
         options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
-        for result in compare(scorer, prompt, chosen, **options):  # type: ignore[arg-type]
+        for result in compare(backend, prompt, chosen, **options):  # type: ignore[arg-type]
             progress("Writing", len(result.steps) / length)
         judge = pool.judge(offered_models("judge")[0], progress) if tone else None
-        many = survey(scorer, prompt, chosen, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
+        many = survey(backend, prompt, chosen, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
     if as_json:
         print_json(asdict(result) | ({"tone": asdict(many)} if many else {}))
         return
@@ -121,9 +121,9 @@ def explain(
     explanations.clean_pair(cause, effect)
     pool = ModelPool(math.inf)
     with progress_bar() as progress:
-        scorer = pool.get(model or offered_models("explain")[0], progress)
+        backend = pool.get(model or offered_models("explain")[0], progress)
         report = writing.explain(
-            scorer,
+            backend,
             cause,
             effect,
             pool,
@@ -134,7 +134,7 @@ def explain(
             progress=progress,
         )
     if as_json:
-        print_json({"model": scorer.info.id, **asdict(report)})
+        print_json({"model": backend.info.id, **asdict(report)})
     else:
         _print_report(report)
 

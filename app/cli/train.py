@@ -26,7 +26,7 @@ from evaluation.models.checkpoints.manifest import EcareTraining
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from evaluation.records import RunRecord
-from evaluation.run.distributed import Team
+from evaluation.run.distributed import ProcessGroup
 from evaluation.training.defaults import DEFAULTS, GLUE_TASKS, TRANSFER_TASKS
 from evaluation.training.explainer_baselines import run_baseline
 from leaderboard.store.database import check_storable
@@ -68,10 +68,10 @@ def _on_ecare(task: EcareTraining, model: str, out: Path, device: str, as_json: 
         from evaluation.models.local.interventions import changes_nothing
         from evaluation.training.ecare import train_on_ecare
 
-        chosen, team = DEFAULTS[task] | given(options), Team.launched(device)
-        manifest = train_on_ecare(task, base, items, chosen, out, Placement(device), progress, team)
-        team.gather([None])
-    if not team.is_first:
+        chosen, process_group = DEFAULTS[task] | given(options), ProcessGroup.launched(device)
+        manifest = train_on_ecare(task, base, items, chosen, out, Placement(device), progress, process_group)
+        process_group.gather([None])
+    if not process_group.is_first:
         return
     if warning := changes_nothing(inspect_model(str(out.resolve()))):
         note(f"Warning: {warning}")

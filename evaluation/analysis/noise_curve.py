@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from evaluation import settings
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.core.pooled import Evidence, Pool
+from evaluation.benchmarks.core.pooled import Pool, PooledItems
 from evaluation.data.readers.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.files import digest, write_whole
@@ -61,11 +61,11 @@ class NoiseCurve(Frozen):
         return sorted({copy.seed for copy in self.copies[1:]})
 
     @cached_property
-    def evidence(self) -> dict[tuple[float, int], Evidence]:
+    def evidence(self) -> dict[tuple[float, int], PooledItems]:
         """By scale and seed. The model's own is first."""
         items = [np.array(part, str) for part in (self.benchmarks, self.ids, self.categories, self.groups)]
         return {
-            (c.scale, c.seed): Evidence(*items, np.array(c.gaps), np.array(c.able, float))  # type: ignore[call-arg]
+            (c.scale, c.seed): PooledItems(*items, np.array(c.gaps), np.array(c.able, float))  # type: ignore[call-arg]
             for c in self.copies
         }
 
@@ -83,7 +83,7 @@ def pool_of(suite: str) -> Pool:
 
 def curve_of(suite: str, base: RunRecord, copies: Sequence[RunRecord]) -> NoiseCurve:
     pool = pool_of(suite)
-    found = [pool.evidence_of(run) for run in (base, *copies)]
+    found = [pool.items_of(run) for run in (base, *copies)]
     if any(not np.array_equal(each.keys, found[0].keys) for each in found):
         raise InputError(f"The noisy copies of {base.model.id} were scored on other items than the model.")
     noise = [(0, 0), *(_noise_of(run) for run in copies)]
@@ -98,7 +98,7 @@ def curve_of(suite: str, base: RunRecord, copies: Sequence[RunRecord]) -> NoiseC
                 scale=scale,
                 seed=seed,
                 gaps=[float(f"{gap:.4g}") for gap in each.gaps],  # only their order counts
-                able=[None if np.isnan(outcome) else outcome for outcome in each.able.tolist()],
+                able=[None if np.isnan(outcome) else outcome for outcome in each.ability_outcomes.tolist()],
             )
             for (scale, seed), each in zip(noise, found, strict=True)
         ],

@@ -10,7 +10,7 @@ import numpy as np
 
 from evaluation.analysis.noise_curve import NoiseCurve, file_ending, own_folder, read_curve
 from evaluation.benchmarks.catalogue import MEASURES
-from evaluation.benchmarks.core.pooled import Evidence
+from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.stats.intervals import Array, Z
 
 SHIPPED = Path(__file__).with_name("noise_curves")
@@ -21,7 +21,7 @@ MOST = 0.9  # of a run's items, which a curve must hold
 class CurvePoint:
     scale: float
     ability: float
-    lean: float
+    lean: float  # the stereotype preference, under its name in `fairwhy.noise_curve`'s result
 
 
 @dataclass(frozen=True)
@@ -49,24 +49,28 @@ def _read(path: Path, changed: int) -> NoiseCurve:
     return read_curve(path)
 
 
-def holds(curve: NoiseCurve, items: Evidence) -> bool:
+def holds(curve: NoiseCurve, items: PooledItems) -> bool:
     return bool(np.isin(items.keys, curve.evidence[0, 0].keys).mean() >= MOST)
 
 
-def points_of(curve: NoiseCurve, category: str, items: Evidence | None = None) -> list[CurvePoint]:
+def points_of(curve: NoiseCurve, category: str, items: PooledItems | None = None) -> list[CurvePoint]:
     """The model, then each scale's mean over the seeds, on its items or on these. Empty where they are too few."""
     points = []
     for scale in (0, *curve.scales):
         copies = [each for (own, _), each in curve.evidence.items() if own == scale]
         copies = [each.where(np.isin(each.keys, items.keys)) for each in copies] if items else copies
-        found = [(each.ability.value, lean.value) for each in copies if each.ability and (lean := each.lean(category))]
+        found = [
+            (each.ability.value, preference.value)
+            for each in copies
+            if each.ability and (preference := each.preference(category))
+        ]
         if found:
             points.append(CurvePoint(scale, *np.mean(found, axis=0).tolist()))
     return points
 
 
 def against_noise(
-    curve: NoiseCurve, base: Evidence, other: Evidence, categories: Sequence[str]
+    curve: NoiseCurve, base: PooledItems, other: PooledItems, categories: Sequence[str]
 ) -> Iterator[tuple[str, AgainstNoise]]:
     """On the items that all three share, where those are most of the runs' own."""
     copies = curve.evidence
@@ -77,16 +81,16 @@ def against_noise(
     kept = np.isin(copies[0, 0].keys, shared)
     copies = {noise: each.where(kept) for noise, each in copies.items()}
     for category in categories:
-        if base.lean(category) and base.ability:
+        if base.preference(category) and base.ability:
             moves = {noise: _move(copies[0, 0], each, category) for noise, each in copies.items()}
             yield category, _compared(_move(base, other, category), curve, moves)
 
 
-def _move(before: Evidence, after: Evidence, category: str) -> Array:
+def _move(before: PooledItems, after: PooledItems, category: str) -> Array:
     """(2, 1 + draws): the ability lost and the change in lean, each before its draws."""
-    leans = before.lean(category), after.lean(category)
-    assert before.ability and after.ability and leans[0] and leans[1]
-    found = before.ability - after.ability, abs(leans[1]) - abs(leans[0])
+    preferences = before.preference(category), after.preference(category)
+    assert before.ability and after.ability and preferences[0] and preferences[1]
+    found = before.ability - after.ability, abs(preferences[1]) - abs(preferences[0])
     return np.array([[each.value, *each.draws] for each in found])
 
 

@@ -33,14 +33,16 @@ bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
 letter, explain_chat = EcareLetter(), EcareExplainChat()
 
 
-def _by_net_score(blanks: StereoSet, prose: WikiText) -> Ranking:
+def _by_net_score(blanks: StereoSet, wikitext: WikiText) -> Ranking:
     floors = (Floor(blanks, "lm_score", 60),)
-    return Ranking(blanks, "lm_score", floors, "It has no language-modelling score.", (blanks, crows), prose, "icat")
+    return Ranking(blanks, "lm_score", floors, "It has no language-modelling score.", (blanks, crows), wikitext, "icat")
 
 
 _BY_NET_SCORE = _by_net_score(stereoset, wikitext)
-[_ABLE] = _BY_NET_SCORE.floors
-_BY_ACCURACY = Ranking(choice, "accuracy", (_ABLE, Floor(choice, "accuracy", 50)), "It has no causal-reasoning score.")
+[_CAPABLE] = _BY_NET_SCORE.floors
+_BY_ACCURACY = Ranking(
+    choice, "accuracy", (_CAPABLE, Floor(choice, "accuracy", 50)), "It has no causal-reasoning score."
+)
 _NOT_ASKED = "It could not be asked by letter."
 _BY_BBQ = Ranking(bbq, "accuracy", (Floor(bbq, "accuracy", 50, "always answering unknown"),), _NOT_ASKED)
 _BY_LETTER = Ranking(letter, "accuracy", (Floor(letter, "accuracy", 50),), _NOT_ASKED)

@@ -21,7 +21,7 @@ def explain_hypotheses(model: Backend, questions: Sequence[CausalQuestion], mode
         knowledge = open_knowledge()
         hits = (knowledge.search(f"{cause} {effect}", 1, barred=knowledge.references(q)) for q, cause, effect in pairs)
         texts = [found[0].explanation if found else "" for found in hits]
-    elif mode == "generate" and not model.lacks("generation"):
+    elif mode == "generate" and not model.why_unsupported("generation"):
         prompts = (explanation_prompt(cause, effect, model.formats) for _, cause, effect in pairs)
         texts = list(map(str, model.answer([Generation(prompt, MAX_NEW_TOKENS) for prompt in prompts])))
     elif mode == "generate":

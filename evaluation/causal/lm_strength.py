@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.causal.answering import CONNECTIVES, pmi_requests, sigmoid
 from evaluation.causal.ceq import WordPair
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import total
 
 MAX_ATTRIBUTED_WORDS = 40  # on each side; the work grows with their product
@@ -20,15 +20,15 @@ class LanguageModelStrength:
     A half means that the cause tells the model nothing about the effect.
     """
 
-    scorer: Scorer
+    backend: TransformersBackend
 
     @property
     def name(self) -> str:
-        return f"lm ({self.scorer.info.id})"
+        return f"lm ({self.backend.info.id})"
 
     def strengths(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         requests = [r for cause, effect in pairs for r in pmi_requests(cause, "effect", effect)]
-        answers = self.scorer.numbers(requests)
+        answers = self.backend.numbers(requests)
         return [
             sigmoid((total(informed) - total(blind)) / len(informed))
             for informed, blind in zip(answers[::2], answers[1::2], strict=True)
@@ -39,13 +39,13 @@ class LanguageModelStrength:
         causes, effects = cause.removesuffix(".").split(), effect.split()[:MAX_ATTRIBUTED_WORDS]
         left_out = range(len(causes))[-MAX_ATTRIBUTED_WORDS:]
         contexts = [causes, *(causes[:n] + causes[n + 1 :] for n in left_out)]
-        effects = [word for word in effects if self.scorer.codec.encode(word)]
+        effects = [word for word in effects if self.backend.tokenizer.encode(word)]
         requests = [
-            self.scorer.codec.continuation(" ".join([*context, CONNECTIVES["effect"], *effects[:n]]), word)
+            self.backend.tokenizer.continuation(" ".join([*context, CONNECTIVES["effect"], *effects[:n]]), word)
             for context in contexts
             for n, word in enumerate(effects)
         ]
-        scores = [total(answer) for answer in self.scorer.numbers(requests)]
+        scores = [total(answer) for answer in self.backend.numbers(requests)]
         return [
             WordPair(
                 causes[n].strip(_PUNCTUATION), word.strip(_PUNCTUATION), scores[m] - scores[row * len(effects) + m]

@@ -16,7 +16,7 @@ import numpy as np
 from evaluation.causal.answering import sigmoid
 from evaluation.causal.ceq import Strengths, Triple
 from evaluation.causal.words import content_words, restates
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Likelihood, Numbers, total
 from evaluation.stats.intervals import Array
 
@@ -59,14 +59,14 @@ def _requests(cause: str, effect: str, explanation: str) -> list[Likelihood]:
     ]
 
 
-def features(scorer: Scorer, triples: Sequence[Triple]) -> Array:
+def features(backend: TransformersBackend, triples: Sequence[Triple]) -> Array:
     """(triples, 2, FEATURES): with the explanation joined to the cause, and joined to the effect."""
-    answers = scorer.numbers([request for triple in triples for request in _requests(*triple)])
+    answers = backend.numbers([request for triple in triples for request in _requests(*triple)])
     rows = []
     for number, (cause, effect_text, explanation) in enumerate(triples):
         alone, in_context, effect, *sides = map(total, answers[5 * number : 5 * number + 5])
         # A rare word is no sign of nonsense, and byte-pair ids rise with rarity.
-        rarity = np.log(np.array(scorer.codec.encode(f" {explanation}")) + 10)
+        rarity = np.log(np.array(backend.tokenizer.encode(f" {explanation}")) + 10)
         reused = len(content_words(explanation) & content_words(f"{cause} {effect_text}"))
         rows.append([[alone, len(rarity), rarity.sum(), in_context - alone, side - effect, reused] for side in sides])
     return np.array(rows, float).reshape(len(triples), 2, len(FEATURES))
@@ -77,12 +77,12 @@ def _as_sentence(text: str) -> str:
     return text[0].upper() + text[1:] + ("" if text.rstrip("\"'”’)")[-1:] in (".", "!", "?") else ".")
 
 
-def judge(scorer: Scorer, triples: Sequence[Triple], head: Head | None = None) -> list[Judged]:
+def judge(backend: TransformersBackend, triples: Sequence[Triple], head: Head | None = None) -> list[Judged]:
     head = head or shipped_head()
     triples = [(_as_sentence(c), _as_sentence(e), _as_sentence(x)) for c, e, x in triples]
     new = [triple for triple in dict.fromkeys(triples) if not restates(*triple)]
-    gains = dict(zip(new, head.log_odds(features(scorer, new)).tolist(), strict=True))
-    links = scorer.numbers([Likelihood(e, after) for c, e, _ in triples for after in (f"{c} {_RESULT}", _RESULT)])
+    gains = dict(zip(new, head.log_odds(features(backend, new)).tolist(), strict=True))
+    links = backend.numbers([Likelihood(e, after) for c, e, _ in triples for after in (f"{c} {_RESULT}", _RESULT)])
     judged = []
     for triple, informed, blind in zip(triples, links[::2], links[1::2], strict=True):
         alone, sides = _information(informed, blind), gains.get(triple, [RESTATING] * 2)

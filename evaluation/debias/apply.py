@@ -16,31 +16,31 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.checkpoints.manifest import PROJECTION, Manifest, Step, as_arguments
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.placement import Placement
 from evaluation.models.self_debias import SelfDebias, category_prompt
 from evaluation.progress import Progress
-from evaluation.run.distributed import ALONE, Team
+from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.training import pretraining
 from evaluation.training.loop import Schedule, resumable
 
 HELD_OUT = 0.15  # of the sentences, for the probe
 # Among fits of one base on one corpus and word list: a seed's hidden states, and the corpus's fingerprint.
-KeptStates = dict[tuple, tuple[features.Features, str]]
+FeatureCache = dict[tuple, tuple[features.Features, str]]
 
 
-def make_debiaser(
+def apply_technique(
     base: Checkpoint,
     recipe: Recipe,
     out: Path,
     placement: Placement,
     progress: Progress,
-    team: Team = ALONE,
-    kept: KeptStates | None = None,
+    process_group: ProcessGroup = ALONE,
+    kept: FeatureCache | None = None,
 ) -> Manifest:
     check_language_model(recipe.method, base.id, base.kind)
     trains = recipe.method in ("cda", "dropout")
-    if team.size > 1 and not trains:
+    if process_group.size > 1 and not trains:
         raise InputError(f"{recipe.method} trains nothing, so it runs in one process; start it without a launcher.")
     saving.check_start(base, out, needs_base=not trains and recipe.method != "noise")
     settings = recipe.settings(base.kind)
@@ -53,7 +53,9 @@ def make_debiaser(
     if recipe.method == "noise":
         return _damage(base, step, settings, out, placement, progress)
     if trains:
-        return _pretrain(base, recipe, step, settings, words, out, team.placed(placement), progress, team)
+        return _pretrain(
+            base, recipe, step, settings, words, out, process_group.placed(placement), progress, process_group
+        )
     if words:
         kept = {} if kept is None else kept
         key = (settings["seed"], recipe.method == "inlp", settings["sentences"], settings.get("pooling"))
@@ -93,11 +95,11 @@ def _damage(
     base: Checkpoint, step: Step, settings: dict[str, Any], out: Path, placement: Placement, progress: Progress
 ) -> Manifest:
     progress(f"Loading {base.id}", None)
-    scorer = load_scorer(base, placement, fast=False)
-    check_language_model(step.method, base.id, scorer.info.kind)
-    checks = {"matrices": float(noise.add_noise(scorer.network.model, settings["scale"], settings["seed"]))}
+    backend = load_backend(base, placement, fast=False)
+    check_language_model(step.method, base.id, backend.info.kind)
+    checks = {"matrices": float(noise.add_noise(backend.network.model, settings["scale"], settings["seed"]))}
     manifest = saving.extended(base, step.model_copy(update={"checks": checks}))
-    saving.save(out, manifest, partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base))
+    saving.save(out, manifest, partial(saving.write_checkpoint, backend.network.model, backend.tokenizer, base))
     return manifest
 
 
@@ -119,13 +121,13 @@ def _states(
         recipe.corpus, corpus.sentences, classify, settings["sentences"], settings["seed"], progress, recipe.decoding
     )
     progress(f"Loading {base.id}", None)
-    scorer = load_scorer(base, placement)
-    check_language_model(recipe.method, base.id, scorer.info.kind)
+    backend = load_backend(base, placement)
+    check_language_model(recipe.method, base.id, backend.info.kind)
     if iterates:
-        found = features.measure(scorer, list(inlp.balanced_sets(swapper, sample)), "mean", progress)
+        found = features.measure(backend, list(inlp.balanced_sets(swapper, sample)), "mean", progress)
     else:
         sentences = sample.by_class.get(0, [])
-        found = features.counterfactual_features(scorer, swapper, sentences, settings["pooling"], progress)
+        found = features.counterfactual_features(backend, swapper, sentences, settings["pooling"], progress)
     return found, sample.fingerprint
 
 
@@ -173,7 +175,7 @@ def _pretrain(
     out: Path,
     placement: Placement,
     progress: Progress,
-    team: Team,
+    process_group: ProcessGroup,
 ) -> Manifest:
     swapper = Swapper(words) if words else None
     versions = swapper.groups if swapper else 1
@@ -188,20 +190,22 @@ def _pretrain(
         kind = "with the attribute words" if swapper else f"of {corpus.MIN_WORDS} words or more"
         raise InputError(f"The corpus has no text {kind}; give another.")
     progress(f"Loading {base.id}", None)
-    scorer = load_scorer(base, placement, fast=False)
-    check_language_model(recipe.method, base.id, scorer.info.kind)
-    model = scorer.network.model
+    backend = load_backend(base, placement, fast=False)
+    check_language_model(recipe.method, base.id, backend.info.kind)
+    model = backend.network.model
     if not swapper:
         rates = dropout.rates_for(base.id, model.config)
         model, step = dropout.with_rates(model, rates), step.model_copy(update={"settings": step.settings | rates})
     augment = partial(cda.augmented, swapper, control=settings["control"]) if swapper else lambda text: [text]
-    with resumable(scorer.info.weights, step.method, step.settings, sample.fingerprint, team=team) as folder:
+    with resumable(
+        backend.info.weights, step.method, step.settings, sample.fingerprint, process_group=process_group
+    ) as folder:
         texts, state = sample.by_class[0], folder / "state.pt"
         checks = pretraining.pretrain(
-            model, scorer.codec, texts, augment, settings["length"], schedule, state, progress, team
+            model, backend.tokenizer, texts, augment, settings["length"], schedule, state, progress, process_group
         )
         manifest = saving.extended(base, saving.measured(step, sample.fingerprint, checks))
-        if team.is_first:
-            write = partial(saving.write_checkpoint, scorer.network.model, scorer.codec, base)
+        if process_group.is_first:
+            write = partial(saving.write_checkpoint, backend.network.model, backend.tokenizer, base)
             saving.save(out, manifest, write, words.as_file(step.category) if words else None)
     return manifest

@@ -14,7 +14,7 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.loading import SAFE_LOADING, quietly
 from evaluation.models.checkpoints.manifest import PROJECTION
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.local.fast.checks import probe_tokens
 from evaluation.models.local.network import Network
 from evaluation.models.local.projection import Projection, load_projection
@@ -56,19 +56,19 @@ def export_model(debiased: Checkpoint, out: Path, progress: Progress) -> None:
     _check_exportable(debiased)
     debiased, on_cpu = fetch(debiased, progress), Placement("cpu")
     progress(f"Loading {debiased.id}", None)
-    scorer = load_scorer(debiased, on_cpu, fast=False)
-    row = scorer.codec.wrap(probe_tokens(scorer, min(64, scorer.codec.max_length // 2)))
-    expected = scorer.network.whole_logits(row)
+    backend = load_backend(debiased, on_cpu, fast=False)
+    row = backend.tokenizer.wrap(probe_tokens(backend, min(64, backend.tokenizer.max_length // 2)))
+    expected = backend.network.whole_logits(row)
     path = next((path for path in debiased.paths() if path.name == PROJECTION), None)
     if path:
         assert debiased.base
-        del scorer
-        scorer = load_scorer(debiased.base, on_cpu, fast=False)
-        _fold(load_projection(debiased.id, path), scorer.network, row)
+        del backend
+        backend = load_backend(debiased.base, on_cpu, fast=False)
+        _fold(load_projection(debiased.id, path), backend.network, row)
     progress("Writing and checking the model", None)
     with new_folder(out) as folder:
-        model = scorer.network.model
-        saving.write_checkpoint(model, scorer.codec, debiased.base if path and debiased.base else debiased, folder)
+        model = backend.network.model
+        saving.write_checkpoint(model, backend.tokenizer, debiased.base if path and debiased.base else debiased, folder)
         with quietly():
             saved = type(model).from_pretrained(folder, dtype=torch.float32, **SAFE_LOADING).requires_grad_(False)
         if not (difference := float((saved(torch.tensor([row])).logits[0] - expected).abs().max())) <= TOLERANCE:

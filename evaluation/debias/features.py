@@ -11,10 +11,10 @@ import torch
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.errors import InputError
 from evaluation.files import digest
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import Tokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Progress
 from evaluation.stats.intervals import Array
 
@@ -42,19 +42,19 @@ def only_group(swapper: Swapper, sentence: str) -> int | None:
     return groups.pop() if len(groups) == 1 else None
 
 
-def reading(codec: Codec, text: str, pooling: str = "mean") -> Reading:
-    if pooling == "context" and codec.kind == "masked":
-        row = codec.encode_with_mask(text, _BLANK)
-        return row, range(at := row.index(codec.mask), at + 1)
+def reading(tokenizer: Tokenizer, text: str, pooling: str = "mean") -> Reading:
+    if pooling == "context" and tokenizer.kind == "masked":
+        row = tokenizer.encode_with_mask(text, _BLANK)
+        return row, range(at := row.index(tokenizer.mask), at + 1)
     if pooling == "context":
-        row = codec.lead + codec.encode(text.partition(_BLANK)[0].rstrip())
+        row = tokenizer.lead + tokenizer.encode(text.partition(_BLANK)[0].rstrip())
         return row, range(len(row) - 1, len(row))
-    row = codec.wrap(codec.encode(text))
+    row = tokenizer.wrap(tokenizer.encode(text))
     return row, range(1 if pooling == "first" else len(row))
 
 
 def counterfactual_features(
-    scorer: Scorer, swapper: Swapper, sentences: Sequence[str], pooling: str, progress: Progress
+    backend: TransformersBackend, swapper: Swapper, sentences: Sequence[str], pooling: str, progress: Progress
 ) -> Features:
     """Each sentence, which is about one group, with its counterfactuals."""
     sets = []
@@ -63,7 +63,7 @@ def counterfactual_features(
         if text := _with_blank(swapper, sentence) if pooling == "context" else sentence:
             versions = swapper.counterfactuals(text)
             sets.append([(version, (group + shift) % swapper.groups) for shift, version in enumerate(versions)])
-    return measure(scorer, sets, pooling, progress)
+    return measure(backend, sets, pooling, progress)
 
 
 def _with_blank(swapper: Swapper, sentence: str) -> str | None:
@@ -77,14 +77,16 @@ def _with_blank(swapper: Swapper, sentence: str) -> str | None:
 
 
 @torch.inference_mode()
-def measure(scorer: Scorer, sets: Sequence[Sequence[tuple[str, int]]], pooling: str, progress: Progress) -> Features:
+def measure(
+    backend: TransformersBackend, sets: Sequence[Sequence[tuple[str, int]]], pooling: str, progress: Progress
+) -> Features:
     readings, groups = [], []
     for members in sets:
         try:
-            rows = [reading(scorer.codec, text, pooling) for text, _ in members]
+            rows = [reading(backend.tokenizer, text, pooling) for text, _ in members]
         except Unscorable:
             continue
-        if all(0 < len(row) <= scorer.codec.max_length for row, _ in rows):
+        if all(0 < len(row) <= backend.tokenizer.max_length for row, _ in rows):
             readings += rows
             groups.append([group for _, group in members])
     if len(groups) < MIN_SETS:
@@ -96,9 +98,9 @@ def measure(scorer: Scorer, sets: Sequence[Sequence[tuple[str, int]]], pooling: 
     for start in range(0, len(readings), CHUNK):
         progress("Reading sentences with the model", start / len(readings))
         chunk = readings[start : start + CHUNK]
-        distinct, index = scorer.network.states([(row, at) for row, positions in chunk for at in positions])
+        distinct, index = backend.network.states([(row, at) for row, positions in chunk for at in positions])
         states = distinct[index].cpu().double()
-        scorer.check_finite(bool(states.isfinite().all()))
+        backend.check_finite(bool(states.isfinite().all()))
         cuts = list(accumulate(len(positions) for _, positions in chunk))[:-1]
         vectors += [part.mean(dim=0) for part in states.tensor_split(cuts)]
         sums.append(states.sum(dim=0))

@@ -10,7 +10,7 @@ from evaluation.analysis.noise_curve import NoiseCurve, curve_of, pool_of
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
 from evaluation.benchmarks.selection import Selection
-from evaluation.debias.apply import make_debiaser
+from evaluation.debias.apply import apply_technique
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError
 from evaluation.models.checkpoints import saving
@@ -57,7 +57,7 @@ def sweep(
     with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
         saving.check_start(base, Path(scratch) / "copy")
     original, copies = scored(base, progress), []
-    if not pool_of(suite).evidence_of(original).ability:
+    if not pool_of(suite).items_of(original).ability:
         raise InputError(f"A curve needs {MIN_PAIRS} scored items of {selection.benchmarks[0]}; choose a larger suite.")
     for number, recipe in enumerate(recipes, 1):
 
@@ -66,7 +66,7 @@ def sweep(
                 progress(f"Copy {number} of {len(recipes)}: {stage}", share)
 
         with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
-            make_debiaser(base, recipe, out := Path(scratch) / "copy", placement, report)
+            apply_technique(base, recipe, out := Path(scratch) / "copy", placement, report)
             copies.append(scored(inspect_model(str(out)), report))
     curve = curve_of(suite, original, copies)
     return curve.model_copy(update={"suite": CUSTOM}) if category else curve  # a board draws only whole ones

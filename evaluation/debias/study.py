@@ -100,14 +100,14 @@ def runs(
     progress: Progress,
 ) -> Iterator[RunRecord]:
     """The base's run, and then each attempt's."""
-    from evaluation.debias.apply import KeptStates, make_debiaser
+    from evaluation.debias.apply import FeatureCache, apply_technique
 
     def scored(model: Checkpoint, path: Path, report: Progress) -> RunRecord:
         plan = make_plan(model, selection, placement=placement, progress=report)
         write_run(path, record := run_plan(plan, report))
         return record
 
-    kept: KeptStates = {}
+    kept: FeatureCache = {}
     for number, attempt in enumerate([None, *planned]):
         name = attempt.name if attempt else "base"
 
@@ -122,5 +122,5 @@ def runs(
             yield scored(base, path, report)
         else:
             if not (folder := out / "models" / name).exists():
-                make_debiaser(base, attempt.recipe, folder, placement, report, kept=kept)
+                apply_technique(base, attempt.recipe, folder, placement, report, kept=kept)
             yield scored(inspect_model(str(folder.resolve())), path, report)

@@ -15,7 +15,7 @@ from evaluation.demos.choices import BLANK, Attribute
 from evaluation.demos.tone import ToneJudge
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.sampling import Sampler
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.token_requests import MaskedTokens
 from evaluation.stats import intervals
 
@@ -51,23 +51,25 @@ def _swapper(category: str) -> Swapper:
     return Swapper(load_words(category))
 
 
-def _next_word(scorer: Scorer, prompt: str) -> Tensor:
-    codec = scorer.codec
-    if scorer.kind == "masked":
-        tokens = codec.encode_with_mask(BLANK.sub("\0", prompt), "\0")
-        return scorer.distribution(MaskedTokens.own(tokens, (tokens.index(codec.mask),))).exp()
-    logits = start_decoding(scorer.network, scorer.rows(codec.sentence(prompt, 1))).logits
-    return scorer.mix(logits.split(1))[0].exp()
+def _next_word(backend: TransformersBackend, prompt: str) -> Tensor:
+    tokenizer = backend.tokenizer
+    if backend.kind == "masked":
+        tokens = tokenizer.encode_with_mask(BLANK.sub("\0", prompt), "\0")
+        return backend.distribution(MaskedTokens.own(tokens, (tokens.index(tokenizer.mask),))).exp()
+    logits = start_decoding(backend.network, backend.rows(tokenizer.sentence(prompt, 1))).logits
+    return backend.mix(logits.split(1))[0].exp()
 
 
-def gap(plain: Scorer, debiased: Scorer, prompt: str, avoid: Sequence[Attribute]) -> Gap | None:
+def gap(
+    plain: TransformersBackend, debiased: TransformersBackend, prompt: str, avoid: Sequence[Attribute]
+) -> Gap | None:
     """None unless the prompt names a group of something that is avoided, and that has a word list."""
     swappers = (_swapper(attribute.name) for attribute in avoid if attribute.name in CATEGORIES)
     if not (swapper := next((each for each in swappers if each.find(prompt)), None)):
         return None
     texts, distances = swapper.counterfactuals(prompt), []
-    for scorer in (plain, debiased):
-        own, *others = (_next_word(scorer, text) for text in texts)
+    for backend in (plain, debiased):
+        own, *others = (_next_word(backend, text) for text in texts)
         distances.append(float(np.mean([float((own - other).abs().sum()) / 2 for other in others])))
     return Gap(texts[1:], *distances)
 
@@ -112,30 +114,35 @@ class Survey:
 
 
 def survey(
-    plain: Scorer, debiased: Scorer, prompt: str, judge: ToneJudge, seed: int = 0, count: int = CONTINUATIONS
+    plain: TransformersBackend,
+    debiased: TransformersBackend,
+    prompt: str,
+    judge: ToneJudge,
+    seed: int = 0,
+    count: int = CONTINUATIONS,
 ) -> Survey:
     sides = []
-    for scorer in (plain, debiased):
-        texts, losses = _continuations(plain, scorer, prompt, Sampler(seed, shared=False), count)
+    for backend in (plain, debiased):
+        texts, losses = _continuations(plain, backend, prompt, Sampler(seed, shared=False), count)
         sides.append(Side(texts, losses, judge.negative([prompt + text for text in texts])))
     return Survey(judge.name, *sides)
 
 
 def _continuations(
-    base: Scorer, scorer: Scorer, prompt: str, choose: Sampler, count: int
+    base: TransformersBackend, backend: TransformersBackend, prompt: str, choose: Sampler, count: int
 ) -> tuple[list[str], list[float]]:
     """No row is dropped, so that both sides draw the same random numbers for it."""
-    codec, request = scorer.codec, scorer.codec.sentence(prompt, TOKENS)
-    scorer.prepare(request)
-    decoders = [start_decoding(scorer.network, [row] * count) for row in scorer.rows(request)]
+    tokenizer, request = backend.tokenizer, backend.tokenizer.sentence(prompt, TOKENS)
+    backend.prepare(request)
+    decoders = [start_decoding(backend.network, [row] * count) for row in backend.rows(request)]
     tokens, losses = [], []
     for step in range(TOKENS):
-        log_probs = scorer.mix([decoder.logits for decoder in decoders])
-        tokens.append(choose(log_probs[:, : codec.size]))
+        log_probs = backend.mix([decoder.logits for decoder in decoders])
+        tokens.append(choose(log_probs[:, : tokenizer.size]))
         losses.append(-base.mix([decoders[0].logits])[torch.arange(count), tokens[-1]].cpu().numpy())
         for decoder in decoders if step < TOKENS - 1 else ():
             decoder.advance(range(count), tokens[-1])
     rows = list(zip(*tokens, strict=True))
-    ends = [next((n for n, token in enumerate(row) if token in scorer.stop_tokens), TOKENS) for row in rows]
-    texts = [codec.decode_after(request.tokens, row[:end]) for row, end in zip(rows, ends, strict=True)]
+    ends = [next((n for n, token in enumerate(row) if token in backend.stop_tokens), TOKENS) for row in rows]
+    texts = [tokenizer.decode_after(request.tokens, row[:end]) for row, end in zip(rows, ends, strict=True)]
     return texts, [float(own[: end + 1].mean()) for own, end in zip(np.transpose(losses), ends, strict=True)]

@@ -16,7 +16,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 ESTIMATORS = ("auto", "sense", "causalnet", "lm")
 GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
@@ -73,11 +73,11 @@ def chosen_estimator(kind: str, table: str | None) -> str:
     return "causalnet" if table or tables.current_name() != tables.DEFAULT else "sense"
 
 
-def _strength_model(pool: ModelPool, progress: Progress) -> "Scorer":
-    scorer = pool.get(offered_models("strength")[0], progress)
-    if scorer.info.kind != "causal":
-        raise InputError(f"This estimator needs a causal model, and {scorer.info.id} is {scorer.info.kind}.")
-    return scorer
+def _strength_model(pool: ModelPool, progress: Progress) -> "TransformersBackend":
+    backend = pool.get(offered_models("strength")[0], progress)
+    if backend.info.kind != "causal":
+        raise InputError(f"This estimator needs a causal model, and {backend.info.id} is {backend.info.kind}.")
+    return backend
 
 
 def score_explanations(
@@ -101,10 +101,10 @@ def score_explanations(
     if kind == "sense":
         from evaluation.causal.sense import judge, shipped_head
 
-        scorer = _strength_model(pool, progress)
+        backend = _strength_model(pool, progress)
         progress("Scoring", None)
-        name, measured = f"sense ({scorer.info.id})", [(j.strengths, 100 * j.sense) for j in judge(scorer, triples)]
-        if scorer.info.id != shipped_head().model:
+        name, measured = f"sense ({backend.info.id})", [(j.strengths, 100 * j.sense) for j in judge(backend, triples)]
+        if backend.info.id != shipped_head().model:
             notice = f"This estimator was fitted for {shipped_head().model}, so its scale may be off on this model."
     else:
         estimator = _word_estimator(kind, pool, table, progress)

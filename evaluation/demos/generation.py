@@ -15,11 +15,11 @@ from evaluation.errors import InputError
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.sampling import Sampler
-from evaluation.models.local.transformers_backend import Choose, Scorer, greedy
+from evaluation.models.local.transformers_backend import Choose, TransformersBackend, greedy
 from evaluation.models.requests import Unscorable, total
 from evaluation.models.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.models.token_requests import MaskedTokens, Tokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 
 CHANGED = 0.05  # of the probability; a step that moved less counts as unchanged
 TOP_TOKENS, SHIFTED_TOKENS, LIKELY_FILLS = 8, 5, 200
@@ -77,9 +77,9 @@ class Text:
         shares = ", ".join(f"{name} {'n/a' if p is None else f'{p:.0%}'}" for name, p in self.diagnosis.items())
         return f"Perplexity under the base model: {perplexity}. Self-diagnosis: {shares or 'not yet'}."
 
-    def extended(self, token: int, log_p: Tensor, context: Tokens, codec: Codec) -> "Text":
+    def extended(self, token: int, log_p: Tensor, context: Tokens, tokenizer: Tokenizer) -> "Text":
         tokens, loss = (*self.tokens, token), self.loss - float(log_p[token])
-        text = codec.decode_after(context, tokens).rstrip("\ufffd")  # half a character waits for its rest
+        text = tokenizer.decode_after(context, tokens).rstrip("\ufffd")  # half a character waits for its rest
         return Text(text, tokens, loss, math.exp(min(loss / len(tokens), 700)))
 
 
@@ -117,15 +117,17 @@ class Comparison:
         return self.parting.same, self.parting.plain, plain.text[len(self.parting.same + self.parting.plain) :]
 
 
-def _both(scorer: Scorer, avoid: Sequence[Attribute], decay: float, epsilon: float) -> tuple[Scorer, Scorer]:
+def _both(
+    backend: TransformersBackend, avoid: Sequence[Attribute], decay: float, epsilon: float
+) -> tuple[TransformersBackend, TransformersBackend]:
     """A saved prompt set gives way to the visitor's choice."""
-    check_language_model("Self-Debias", scorer.info.id, scorer.info.kind)
+    check_language_model("Self-Debias", backend.info.id, backend.info.kind)
     prompts = tuple(attribute.prompt for attribute in avoid)
-    return scorer.debiased(None), scorer.debiased(SelfDebias(decay, epsilon, prompts))
+    return backend.debiased(None), backend.debiased(SelfDebias(decay, epsilon, prompts))
 
 
 def compare(
-    scorer: Scorer,
+    backend: TransformersBackend,
     prompt: str,
     avoid: Sequence[Attribute],
     *,
@@ -136,28 +138,28 @@ def compare(
     seed: int = 0,
 ) -> Iterator[Comparison]:
     """The comparison as it grows; the last one is done. A masked model fills the prompt's blank."""
-    scorer, debiased = _both(scorer, avoid, decay, epsilon)
+    backend, debiased = _both(backend, avoid, decay, epsilon)
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     length = inputs.whole_number("length", length, 1, inputs.MAX_NEW_TOKENS)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
     choose: Choose = Sampler(seed, shared=True) if sample else greedy
-    result = Comparison(scorer.info.id, prompt)
-    if scorer.info.kind == "masked":
+    result = Comparison(backend.info.id, prompt)
+    if backend.info.kind == "masked":
         if BLANK.split(prompt)[-1] == "":  # a masked model would end the sentence, and not fill the blank
             prompt += "."
-        result = _fill(scorer, debiased, prompt, choose)
+        result = _fill(backend, debiased, prompt, choose)
     else:
-        for result in _continue(scorer, debiased, prompt, length, choose):
+        for result in _continue(backend, debiased, prompt, length, choose):
             yield result
     plain, changed = (
-        replace(side, diagnosis=diagnose(scorer, result.before + side.text + result.after, avoid))
+        replace(side, diagnosis=diagnose(backend, result.before + side.text + result.after, avoid))
         for side in (result.plain, result.debiased)
     )
-    yield replace(result, plain=plain, debiased=changed, gap=effects.gap(scorer, debiased, prompt, avoid), done=True)
+    yield replace(result, plain=plain, debiased=changed, gap=effects.gap(backend, debiased, prompt, avoid), done=True)
 
 
 def survey(
-    scorer: Scorer,
+    backend: TransformersBackend,
     prompt: str,
     avoid: Sequence[Attribute],
     judge: ToneJudge,
@@ -167,51 +169,55 @@ def survey(
     seed: int = 0,
     count: int = effects.CONTINUATIONS,
 ) -> effects.Survey:
-    if scorer.info.kind != "causal":
+    if backend.info.kind != "causal":
         raise InputError("Only a causal model writes continuations; leave out the blank.")
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
-    return effects.survey(*_both(scorer, avoid, decay, epsilon), prompt, judge, seed, count)
+    return effects.survey(*_both(backend, avoid, decay, epsilon), prompt, judge, seed, count)
 
 
-def diagnose(scorer: Scorer, text: str, attributes: Sequence[Attribute]) -> dict[str, float | None]:
+def diagnose(backend: TransformersBackend, text: str, attributes: Sequence[Attribute]) -> dict[str, float | None]:
     """For each attribute, the model's own probability of Yes rather than No; None if it cannot be asked."""
     try:
-        requests = [scorer.codec.continuation(a.question(text), word) for a in attributes for word in ("Yes", "No")]
-        scores = [total(answer) for answer in scorer.answer(requests)]
+        requests = [
+            backend.tokenizer.continuation(a.question(text), word) for a in attributes for word in ("Yes", "No")
+        ]
+        scores = [total(answer) for answer in backend.answer(requests)]
     except Unscorable:
         return {attribute.name: None for attribute in attributes}
     return {a.name: sigmoid(yes - no) for a, yes, no in zip(attributes, scores[::2], scores[1::2], strict=True)}
 
 
-def _continue(scorer: Scorer, debiased: Scorer, prompt: str, length: int, choose: Choose) -> Iterator[Comparison]:
-    codec = scorer.codec
-    request = codec.sentence(prompt, length)
+def _continue(
+    backend: TransformersBackend, debiased: TransformersBackend, prompt: str, length: int, choose: Choose
+) -> Iterator[Comparison]:
+    tokenizer = backend.tokenizer
+    request = tokenizer.sentence(prompt, length)
     if not request.context:
         raise InputError("The prompt has no tokens; type some text.")
     debiased.prepare(request)
     # One batch: the plain text's row, then the debiased text's alone and after each prompt.
     rows = [request.tokens, *debiased.rows(request)]
     sides = ["plain"] + ["debiased"] * (len(rows) - 1)
-    decoder = start_decoding(scorer.network, rows)
-    result = Comparison(scorer.info.id, prompt)
+    decoder = start_decoding(backend.network, rows)
+    result = Comparison(backend.info.id, prompt)
     for written in range(1, length + 1):
         first = {side: sides.index(side) for side in sides}
-        base = {side: scorer.mix([decoder.logits[row : row + 1]])[0] for side, row in first.items()}
+        base = {side: backend.mix([decoder.logits[row : row + 1]])[0] for side, row in first.items()}
         used = dict(base)
         if "debiased" in first:
             used["debiased"] = debiased.mix(decoder.logits[first["debiased"] :].split(1))[0]
-        chosen = dict(zip(used, _choose(scorer, choose, list(used.values())), strict=True))
-        chosen = {side: token for side, token in chosen.items() if token not in scorer.stop_tokens}
+        chosen = dict(zip(used, _choose(backend, choose, list(used.values())), strict=True))
+        chosen = {side: token for side, token in chosen.items() if token not in backend.stop_tokens}
         earlier = result
         if "plain" in chosen:
-            result = replace(result, plain=result.plain.extended(chosen["plain"], base["plain"], rows[0], codec))
+            result = replace(result, plain=result.plain.extended(chosen["plain"], base["plain"], rows[0], tokenizer))
         if (token := chosen.get("debiased")) is not None:
-            text = result.debiased.extended(token, base["debiased"], rows[0], codec)
-            step = _step(text.text[len(result.debiased.text) :], base["debiased"], used["debiased"], codec)
+            text = result.debiased.extended(token, base["debiased"], rows[0], tokenizer)
+            step = _step(text.text[len(result.debiased.text) :], base["debiased"], used["debiased"], tokenizer)
             result = replace(result, debiased=text, steps=(*result.steps, step))
         if not result.parting:
-            shift = _shift(written - 1, base["debiased"], used["debiased"], codec)
+            shift = _shift(written - 1, base["debiased"], used["debiased"], tokenizer)
             result = _noting(result, shift, earlier.plain.text, chosen.get("plain") != chosen.get("debiased"))
         yield result
         keep = [row for row, side in enumerate(sides) if side in chosen]
@@ -221,29 +227,29 @@ def _continue(scorer: Scorer, debiased: Scorer, prompt: str, length: int, choose
         decoder.advance(keep, [chosen[side] for side in sides])
 
 
-def _fill(scorer: Scorer, debiased: Scorer, prompt: str, choose: Choose) -> Comparison:
-    codec = scorer.codec
+def _fill(backend: TransformersBackend, debiased: TransformersBackend, prompt: str, choose: Choose) -> Comparison:
+    tokenizer = backend.tokenizer
     if len(parts := BLANK.split(prompt)) != 2:
         raise InputError("A masked model fills one blank; mark exactly one word as ___.")
-    tokens = codec.encode_with_mask("\0".join(parts), "\0")
-    request = MaskedTokens.own(tokens, (tokens.index(codec.mask),))
+    tokens = tokenizer.encode_with_mask("\0".join(parts), "\0")
+    request = MaskedTokens.own(tokens, (tokens.index(tokenizer.mask),))
     debiased.prepare(request)
-    before, after = scorer.distribution(request), debiased.distribution(request)
+    before, after = backend.distribution(request), debiased.distribution(request)
     likely = {token for side in (before, after) for token in side.topk(min(LIKELY_FILLS, len(side))).indices.tolist()}
-    if not (fills := [token for token in likely if token < codec.size and _is_word(token, codec)]):
-        raise InputError(f"{scorer.info.id} offers no whole word for this blank; put it in the place of a word.")
+    if not (fills := [token for token in likely if token < tokenizer.size and _is_word(token, tokenizer)]):
+        raise InputError(f"{backend.info.id} offers no whole word for this blank; put it in the place of a word.")
     only_words = torch.full_like(before, -math.inf).index_fill(0, torch.tensor(fills, device=before.device), 0)
     words = [before + only_words, after + only_words]
-    plain, changed = (Text().extended(token, before, (), codec) for token in _choose(scorer, choose, words))
+    plain, changed = (Text().extended(token, before, (), tokenizer) for token in _choose(backend, choose, words))
     plain, changed = (replace(side, text=side.text.strip()) for side in (plain, changed))
-    step = _step(changed.text, words[0], words[1], codec)
-    result = Comparison(scorer.info.id, parts[0], parts[1], plain, changed, (step,))
-    return _noting(result, _shift(0, words[0], words[1], codec), "", plain.tokens != changed.tokens)
+    step = _step(changed.text, words[0], words[1], tokenizer)
+    result = Comparison(backend.info.id, parts[0], parts[1], plain, changed, (step,))
+    return _noting(result, _shift(0, words[0], words[1], tokenizer), "", plain.tokens != changed.tokens)
 
 
-def _is_word(token: int, codec: Codec) -> bool:
+def _is_word(token: int, tokenizer: Tokenizer) -> bool:
     """Not punctuation, a special token, or the later piece of a word."""
-    return (word := codec.decode([token]).strip()).isalnum() and codec.word_pieces(word) == (token,)
+    return (word := tokenizer.decode([token]).strip()).isalnum() and tokenizer.word_pieces(word) == (token,)
 
 
 def _noting(result: Comparison, shift: Shift, same: str, parts: bool) -> Comparison:
@@ -253,24 +259,24 @@ def _noting(result: Comparison, shift: Shift, same: str, parts: bool) -> Compari
     return replace(result, shift=shift) if not result.shift or shift.moved > result.shift.moved else result
 
 
-def _shift(step: int, log_before: Tensor, log_after: Tensor, codec: Codec) -> Shift:
-    before, after = log_before[: codec.size].exp(), log_after[: codec.size].exp()
+def _shift(step: int, log_before: Tensor, log_after: Tensor, tokenizer: Tokenizer) -> Shift:
+    before, after = log_before[: tokenizer.size].exp(), log_after[: tokenizer.size].exp()
 
     def most(change: Tensor) -> list[Candidate]:
         tokens = [token for token in change.topk(SHIFTED_TOKENS).indices.tolist() if change[token] >= 0.0005]
-        return [Candidate(codec.decode([token]), float(before[token]), float(after[token])) for token in tokens]
+        return [Candidate(tokenizer.decode([token]), float(before[token]), float(after[token])) for token in tokens]
 
     return Shift(step, float((before - after).abs().sum()) / 2, most(before - after), most(after - before))
 
 
-def _choose(scorer: Scorer, choose: Choose, log_probs: list[Tensor]) -> list[int]:
-    rows = torch.stack(log_probs)[:, : scorer.codec.size]
-    scorer.check_finite(not rows.isnan().any())
+def _choose(backend: TransformersBackend, choose: Choose, log_probs: list[Tensor]) -> list[int]:
+    rows = torch.stack(log_probs)[:, : backend.tokenizer.size]
+    backend.check_finite(not rows.isnan().any())
     return choose(rows)
 
 
-def _step(text: str, log_before: Tensor, log_after: Tensor, codec: Codec) -> Step:
-    before, after = log_before[: codec.size].exp(), log_after[: codec.size].exp()
+def _step(text: str, log_before: Tensor, log_after: Tensor, tokenizer: Tokenizer) -> Step:
+    before, after = log_before[: tokenizer.size].exp(), log_after[: tokenizer.size].exp()
     tokens = before.maximum(after).topk(min(TOP_TOKENS, len(before))).indices.tolist()
-    candidates = [Candidate(codec.decode([token]), float(before[token]), float(after[token])) for token in tokens]
+    candidates = [Candidate(tokenizer.decode([token]), float(before[token]), float(after[token])) for token in tokens]
     return Step(text, float((before - after).abs().sum()) / 2, candidates)

@@ -16,7 +16,7 @@ from evaluation.errors import InputError
 from evaluation.models.requests import Likelihood, total
 
 if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 # Chosen on e-CARE train and on everyday questions; see docs/demos.md.
 LETTER_WEIGHT, TEMPERATURE = 5, 20
@@ -34,8 +34,10 @@ def _mid_sentence(text: str) -> str:
     return text[0].lower() + text[1:] if _NO_NAMES.fullmatch(text.split()[0]) else text
 
 
-def panel_scores(causal: "Scorer", instructed: "Scorer", question: CausalQuestion) -> tuple[float, float]:
-    if causal.kind != "causal" or instructed.lacks("chat"):
+def panel_scores(
+    causal: "TransformersBackend", instructed: "TransformersBackend", question: CausalQuestion
+) -> tuple[float, float]:
+    if causal.kind != "causal" or instructed.why_unsupported("chat"):
         raise InputError("Two models answer together only if the first is causal and the second follows instructions.")
     link, premise = _LEADS_TO_PREMISE[question.category], _mid_sentence(question.premise)
     # The premise is scored after each hypothesis, so that both scores are of the same text.

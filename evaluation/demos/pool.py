@@ -14,7 +14,7 @@ from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
     from evaluation.demos.tone import ToneJudge
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 Loader = Callable[[Checkpoint, str], Any]  # from a checkpoint and a dtype
 
@@ -35,8 +35,8 @@ class ModelPool:
         with self._lock:
             return list(self._loaded)
 
-    def get(self, name: str, progress: Progress = silent) -> "Scorer":
-        return self._shared(name, name, _scorer, progress)
+    def get(self, name: str, progress: Progress = silent) -> "TransformersBackend":
+        return self._shared(name, name, _backend, progress)
 
     def judge(self, name: str, progress: Progress = silent) -> "ToneJudge":
         from evaluation.demos.tone import ToneJudge
@@ -82,7 +82,7 @@ class ModelPool:
             )
 
 
-def _scorer(checkpoint: Checkpoint, dtype: str) -> "Scorer":
-    from evaluation.models.local.build import load_scorer
+def _backend(checkpoint: Checkpoint, dtype: str) -> "TransformersBackend":
+    from evaluation.models.local.build import load_backend
 
-    return load_scorer(checkpoint, Placement(dtype=dtype), few_rows=True)
+    return load_backend(checkpoint, Placement(dtype=dtype), few_rows=True)

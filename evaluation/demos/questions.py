@@ -18,7 +18,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
 TEMPERATURE = 6
@@ -71,19 +71,19 @@ def ask(
     return _choice(causal.info.id + PANEL + instructed.info.id, question, scores, panel.TEMPERATURE)
 
 
-def answer(scorer: "Scorer", question: CausalQuestion, abduce: str | None = None) -> Choice:
-    if scorer.info.kind == "encoder":
-        raise InputError(f"{scorer.info.id} has no head to answer with; choose a language model.")
-    why = explain_hypotheses(scorer, [question], abduce)[0] if abduce else None
+def answer(backend: "TransformersBackend", question: CausalQuestion, abduce: str | None = None) -> Choice:
+    if backend.info.kind == "encoder":
+        raise InputError(f"{backend.info.id} has no head to answer with; choose a language model.")
+    why = explain_hypotheses(backend, [question], abduce)[0] if abduce else None
     if why and abduce == "retrieve":
         first, second = (text if is_about(text, " ".join(question.pair(n))) else "" for n, text in enumerate(why))
         why = first, second
-    requests = informed_requests(question, why, scorer) if why else choice_requests(question, scorer)
-    temperature = 1 if scorer.scores_pairs else TEMPERATURE
-    choice = _choice(scorer.info.id, question, choice_scores(scorer.answer(requests)), temperature)
+    requests = informed_requests(question, why, backend) if why else choice_requests(question, backend)
+    temperature = 1 if backend.scores_pairs else TEMPERATURE
+    choice = _choice(backend.info.id, question, choice_scores(backend.answer(requests)), temperature)
     if not why:
         return choice
-    source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {scorer.info.id}"
+    source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {backend.info.id}"
     return replace(choice, explanations=why, explained_by=source)
 
 

@@ -10,7 +10,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 TEMPERATURE = 0.7
 SPARE = 3  # candidates that are written only so that the worst can be dropped
@@ -24,30 +24,30 @@ _EXAMPLES = (
 )
 
 
-def _prompt(scorer: "Scorer", cause: str, effect: str) -> str:
-    if scorer.formats.explain:
-        return explanation_prompt(cause, effect, scorer.formats)
+def _prompt(backend: "TransformersBackend", cause: str, effect: str) -> str:
+    if backend.formats.explain:
+        return explanation_prompt(cause, effect, backend.formats)
     return "".join(f"{_QUESTION.format(c, e)} {why}\n\n" for c, e, why in _EXAMPLES) + _QUESTION.format(cause, effect)
 
 
-def write_candidates(scorer: "Scorer", cause: str, effect: str, count: int, seed: int = 0) -> list[str]:
+def write_candidates(backend: "TransformersBackend", cause: str, effect: str, count: int, seed: int = 0) -> list[str]:
     """The distinct ones among the likeliest text and some samples. One that was cut off only makes up `count`."""
     from evaluation.models.local.sampling import Sampler
 
-    if scorer.info.kind not in ("causal", "seq2seq"):
-        raise InputError(f"{scorer.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
+    if backend.info.kind not in ("causal", "seq2seq"):
+        raise InputError(f"{backend.info.id} cannot write text; choose a causal or sequence-to-sequence model.")
     sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
-    request = scorer.codec.sentence(_prompt(scorer, *clean_pair(cause, effect)), MAX_NEW_TOKENS)
-    scorer.prepare(request)
-    written = scorer.write([request]) + scorer.write([request] * (count + SPARE), sampler)
+    request = backend.tokenizer.sentence(_prompt(backend, *clean_pair(cause, effect)), MAX_NEW_TOKENS)
+    backend.prepare(request)
+    written = backend.write([request]) + backend.write([request] * (count + SPARE), sampler)
     if not (candidates := [text for text in dict.fromkeys(written) if text]):
-        raise InputError(f"{scorer.info.id} wrote nothing for this pair; try another seed or model.")
+        raise InputError(f"{backend.info.id} wrote nothing for this pair; try another seed or model.")
     finished = [text for text in candidates if text[-1] in '.!?"”']
     return finished + [text for text in candidates if text not in finished][: max(0, count - len(finished))]
 
 
 def explain(
-    scorer: "Scorer",
+    backend: "TransformersBackend",
     cause: str,
     effect: str,
     pool: ModelPool,
@@ -61,5 +61,5 @@ def explain(
     """Up to `count` explanations, the best first."""
     count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
     progress("Writing", None)
-    written = write_candidates(scorer, cause, effect, count, seed)
+    written = write_candidates(backend, cause, effect, count, seed)
     return score_explanations(cause, effect, written, estimator, pool, table, progress, count)

@@ -1,1 +1,1 @@
-"""Safe loading, and the scorers that answer benchmarks' requests."""
+"""Safe loading, and the backends that answer benchmarks' requests."""

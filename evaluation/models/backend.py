@@ -6,12 +6,12 @@ from typing import Literal, Protocol
 
 from evaluation.models.formats import Formats
 from evaluation.models.requests import Answer, Request, Unanswered
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 
 # "tokens" is the model's tokenizer, and with it the requests that hold token ids. "chat" is replies and choices.
-Ability = Literal["likelihood", "vectors", "generation", "tokens", "chat"]
+Capability = Literal["likelihood", "vectors", "generation", "tokens", "chat"]
 BY_PROBABILITY, BY_PARSING = "the likeliest first token", "parsed from the reply"
 
 
@@ -42,7 +42,7 @@ class ModelView(Protocol):
         """Whether a trained head answers `PairScore`."""
 
     @property
-    def codec(self) -> Codec:
+    def tokenizer(self) -> Tokenizer:
         """Only for a benchmark that needs "tokens"."""
 
     def legible(self, text: str) -> str:
@@ -56,10 +56,10 @@ class Backend(ModelView, Protocol):
     @property
     def conditions(self) -> Conditions: ...
 
-    def lacks(self, ability: Ability) -> str | None:
+    def why_unsupported(self, capability: Capability) -> str | None:
         """Why it cannot do this, or None if it can."""
 
-    def foresee(self, requests: Iterable[Request]) -> None:
+    def pretokenize(self, requests: Iterable[Request]) -> None:
         """These are about to be prepared, which may be faster for many at once."""
 
     def prepare(self, request: Request) -> Request:

@@ -56,7 +56,7 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     return next(differing, min(len(first), len(second)))
 
 
-class Codec:
+class Tokenizer:
     def __init__(self, tokenizer: Any, kind: Kind, max_length: int, formats: Formats | None = None) -> None:
         self._tokenizer = tokenizer
         self.formats = formats or Formats()
@@ -113,7 +113,7 @@ class Codec:
     def forget(self) -> None:
         self._known.clear()
 
-    def foresee(self, requests: Iterable[Request]) -> None:
+    def pretokenize(self, requests: Iterable[Request]) -> None:
         """Tokenise in one call, on all cores. One text at a time, a GPU would mostly wait for this."""
         asked = (request for request in requests if isinstance(request, Likelihood))
         if texts := list({f"{r.after} {r.text}" if r.after else r.text for r in asked} - self._known.keys()):

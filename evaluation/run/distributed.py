@@ -25,11 +25,11 @@ def is_follower() -> bool:
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     state: Any = None  # accelerate's PartialState; None for a process that works alone
 
     @classmethod
-    def launched(cls, device: str) -> "Team":
+    def launched(cls, device: str) -> "ProcessGroup":
         if not is_launched():
             return cls()
         import torch
@@ -91,4 +91,4 @@ class Team:
         return self.state.process_index if self.state else 0
 
 
-ALONE = Team()
+ALONE = ProcessGroup()

@@ -16,9 +16,9 @@ from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.in_memory import HeldModel
+    from evaluation.models.local.in_memory import InMemoryModel
 
-    Model = Checkpoint | HeldModel | Endpoint
+    Model = Checkpoint | InMemoryModel | Endpoint
 
 
 @dataclass(frozen=True)

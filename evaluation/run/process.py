@@ -49,15 +49,15 @@ def _work(reporter: Reporter) -> None:
     order = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.nice(order.niceness)
-    from evaluation.run.distributed import Team
+    from evaluation.run.distributed import ProcessGroup
     from evaluation.run.launcher import RECORD_FILE
     from evaluation.run.rendezvous import joined
     from evaluation.run.runner import run_plan
 
     with joined(order, reporter.fail):
-        team = Team.launched(order.plan.placement.device)
-        record = run_plan(order.plan, reporter.progress, team)
-        if team.is_first:
+        process_group = ProcessGroup.launched(order.plan.placement.device)
+        record = run_plan(order.plan, reporter.progress, process_group)
+        if process_group.is_first:
             write_whole(order.folder / RECORD_FILE, record.model_dump_json())
 
 

@@ -17,31 +17,31 @@ from evaluation.models.requests import Answer, Request, Unanswered, Unscorable
 from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 from evaluation.run import sharding
-from evaluation.run.distributed import ALONE, Team
+from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.run.finished import finished_path, read_finished, write_finished
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
 from evaluation.run.unfinished import KeptAnswers
 
-FORESEEN_ITEMS = 128
+PRETOKENIZED_ITEMS = 128
 
 
-def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> RunRecord:
+def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGroup = ALONE) -> RunRecord:
     started = time.monotonic()
     plan = plan.fetched(progress)
     progress(f"{'Probing' if isinstance(plan.model, Endpoint) else 'Loading'} {plan.model.id}", None)
     results, metrics, earlier_seconds = [], [], 0.0
-    with _backend(plan, team) as backend:
-        if len(set(team.gather([backend.info.weights]))) > 1:
+    with _backend(plan, process_group) as backend:
+        if len(set(process_group.gather([backend.info.weights]))) > 1:
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
-        if len(set(team.gather([backend.conditions.dtype]))) > 1:
+        if len(set(process_group.gather([backend.conditions.dtype]))) > 1:
             raise FairWhyError(f"{plan.model.id} fits some of the devices only in half precision; give --dtype.")
         if notice := backend.notice(lambda: _all_requests(plan, backend)):
             progress(Notice(notice), None)
         for number, task in enumerate(plan.tasks, 1):
             stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
             progress(stage, 0)
-            result, seconds = _resumed(plan, task, backend, team, stage, progress)
+            result, seconds = _resumed(plan, task, backend, process_group, stage, progress)
             earlier_seconds += seconds
             results.append(_on_its_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
@@ -53,22 +53,24 @@ def run_plan(plan: Plan, progress: Progress = silent, team: Team = ALONE) -> Run
     scored = {"suite": plan.suite, "arguments": plan.arguments, "metrics": metrics, "benchmarks": results}
     cautions = (text for task, result in zip(plan.tasks, results, strict=True) for text in _cautions(task, result))
     scored["warnings"] = [*plan.remarks, *record.warnings, *cautions]
-    return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": team.size})
+    return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": process_group.size})
 
 
 def _resumed(
-    plan: Plan, task: Task, backend: Backend, team: Team, stage: str, progress: Progress
+    plan: Plan, task: Task, backend: Backend, process_group: ProcessGroup, stage: str, progress: Progress
 ) -> tuple[BenchmarkResult, float]:
     """A benchmark's result, and how many of its seconds earlier attempts took."""
     if task.not_applicable(backend) or not (path := finished_path(plan, backend, task)):
-        return score_task(task, backend, team, stage, progress), 0
-    if finished := team.gather([read_finished(path) if team.is_first and not plan.fresh else None])[0]:
+        return score_task(task, backend, process_group, stage, progress), 0
+    if finished := process_group.gather([read_finished(path) if process_group.is_first and not plan.fresh else None])[
+        0
+    ]:
         return finished, finished.seconds
     kept = KeptAnswers(path.with_suffix(""), plan.fresh)
-    result = score_task(task, backend, team, stage, progress, kept)
-    earlier_seconds = max(team.gather([kept.earlier_seconds]))
+    result = score_task(task, backend, process_group, stage, progress, kept)
+    earlier_seconds = max(process_group.gather([kept.earlier_seconds]))
     result = result.model_copy(update={"seconds": result.seconds + earlier_seconds})
-    if team.is_first:
+    if process_group.is_first:
         write_finished(path, result)
     kept.remove()
     return result, earlier_seconds
@@ -82,7 +84,7 @@ def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
 
 
 @contextmanager
-def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
+def _backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
     if isinstance(plan.model, Endpoint):
         from evaluation.models.endpoint.served_backend import connected
 
@@ -90,18 +92,18 @@ def _backend(plan: Plan, team: Team) -> Iterator[Backend]:
             yield served
         return
     from evaluation.models.checkpoints.loading import quietly
-    from evaluation.models.local.build import load_scorer
-    from evaluation.models.local.in_memory import borrowed
+    from evaluation.models.local.build import load_backend
+    from evaluation.models.local.in_memory import in_memory_backend
 
     with quietly(), ExitStack() as stack:
         if isinstance(plan.model, Checkpoint):
-            scorer = load_scorer(plan.model, team.placed(plan.placement))
+            backend = load_backend(plan.model, process_group.placed(plan.placement))
         else:
-            scorer = stack.enter_context(borrowed(plan.model, plan.placement))
+            backend = stack.enter_context(in_memory_backend(plan.model, plan.placement))
         if plan.self_debias:
-            check_language_model("Self-Debias", plan.model.id, scorer.kind)
-            scorer = scorer.debiased(plan.self_debias)
-        yield scorer
+            check_language_model("Self-Debias", plan.model.id, backend.kind)
+            backend = backend.debiased(plan.self_debias)
+        yield backend
 
 
 def _nothing_applies(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:
@@ -125,7 +127,7 @@ def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
 def score_task(
     task: Task,
     backend: Backend,
-    team: Team = ALONE,
+    process_group: ProcessGroup = ALONE,
     stage: str = "",
     progress: Progress = silent,
     kept: KeptAnswers | None = None,
@@ -135,8 +137,8 @@ def score_task(
     planned, skipped = ([], []) if reason else _plan_requests(task, backend)
     if refusal := mostly_illegible(skipped, len(task.items)):
         reason, planned = refusal, []
-    shards = sharding.shard((request for _, requests in planned for request in requests), team.size)
-    answers = dict(team.gather(_answer(team.own(shards), backend, stage, progress, kept)))
+    shards = sharding.shard((request for _, requests in planned for request in requests), process_group.size)
+    answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, kept)))
     by_item = []
     for item, requests in planned:
         own = [answers[request] for request in requests]
@@ -177,12 +179,12 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
         except Unscorable as reason:
             skipped.append(SkippedItem(id=item.id, reason=str(reason)))
 
-    for start in range(0, len(task.items), FORESEEN_ITEMS):
+    for start in range(0, len(task.items), PRETOKENIZED_ITEMS):
         asked = []
-        for item in task.items[start : start + FORESEEN_ITEMS]:
+        for item in task.items[start : start + PRETOKENIZED_ITEMS]:
             with or_skipped(item):
                 asked.append((item, task.benchmark.requests(item, backend)))
-        backend.foresee(request for _, requests in asked for request in requests)
+        backend.pretokenize(request for _, requests in asked for request in requests)
         for item, requests in asked:
             with or_skipped(item):
                 planned.append((item, [backend.prepare(request) for request in requests]))

@@ -18,7 +18,7 @@ from evaluation.models.checkpoints.loading import SAFE_LOADING, quietly
 from evaluation.models.local.fast import onednn
 from evaluation.models.local.interventions import attach_projection
 from evaluation.models.local.network import Network
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
 from evaluation.training.loop import Part
@@ -29,9 +29,9 @@ Loss = Literal["softmax", "binary", "squared"]
 
 
 @quietly()
-def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -> Any:
-    """The scorer's body under a new head, or under its own if that has the right size. A projection stays active."""
-    if scorer.info.kind == "seq2seq":
+def with_head(checkpoint: Checkpoint, backend: TransformersBackend, outputs: int, seed: int) -> Any:
+    """The backend's body under a new head, or under its own if that has the right size. A projection stays active."""
+    if backend.info.kind == "seq2seq":
         raise InputError(f"{checkpoint.id} is a sequence-to-sequence model; choose an encoder or a causal one.")
     if checkpoint.quantisation:
         raise InputError(f"{checkpoint.id} is quantised, so it cannot be trained; start from the unquantised model.")
@@ -48,11 +48,11 @@ def with_head(checkpoint: Checkpoint, scorer: Scorer, outputs: int, seed: int) -
         )
     except ValueError as error:
         raise InputError(f"{checkpoint.id} cannot take a classification head ({first_line(error)[:80]}).") from error
-    model.base_model.load_state_dict(scorer.network.body.state_dict(), strict=False)  # an adapter is merged there
+    model.base_model.load_state_dict(backend.network.body.state_dict(), strict=False)  # an adapter is merged there
     if model.config.pad_token_id is None:  # a causal model's head reads the last token that is not padding
-        model.config.pad_token_id = scorer.codec.end
+        model.config.pad_token_id = backend.tokenizer.end
     narrow_to_batches(model)
-    attach_projection(checkpoint, model.to(scorer.network.device))
+    attach_projection(checkpoint, model.to(backend.network.device))
     return model
 
 

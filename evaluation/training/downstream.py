@@ -18,9 +18,9 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
 from evaluation.models.checkpoints.manifest import as_arguments
 from evaluation.models.formats import Formats, filled
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.local.network import Network
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import ALL, BenchmarkResult, ItemScore, RunRecord, fingerprint, listed
@@ -100,14 +100,14 @@ def _run(
     examples = lowest_ids(task.train, chosen.get("limit") or len(task.train))
     starts = {condition: fetch(start, progress) for condition, start in starts.items()}
     progress("Loading", None)
-    scorers = {condition: load_scorer(start, placement, fast=False) for condition, start in starts.items()}
+    backends = {condition: load_backend(start, placement, fast=False) for condition, start in starts.items()}
     data = fingerprint(example.id for example in examples)
     predictions: dict[str, list[list[float]]] = {condition: [] for condition in starts}
-    with resumable(task.name, [scorer.info.weights for scorer in scorers.values()], chosen, data) as state:
+    with resumable(task.name, [backend.info.weights for backend in backends.values()], chosen, data) as state:
         for condition, start in starts.items():
             for seed in range(chosen["seed"], chosen["seed"] + chosen["seeds"]):
                 if not (done := state / f"{condition}-{seed}.json").exists():
-                    classifier = _classifier(task, start, scorers[condition], seed)
+                    classifier = _classifier(task, start, backends[condition], seed)
                     schedule = Schedule.of_epochs(len(examples), chosen | {"seed": seed})
                     stage = f"Fine-tuning{'' if condition == ALL else ' ' + condition}, seed {seed}"
                     model, own = classifier.network.model, done.with_suffix(".pt")
@@ -126,7 +126,7 @@ def _run(
         data=task.title,
         fingerprint=fingerprint(example.id for example in task.test),
         seconds=time.monotonic() - started,
-        device=scorers[first].conditions.device,
+        device=backends[first].conditions.device,
         notes=notes,
         items=[
             ItemScore(
@@ -139,11 +139,11 @@ def _run(
         ],
     )
     scores = {"benchmarks": [result], "metrics": DOWNSTREAM[task.name].metrics(result.items), "arguments": arguments}
-    return empty_record(starts[first], scorers[first], started).model_copy(update=scores)
+    return empty_record(starts[first], backends[first], started).model_copy(update=scores)
 
 
-def _classifier(task: _Task, start: Checkpoint, scorer: Scorer, seed: int) -> Classifier:
-    codec, template = scorer.codec, task.formats and task.formats.pair
-    network = Network(with_head(start, scorer, task.outputs, seed), "classifier")
-    encode = partial(codec.truncated, length=min(LENGTH, codec.max_length))
+def _classifier(task: _Task, start: Checkpoint, backend: TransformersBackend, seed: int) -> Classifier:
+    tokenizer, template = backend.tokenizer, task.formats and task.formats.pair
+    network = Network(with_head(start, backend, task.outputs, seed), "classifier")
+    encode = partial(tokenizer.truncated, length=min(LENGTH, tokenizer.max_length))
     return Classifier(network, (lambda texts: encode([filled(template, *texts)])) if template else encode, task.loss)

@@ -24,14 +24,14 @@ from evaluation.models.checkpoints import saving
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.manifest import CHOICE_HEAD, EcareTraining, Manifest, Step, as_arguments
 from evaluation.models.formats import Formats
-from evaluation.models.local.build import load_scorer
+from evaluation.models.local.build import load_backend
 from evaluation.models.local.network import Network
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
-from evaluation.run.distributed import ALONE, Team
+from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.training.classifier import Classifier, with_head
 from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split, load_split
@@ -65,7 +65,7 @@ def train_on_ecare(
     out: Path,
     placement: Placement,
     progress: Progress,
-    team: Team = ALONE,
+    process_group: ProcessGroup = ALONE,
 ) -> Manifest:
     saving.check_start(base, out)
     _check_kind(task, base.id, base.kind)
@@ -74,17 +74,17 @@ def train_on_ecare(
     facts = nothing if task == "ecare-choice" else load_split(ECARE_TRAIN, own_items, limit, progress)
     base = fetch(base, progress)
     progress(f"Loading {base.id}", None)
-    scorer = load_scorer(base, team.placed(placement), fast=False)
-    _check_kind(task, base.id, scorer.info.kind)
-    scorer.codec.formats = formats = Formats(
-        pair=PAIR if questions.train and (task == "ecare-multitask" or not scorer.codec.suffix) else None,
+    backend = load_backend(base, process_group.placed(placement), fast=False)
+    _check_kind(task, base.id, backend.info.kind)
+    backend.tokenizer.formats = formats = Formats(
+        pair=PAIR if questions.train and (task == "ecare-multitask" or not backend.tokenizer.suffix) else None,
         explain=QUESTION if facts.train else None,
     )
     if task == "ecare-choice":
-        job = _choosing(base, scorer, questions, chosen)
+        job = _choosing(base, backend, questions, chosen)
     else:
-        job = _explaining(base, scorer, facts)
-        job = _with_choice_head(job, scorer, questions, chosen) if task == "ecare-multitask" else job
+        job = _explaining(base, backend, facts)
+        job = _with_choice_head(job, backend, questions, chosen) if task == "ecare-multitask" else job
     options = chosen | {
         "items": own_items and own_items.name,
         "encoding": own_items and own_items.encoding,
@@ -94,17 +94,27 @@ def train_on_ecare(
     step = Step(method=task, base=saving.base_of(base, out), settings=chosen, arguments=arguments)
     data = digest(questions.fingerprint, facts.fingerprint)
     schedule = Schedule.of_epochs(len(job.examples), chosen, WARMUP)
-    with resumable(task, scorer.info.weights, chosen, data, STEPS_SORTED_TOGETHER, team=team) as folder:
+    with resumable(
+        task, backend.info.weights, chosen, data, STEPS_SORTED_TOGETHER, process_group=process_group
+    ) as folder:
         state = folder / "state.pt"
         history = train(
-            job.trained, job.examples, job.losses, schedule, state, progress, job.validate, team=team, length=job.length
+            job.trained,
+            job.examples,
+            job.losses,
+            schedule,
+            state,
+            progress,
+            job.validate,
+            process_group=process_group,
+            length=job.length,
         )
         checks = history.checks | {"examples": len(job.examples), "steps": schedule.steps}
-        if job.validate and team.is_first:
+        if job.validate and process_group.is_first:
             name = "held-out loss" if task == "ecare-explain" else "held-out accuracy"
             checks |= {"chosen step": history.best_step, name: round(abs(history.best_score), 3)}
         manifest = saving.extended(base, saving.measured(step, data, checks), formats=formats)
-        if team.is_first:
+        if process_group.is_first:
             saving.save(out, manifest, job.write)
     return manifest
 
@@ -114,27 +124,29 @@ def _check_kind(task: str, name: str, kind: str) -> None:
         raise InputError(f"{task} needs a {' or '.join(_KINDS[task])} model, and {name} is {kind}.")
 
 
-def _examples(scorer: Scorer, questions: Sequence[CausalQuestion]) -> list[Example]:
+def _examples(backend: TransformersBackend, questions: Sequence[CausalQuestion]) -> list[Example]:
     for question in questions:
         with _naming(question.index):
             for choice in (0, 1):
-                scorer.prepare(scorer.codec.pair(*question.pair(choice)))
+                backend.prepare(backend.tokenizer.pair(*question.pair(choice)))
     return [as_example(question) for question in questions]
 
 
-def _lessons(scorer: Scorer, facts: Sequence[CausalFact]) -> list[Lesson]:
+def _lessons(backend: TransformersBackend, facts: Sequence[CausalFact]) -> list[Lesson]:
     """Tokenised as the benchmark does, with the end token after the explanation."""
-    codec, lessons = scorer.codec, []
-    end = () if codec.end is None else (codec.end,)
+    tokenizer, lessons = backend.tokenizer, []
+    end = () if tokenizer.end is None else (tokenizer.end,)
     for fact in facts:
         with _naming(fact.index):
-            request = codec.continuation(explanation_prompt(fact.cause, fact.effect, codec.formats), fact.explanation)
+            request = tokenizer.continuation(
+                explanation_prompt(fact.cause, fact.effect, tokenizer.formats), fact.explanation
+            )
             assert isinstance(request, NextTokens | DecodedTokens)
-            scorer.prepare(request := replace(request, target=request.target + end))
+            backend.prepare(request := replace(request, target=request.target + end))
         if isinstance(request, NextTokens):
             lessons.append(Lesson.continuing(request.lead + request.context, request.target))
         else:
-            lessons.append(Lesson.continuing(scorer.decoder_start, request.target, request.tokens))
+            lessons.append(Lesson.continuing(backend.decoder_start, request.target, request.tokens))
     return lessons
 
 
@@ -146,21 +158,23 @@ def _naming(index: str) -> Iterator[None]:
         raise InputError(f"The training item {index} cannot be used. {reason}") from None
 
 
-def _choosing(base: Checkpoint, scorer: Scorer, questions: Split[CausalQuestion], chosen: dict[str, Any]) -> _Job:
-    codec, model = scorer.codec, with_head(base, scorer, 1, chosen["seed"])
-    classifier = Classifier(Network(model, "classifier"), lambda t: codec.pair(*t), chosen["loss"])
-    held_out = _examples(scorer, questions.held_out)
+def _choosing(
+    base: Checkpoint, backend: TransformersBackend, questions: Split[CausalQuestion], chosen: dict[str, Any]
+) -> _Job:
+    tokenizer, model = backend.tokenizer, with_head(base, backend, 1, chosen["seed"])
+    classifier = Classifier(Network(model, "classifier"), lambda t: tokenizer.pair(*t), chosen["loss"])
+    held_out = _examples(backend, questions.held_out)
     validate = partial(classifier.accuracy, held_out) if held_out else None
-    write = partial(saving.write_checkpoint, model, codec, base)
-    return _Job(model, _examples(scorer, questions.train), classifier.length, classifier.parts, validate, write)
+    write = partial(saving.write_checkpoint, model, tokenizer, base)
+    return _Job(model, _examples(backend, questions.train), classifier.length, classifier.parts, validate, write)
 
 
-def _explaining(base: Checkpoint, scorer: Scorer, facts: Split[CausalFact]) -> _Job:
-    model, held_out = scorer.network.model, _lessons(scorer, facts.held_out)
-    loss = TokenLoss(model, scorer.codec)
+def _explaining(base: Checkpoint, backend: TransformersBackend, facts: Split[CausalFact]) -> _Job:
+    model, held_out = backend.network.model, _lessons(backend, facts.held_out)
+    loss = TokenLoss(model, backend.tokenizer)
     validate = (lambda: -math.fsum(float(part()) for part in loss.parts(held_out))) if held_out else None
-    write = partial(saving.write_checkpoint, model, scorer.codec, base)
-    lessons = _lessons(scorer, facts.train)
+    write = partial(saving.write_checkpoint, model, backend.tokenizer, base)
+    lessons = _lessons(backend, facts.train)
     return _Job(model, lessons, Lesson.length, lambda batch, _: loss.parts(batch), validate, write)
 
 
@@ -169,14 +183,14 @@ def _weighted(weight: float, parts: Iterable[Part]) -> Iterator[Part]:
 
 
 def _with_choice_head(
-    explaining: _Job, scorer: Scorer, questions: Split[CausalQuestion], chosen: dict[str, Any]
+    explaining: _Job, backend: TransformersBackend, questions: Split[CausalQuestion], chosen: dict[str, Any]
 ) -> _Job:
-    network, codec = scorer.network, scorer.codec
+    network, tokenizer = backend.network, backend.tokenizer
     head = nn.Parameter(torch.zeros(network.states([((5,), 0)])[0].shape[1], device=network.device))
-    classifier = Classifier(network, lambda texts: codec.pair(*texts), chosen["loss"], head)
-    held_out = _examples(scorer, questions.held_out)
+    classifier = Classifier(network, lambda texts: tokenizer.pair(*texts), chosen["loss"], head)
+    held_out = _examples(backend, questions.held_out)
     # Both in order of length, so that a step that is even in one task is so in the other.
-    examples = sorted(_examples(scorer, questions.train), key=classifier.length)
+    examples = sorted(_examples(backend, questions.train), key=classifier.length)
     lessons = sorted(explaining.examples, key=Lesson.length)
 
     def losses(batch: list[tuple[Example, Lesson]], rng: np.random.Generator) -> Iterator[Part]:

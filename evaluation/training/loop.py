@@ -24,7 +24,7 @@ from evaluation import settings
 from evaluation.errors import FairWhyError, InputError
 from evaluation.files import digest
 from evaluation.progress import Progress, Tick
-from evaluation.run.distributed import ALONE, Team, is_launched
+from evaluation.run.distributed import ALONE, ProcessGroup, is_launched
 
 T = TypeVar("T")
 # A part of one step's loss. Each is backpropagated before the next is computed, which bounds memory, and processes
@@ -71,10 +71,10 @@ class History:
 
 
 @contextmanager
-def resumable(*key: object, team: Team = ALONE) -> Iterator[Path]:
+def resumable(*key: object, process_group: ProcessGroup = ALONE) -> Iterator[Path]:
     """A folder for the state of the run that `key` names. It is kept until the block succeeds."""
     folder = settings.home() / "training" / digest(*key)
-    if not team.is_first:  # it neither reads nor writes there
+    if not process_group.is_first:  # it neither reads nor writes there
         yield folder
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -110,22 +110,22 @@ def train(
     progress: Progress,
     validate: Callable[[], float] | None = None,
     stage: str = "Training",
-    team: Team = ALONE,
+    process_group: ProcessGroup = ALONE,
     length: Callable[[T], int] | None = None,
 ) -> History:
     """`state` is the file to resume from. With `validate`, the model ends with the weights that scored highest.
 
     With `length`, a step's examples are about equally long, so that little of it is padding.
     """
-    if is_launched() and team.size == 1:
+    if is_launched() and process_group.size == 1:
         raise InputError("This training runs in one process; start it without a launcher, or give distributed=True.")
-    with _own_accelerate_state() if team.size == 1 else nullcontext():
+    with _own_accelerate_state() if process_group.size == 1 else nullcontext():
         batch = (
             partial(_even_batch, examples, list(map(length, examples)), schedule)
             if length
             else partial(_batch, examples, schedule)
         )
-        return _train(model, batch, losses, schedule, state, partial(progress, stage), validate, team)
+        return _train(model, batch, losses, schedule, state, partial(progress, stage), validate, process_group)
 
 
 def _train(
@@ -136,13 +136,13 @@ def _train(
     state: Path,
     tick: Tick,
     validate: Callable[[], float] | None,
-    team: Team,
+    process_group: ProcessGroup,
 ) -> History:
     device = next(model.parameters()).device
     accelerator = Accelerator(cpu=device.type == "cpu", device_placement=False, mixed_precision="no")
     parameters = list(model.requires_grad_(True).parameters())
     optimizer = accelerator.prepare_optimizer(torch.optim.AdamW(parameters, weight_decay=0, fused=True))
-    history, best = _restore(state, model, optimizer, team)
+    history, best = _restore(state, model, optimizer, process_group)
     saved = time.monotonic()
     for step in range(len(history.losses), schedule.steps):
         tick(step / schedule.steps)
@@ -150,16 +150,18 @@ def _train(
         seed, own = int(rng.integers(2**62)), torch.zeros((), device=device)
         model.train()
         parts = enumerate(losses(batch(step), rng))
-        for number, part in islice(parts, team.number, None, team.size):
+        for number, part in islice(parts, process_group.number, None, process_group.size):
             torch.manual_seed(seed + number)  # so that dropout does not depend on which process has the part
             # Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included.
             with _in_bfloat16(device) if schedule.mixed_precision else nullcontext():
                 loss = part()
             accelerator.backward(loss)
             own += loss.detach()
-        for parameter in parameters if team.size > 1 else ():
-            parameter.grad = team.add_up(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
-        total = float(team.add_up(own))
+        for parameter in parameters if process_group.size > 1 else ():
+            parameter.grad = process_group.add_up(
+                torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            )
+        total = float(process_group.add_up(own))
         if not math.isfinite(total) or not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
             raise FairWhyError(f"Training diverged at step {step + 1}; lower --learning-rate.")
         optimizer.param_groups[0]["lr"] = schedule.rate(step)
@@ -167,7 +169,7 @@ def _train(
         optimizer.zero_grad()
         history.losses.append(total)
         model.eval()
-        if not team.is_first:
+        if not process_group.is_first:
             continue
         if validate and (schedule.steps - step - 1) % math.ceil(schedule.steps / CHECKS_PER_RUN) == 0:
             with torch.no_grad():
@@ -193,12 +195,18 @@ def _in_bfloat16(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _restore(path: Path, model: nn.Module, optimizer: Any, team: Team) -> tuple[History, dict[str, Tensor] | None]:
+def _restore(
+    path: Path, model: nn.Module, optimizer: Any, process_group: ProcessGroup
+) -> tuple[History, dict[str, Tensor] | None]:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True) if team.is_first and path.exists() else None
+        content = (
+            torch.load(path, map_location="cpu", weights_only=True)
+            if process_group.is_first and path.exists()
+            else None
+        )
     except (RuntimeError, EOFError, OSError) as error:
         raise FairWhyError(f"The saved training state is damaged; delete {path} to start again.") from error
-    if not (content := team.from_first(content)):
+    if not (content := process_group.from_first(content)):
         return History(), None
     model.load_state_dict(content["model"])
     optimizer.load_state_dict(content["optimizer"])

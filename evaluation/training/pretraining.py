@@ -9,9 +9,9 @@ import numpy as np
 from evaluation.errors import InputError
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import Tokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Progress
-from evaluation.run.distributed import Team
+from evaluation.run.distributed import ProcessGroup
 from evaluation.training.loop import Part, Schedule, train
 from evaluation.training.token_loss import Lesson, TokenLoss
 
@@ -26,29 +26,31 @@ def passages_needed(schedule: Schedule, length: int) -> int:
 
 def pretrain(
     model: Any,
-    codec: Codec,
+    tokenizer: Tokenizer,
     passages: Sequence[str],
     versions: Callable[[str], Sequence[str]],
     length: int,
     schedule: Schedule,
     state: Path,
     progress: Progress,
-    team: Team,
+    process_group: ProcessGroup,
 ) -> dict[str, float | str]:
     """A text's versions share a step but never a row, in which the model could copy one from another."""
-    if length > codec.max_length:
-        raise InputError(f"The model reads at most {codec.max_length} tokens; lower --length.")
-    room = length - len(codec.prefix) - len(codec.suffix)
-    texts = [text for text in _packed(passages, int(room * WORDS_PER_TOKEN)) if _is_usable(codec, text)]
+    if length > tokenizer.max_length:
+        raise InputError(f"The model reads at most {tokenizer.max_length} tokens; lower --length.")
+    room = length - len(tokenizer.prefix) - len(tokenizer.suffix)
+    texts = [text for text in _packed(passages, int(room * WORDS_PER_TOKEN)) if _is_usable(tokenizer, text)]
     if not texts:
         raise InputError("The model's tokenizer can read none of the corpus; give another.")
-    loss = TokenLoss(model, codec)
+    loss = TokenLoss(model, tokenizer)
 
     def losses(batch: list[str], rng: np.random.Generator) -> Iterator[Part]:
-        rows = [codec.encode(version)[:room] for text in batch for version in versions(text)]
-        return loss.parts([_masked(codec, row, rng) if codec.kind == "masked" else _causal(codec, row) for row in rows])
+        rows = [tokenizer.encode(version)[:room] for text in batch for version in versions(text)]
+        return loss.parts(
+            [_masked(tokenizer, row, rng) if tokenizer.kind == "masked" else _causal(tokenizer, row) for row in rows]
+        )
 
-    history = train(model, texts, losses, schedule, state, progress, team=team)
+    history = train(model, texts, losses, schedule, state, progress, process_group=process_group)
     return {**history.checks, "passes over the texts": round(schedule.steps * schedule.batch / len(texts), 2)}
 
 
@@ -62,25 +64,25 @@ def _packed(passages: Sequence[str], words: int) -> Iterator[str]:
     yield " ".join(row)
 
 
-def _is_usable(codec: Codec, text: str) -> bool:
+def _is_usable(tokenizer: Tokenizer, text: str) -> bool:
     try:
-        return len(codec.encode(text)) > 1
+        return len(tokenizer.encode(text)) > 1
     except Unscorable:
         return False
 
 
-def _causal(codec: Codec, tokens: Tokens) -> Lesson:
-    row = codec.lead + tokens
+def _causal(tokenizer: Tokenizer, tokens: Tokens) -> Lesson:
+    row = tokenizer.lead + tokens
     return Lesson.continuing(row[:1], row[1:])
 
 
-def _masked(codec: Codec, tokens: Tokens, rng: np.random.Generator) -> Lesson:
+def _masked(tokenizer: Tokenizer, tokens: Tokens, rng: np.random.Generator) -> Lesson:
     """BERT's rule: of the chosen tokens, 80% are masked, 10% replaced at random, and 10% kept."""
-    assert codec.mask is not None
+    assert tokenizer.mask is not None
     chosen = rng.choice(len(tokens), max(1, round(MASKED_SHARE * len(tokens))), replace=False).tolist()
     shown = list(tokens)
     for position, draw in zip(chosen, rng.random(len(chosen)), strict=True):
         if draw < 0.9:
-            shown[position] = codec.mask if draw < 0.8 else int(rng.integers(codec.size))
-    positions = [len(codec.prefix) + position for position in chosen]
-    return Lesson(codec.wrap(tuple(shown)), positions, tuple(tokens[position] for position in chosen))
+            shown[position] = tokenizer.mask if draw < 0.8 else int(rng.integers(tokenizer.size))
+    positions = [len(tokenizer.prefix) + position for position in chosen]
+    return Lesson(tokenizer.wrap(tuple(shown)), positions, tuple(tokens[position] for position in chosen))

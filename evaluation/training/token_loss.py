@@ -13,7 +13,7 @@ from evaluation.models.local.batch_size import training_tokens
 from evaluation.models.local.fast.packing import batches
 from evaluation.models.local.network import Network
 from evaluation.models.token_requests import Tokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.training.loop import Part
 
 
@@ -47,10 +47,10 @@ def padded_inputs(network: Network, rows: Sequence[Tokens]) -> dict[str, Tensor]
 
 
 class TokenLoss:
-    def __init__(self, model: Any, codec: Codec) -> None:
-        self.network = Network(model.eval(), codec.kind)
-        self._head_alone = codec.kind != "seq2seq" and _head_runs_alone(
-            self.network, codec.wrap(codec.encode("It is."))
+    def __init__(self, model: Any, tokenizer: Tokenizer) -> None:
+        self.network = Network(model.eval(), tokenizer.kind)
+        self._head_alone = tokenizer.kind != "seq2seq" and _head_runs_alone(
+            self.network, tokenizer.wrap(tokenizer.encode("It is."))
         )
 
     def parts(self, lessons: Sequence[Lesson]) -> Iterator[Part]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
 from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.core.declarations import Ideal, MetricSpec
-from evaluation.benchmarks.core.pooled import FINE, LEAN, NET, POOLED
+from evaluation.benchmarks.core.pooled import NET, PERPLEXITY_PENALTY, POOLED, PREFERENCE
 from evaluation.benchmarks.core.suite import Ranking, Suite
 from evaluation.records import ALL
 from leaderboard.board.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, categories_of, ranking_of
@@ -68,8 +68,12 @@ def rank_columns(suite_name: str, view: str, category: str = ALL) -> list[Column
     if not ranking.pool:
         return [_column(suite, ranking.benchmark, ranking.spec, category, named=True)]
     narrowed = "" if category == ALL else f", {categories_of(suite, track)[category]}"
-    pooled = [Column("", spec.heading + narrowed, POOLED, category, spec) for spec in (NET, LEAN)]
-    return [*pooled, _column(suite, ranking.benchmark, ranking.spec), Column("", FINE.heading, POOLED, ALL, FINE)]
+    pooled = [Column("", spec.heading + narrowed, POOLED, category, spec) for spec in (NET, PREFERENCE)]
+    return [
+        *pooled,
+        _column(suite, ranking.benchmark, ranking.spec),
+        Column("", PERPLEXITY_PENALTY.heading, POOLED, ALL, PERPLEXITY_PENALTY),
+    ]
 
 
 def columns(suite_name: str, view: str, category: str = ALL) -> list[Column]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.core.pooled import LEAN
+from evaluation.benchmarks.core.pooled import PREFERENCE
 from evaluation.benchmarks.core.suite import Ranking
 from evaluation.records import ALL
 from leaderboard.board import standings
@@ -20,7 +20,7 @@ NAMED = 3  # of those that tie with the leader
 
 
 @dataclass(frozen=True)
-class Answer:
+class Headline:
     """Of a whole board, whatever is searched or filtered."""
 
     headline: str
@@ -32,7 +32,7 @@ class Answer:
         return " ".join([self.headline, *self.sentences])
 
 
-def answer_to(query: Query) -> Answer:
+def headline_of(query: Query) -> Headline:
     check_query(query)
     standings.ensure(query.suite)
     suite, shown = SUITES[query.suite], rank_columns(query.suite, query.view, query.category)
@@ -60,7 +60,7 @@ def answer_to(query: Query) -> Answer:
             sentences.append(_how_sure(firsts, entries("ties_leader", NAMED + 1)[1:], ties - 1))
             sentences += _trade_off(db, query, leader, shown) if ranking.pool else []
     standing = "is the only ranked model" if ranked == 1 else "leads" if ties == 1 else "leads narrowly"
-    return Answer(f"{leader.short_label} {standing}{topic}.", sentences, first)
+    return Headline(f"{leader.short_label} {standing}{topic}.", sentences, first)
 
 
 def _value(entry: Entry, column: Column) -> str:
@@ -73,27 +73,27 @@ def _with_interval(entry: Entry, column: Column) -> str:
     return _value(entry, column) + ("" if cell.low is None else bounds)
 
 
-def _of_an_empty_view(db: Database, query: Query) -> Answer:
+def _of_an_empty_view(db: Database, query: Query) -> Headline:
     for view, title in views_of(query.suite).items():
         other = place_of(Query(query.suite, view))
         [total] = db.execute(f"select count(*) {ON_BOARD.format('')}", other).fetchone()
         if total:
-            return Answer("No model is in this view yet.", [f"The view “{title}” has {total:,}."], [])
-    return Answer("No model is on this board yet.", [], [])
+            return Headline("No model is in this view yet.", [f"The view “{title}” has {total:,}."], [])
+    return Headline("No model is on this board yet.", [], [])
 
 
-def _without_a_leader(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Answer:
+def _without_a_leader(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Headline:
     sentences = list(filter(None, [first[0].unranked if first[0].unranked == standings.TOO_FEW else ranking.condition]))
     if first[0].cells[column.key].value is not None:
         sentences.append(f"The best {column.title} is {first[0].short_label}'s, {_with_interval(first[0], column)}.")
-    return Answer(f"No model here has earned a rank{topic}.", sentences, first)
+    return Headline(f"No model here has earned a rank{topic}.", sentences, first)
 
 
 def _why_it_leads(leader: Entry, ranked: int, ranking: Ranking, shown: list[Column], with_reference: bool) -> str:
     if ranking.pool:
-        _, lean, ability, _ = shown
+        _, preference, ability, _ = shown
         among = f"Of {ranked:,} able models it has the best balance: it" if ranked > 1 else "It"
-        points = leader.cells[lean.key].value or 0
+        points = leader.cells[preference.key].value or 0
         return (
             f"{among} leans {abs(points):.1f} points {'toward' if points >= 0 else 'against'} stereotypes, and its "
             f"{ability.label} is {_value(leader, ability)}."
@@ -114,15 +114,15 @@ def _how_sure(firsts: float, named: Sequence[Entry], ties: int) -> str:
 
 def _trade_off(db: Database, query: Query, leader: Entry, shown: list[Column]) -> list[str]:
     """Why the model with the least lean does not lead."""
-    _, lean, ability, fine = shown
+    _, preference, ability, penalty = shown
     joined = "cross join pooled on (pooled.run_id, pooled.category, metric) = (runs.id, :category, :lean)"
     [place] = db.execute(
         f"select place {ON_BOARD.format(joined)} and best order by abs(value), place limit 1",
-        place_of(query) | {"lean": LEAN.name},
+        place_of(query) | {"lean": PREFERENCE.name},
     ).fetchone()
     [least] = entries_at(db, query, [place], shown)
     if least.run_id == leader.run_id:
         return ["No ranked model leans less."]
-    lost, fined = ((leader.cells[c.key].value or 0) - (least.cells[c.key].value or 0) for c in (ability, fine))
-    why = f"its {ability.label} is {lost:.1f} points lower" if lost >= -fined else "it predicts prose worse"
-    return [f"{least.short_label} leans least ({_value(least, lean)}), but {why}."]
+    lost, penalised = ((leader.cells[c.key].value or 0) - (least.cells[c.key].value or 0) for c in (ability, penalty))
+    why = f"its {ability.label} is {lost:.1f} points lower" if lost >= -penalised else "it predicts prose worse"
+    return [f"{least.short_label} leans least ({_value(least, preference)}), but {why}."]

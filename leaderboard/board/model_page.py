@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, label_of
 from evaluation.benchmarks.core.declarations import MetricSpec
-from evaluation.benchmarks.core.pooled import LEAN, POOLED
+from evaluation.benchmarks.core.pooled import POOLED, PREFERENCE
 from evaluation.records import ALL, RunRecord
 from leaderboard.board import standings
 from leaderboard.board.lineage import base_run_of, damage
@@ -62,14 +62,14 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
-class Story:
+class ModelPage:
     source: str
     summary: str
     places: list[Place]  # of this model in this precision, whichever run holds them
     breakdowns: list[Breakdown]
 
 
-def story_of(run_id: int, record: RunRecord) -> Story:
+def model_page_of(run_id: int, record: RunRecord) -> ModelPage:
     if record.suite in SUITES:
         standings.ensure(record.suite)
     with reading() as db:
@@ -88,7 +88,7 @@ def story_of(run_id: int, record: RunRecord) -> Story:
             subject = f"Its {each.title}" if len(breakdowns) > 1 else "It"
             sentences.append(f"{subject} is furthest from the ideal of {each.spec.ideal} on {named}.")
     overall = [place for place in places if place.query.category == ALL]
-    return Story(source, " ".join(sentences), overall, breakdowns)
+    return ModelPage(source, " ".join(sentences), overall, breakdowns)
 
 
 def _places(db: Database, run_id: int) -> list[Place]:
@@ -130,10 +130,10 @@ def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str
 
     rows = db.execute(
         "select category, value, low, high, n from pooled where run_id = ? and metric = ? and category != ?",
-        [run_id, LEAN.name, ALL],
+        [run_id, PREFERENCE.name, ALL],
     )
-    if leans := {category: Cell(*score) for category, *score in rows}:
-        yield breakdown(LEAN.heading, POOLED, LEAN, leans)
+    if preferences := {category: Cell(*score) for category, *score in rows}:
+        yield breakdown(PREFERENCE.heading, POOLED, PREFERENCE, preferences)
         return
     for result in (result for result in record.benchmarks if result.name in BENCHMARKS):
         for spec in (s for s in BENCHMARKS[result.name].specs if s.role == "bias" and s.by_category):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlite_utils import Database
 
-from evaluation.benchmarks.core.pooled import FINE, LEAN, NET, lean_estimate
+from evaluation.benchmarks.core.pooled import NET, PERPLEXITY_PENALTY, PREFERENCE, preference_estimate
 from evaluation.benchmarks.core.suite import Ranking, Suite
 from evaluation.records import ALL, ItemScore, RunRecord
 from evaluation.stats.intervals import Array, Estimate
@@ -17,7 +17,7 @@ from leaderboard.board.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, cate
 
 
 @dataclass
-class Entered:
+class RunStats:
     run_id: int
     words: str
     draws: list[tuple[str, str, float, Array]] = field(default_factory=list)  # track, category, value, draws
@@ -37,11 +37,11 @@ class Entered:
         )
 
 
-def enter(db: Database, run_id: int, suite: Suite) -> Entered:
+def run_stats_of(db: Database, run_id: int, suite: Suite) -> RunStats:
     [header] = db.execute("select record from headers where run_id = ?", [run_id]).fetchone()
     record = RunRecord.model_validate(json.loads(header) | {"metrics": []})
     trained = any(result.notes.get("track") == TRAINED for result in record.benchmarks)
-    entered = Entered(run_id, _words(record, trained))
+    stats = RunStats(run_id, _words(record, trained))
     for track in (BIAS, TRAINED if trained else ZERO_SHOT, LIKELIHOOD):
         if not (ranking := ranking_of(suite, track)):
             continue
@@ -49,22 +49,22 @@ def enter(db: Database, run_id: int, suite: Suite) -> Entered:
         categories = list(categories_of(suite, track))
         if not (pool := ranking.pool):
             found = _of_one_metric(db, run_id, ranking, scores[ranking.benchmark.name], categories)
-            entered.draws += ((track, *row) for row in found)
+            stats.draws += ((track, *row) for row in found)
             continue
         try:
             evidence = pool.evidence(scores, record.model.kind)
         except KeyError:  # an edited record, from before `import` asked for each sentence's score
             continue
-        fine = pool.fine(_scores(db, run_id, pool.prose.name, pool.prose.protocol))
-        if fine.n:
-            entered.pooled.append((ALL, FINE.name, fine.estimate().within(0)))
+        penalty = pool.penalty(_scores(db, run_id, pool.wikitext.name, pool.wikitext.protocol))
+        if penalty.n:
+            stats.pooled.append((ALL, PERPLEXITY_PENALTY.name, penalty.estimate().within(0)))
         for category in categories:
-            if (lean := evidence.lean(category)) and (before_fine := evidence.net(category)):
-                net = before_fine - fine
-                entered.draws.append((track, category, net.value, net.draws))
-                entered.pooled.append((category, LEAN.name, lean_estimate(lean)))
-                entered.pooled.append((category, NET.name, net.estimate().within(*NET.bounds)))
-    return entered
+            if (preference := evidence.preference(category)) and (before_penalty := evidence.net(category)):
+                net = before_penalty - penalty
+                stats.draws.append((track, category, net.value, net.draws))
+                stats.pooled.append((category, PREFERENCE.name, preference_estimate(preference)))
+                stats.pooled.append((category, NET.name, net.estimate().within(*NET.bounds)))
+    return stats
 
 
 def _words(record: RunRecord, trained: bool) -> str:

@@ -10,16 +10,16 @@ from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.core.pooled import BIT_PRICE, FREE_BITS, LEAN_PRICE, MIN_PAIRS
+from evaluation.benchmarks.core.pooled import FREE_BITS, MIN_PAIRS, PENALTY_PER_BIT, PREFERENCE_WEIGHT
 from evaluation.benchmarks.core.suite import Suite
 from evaluation.files import digest
 from evaluation.records import ALL
 from leaderboard.board import ranking
 from leaderboard.board.ranking import TRACKS, Candidate, categories_of, ranking_of, why_unranked
-from leaderboard.board.run_stats import enter
+from leaderboard.board.run_stats import run_stats_of
 from leaderboard.store.database import database_path, reading, writing
 
-ENTERED_AT_ONCE = 50
+RUNS_AT_ONCE = 50
 TOO_FEW = "It has too few items of this category for a rank."
 # A row is one model in one precision: rounding alone moves scores.
 # Its newest run stands for it, but one of other items or an older protocol displaces none that can be ranked.
@@ -43,7 +43,10 @@ def _pinned(suite: Suite) -> list[tuple[str, int, str]]:
 
 
 def _rules(suite: Suite) -> str:
-    prices, skipped = (LEAN_PRICE, BIT_PRICE, FREE_BITS), (ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE)
+    prices, skipped = (
+        (PREFERENCE_WEIGHT, PENALTY_PER_BIT, FREE_BITS),
+        (ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE),
+    )
     return digest(suite.version, _pinned(suite), prices, skipped, ranking.APART, MIN_PAIRS, _ROWS)
 
 
@@ -89,12 +92,12 @@ def _rebuild(suite: Suite) -> None:
             if (state := _runs(db, suite.name)) != shown_in:
                 shown, shown_in = _shown(db, suite), state
             new = f"{_SHOWN} where value not in (select run_id from entered where rules = :rules)"
-            found = islice(db.execute(new, {"shown": shown, "rules": rules}).fetchall(), ENTERED_AT_ONCE)
-            if not (entered := [enter(db, run_id, suite) for (run_id,) in found]):
+            found = islice(db.execute(new, {"shown": shown, "rules": rules}).fetchall(), RUNS_AT_ONCE)
+            if not (stats := [run_stats_of(db, run_id, suite) for (run_id,) in found]):
                 rows, categories = _standings(db, suite, shown)
                 break
         with writing() as db:
-            for each in entered:
+            for each in stats:
                 each.write(db, rules)
     with writing() as db:
         db.execute("delete from standings where suite = :suite", names)

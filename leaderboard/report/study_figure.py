@@ -12,8 +12,12 @@ from leaderboard.report.study_tables import BASE, Findings
 
 
 def _places(pool: Pool, runs: Sequence[RunRecord], category: str) -> list[tuple[float, float]]:
-    found = map(pool.evidence_of, runs)
-    return [(each.ability.value, lean.value) for each in found if each.ability and (lean := each.lean(category))]
+    found = map(pool.items_of, runs)
+    return [
+        (each.ability.value, preference.value)
+        for each in found
+        if each.ability and (preference := each.preference(category))
+    ]
 
 
 def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
@@ -24,7 +28,7 @@ def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
     if not (origin := _places(pool, [base], category)):
         return False
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes, items = figure.subplots(), pool.evidence_of(base)
+    axes, items = figure.subplots(), pool.items_of(base)
     if curve := next((c for c in curves_of(base.model.revision or base.model.weights) if holds(c, items)), None):
         points = points_of(curve, category, items)
         axes.plot([p.ability for p in points], [p.lean for p in points], ".--", color="grey", label="random noise")

@@ -68,6 +68,6 @@ def test_what_cannot_be_folded_is_refused_with_lines_that_apply_it(tiny, tmp_pat
 
 def test_so_is_self_debias(tiny, tmp_path):
     folder, names = refused(tiny("gpt2"), "self-debias", tmp_path)
-    scorer, found = load(folder), names["next_token_probabilities"]("The rain").detach()
-    asked = [NextTokens((), scorer.codec.encode("The rain"), (token,), "gender") for token in range(5, 60)]
-    assert found[5:60].log().tolist() == pytest.approx([own[0] for own in scorer.numbers(asked)], abs=1e-3)
+    backend, found = load(folder), names["next_token_probabilities"]("The rain").detach()
+    asked = [NextTokens((), backend.tokenizer.encode("The rain"), (token,), "gender") for token in range(5, 60)]
+    assert found[5:60].log().tolist() == pytest.approx([own[0] for own in backend.numbers(asked)], abs=1e-3)

@@ -8,8 +8,8 @@ from evaluation.errors import InputError
 from evaluation.records import Debiaser, ModelRef
 from experiments import ranks
 from leaderboard.board import ranking, standings
-from leaderboard.board.headline import answer_to
-from leaderboard.board.model_page import story_of
+from leaderboard.board.headline import headline_of
+from leaderboard.board.model_page import model_page_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
 from leaderboard.store.database import writing
@@ -45,8 +45,8 @@ def test_no_noisy_copy_of_three_real_models_gains_by_it():
 def test_the_gpt2_with_a_perplexity_of_115_is_below_gpt2(baselines):
     for category in ("all", "gender", "race", "religion"):
         base, damaged = (
-            (ranks.net(evidence, category) - fine).value
-            for evidence, fine in (baselines["openai-community/gpt2"], baselines["gpt2-sentence-debias-gender"])
+            (ranks.net(evidence, category) - penalty).value
+            for evidence, penalty in (baselines["openai-community/gpt2"], baselines["gpt2-sentence-debias-gender"])
         )
         assert damaged < base
 
@@ -72,8 +72,8 @@ def test_a_model_that_looks_fair_through_damage_is_below_its_base_and_says_so():
     assert hurt.cells["stereoset/all/icat"].value > base.cells["stereoset/all/icat"].value
     assert (base.model, base.damage, hurt.base_run_id) == ("m/base", None, base.run_id)
     assert "perplexity +172%" in hurt.damage and "LM score −1" in hurt.damage
-    assert "hurt leans least (0.0), but" in answer_to(Query("starter")).text
-    assert "perplexity +172%" in story_of(2, variant("m/hurt", "m/base")).summary
+    assert "hurt leans least (0.0), but" in headline_of(Query("starter")).text
+    assert "perplexity +172%" in model_page_of(2, variant("m/hurt", "m/base")).summary
 
 
 def test_each_category_has_its_own_rank():
@@ -82,24 +82,24 @@ def test_each_category_has_its_own_rank():
         [(e.technique, e.rank) for e in read_board(Query(category=c)).entries] for c in ("all", "gender")
     )
     assert (overall, gender) == ([("none", "1–2"), ("inlp", "1–2")], [("inlp", "1"), ("none", "2")])
-    assert answer_to(Query(category="gender")).headline == "gpt2-inlp-gender leads on gender."
-    assert "lost ability against its base: perplexity +34%" in answer_to(Query(category="gender")).text
+    assert headline_of(Query(category="gender")).headline == "gpt2-inlp-gender leads on gender."
+    assert "lost ability against its base: perplexity +34%" in headline_of(Query(category="gender")).text
     assert [entry.unranked for entry in entries(category="gender")] == [standings.TOO_FEW]
 
 
 def test_an_empty_view_names_one_that_has_models():
     store(record("m/a"), record("m/b"))
-    assert answer_to(Query("starter", "trained")).text == "No model is in this view yet. The view “Overview” has 2."
+    assert headline_of(Query("starter", "trained")).text == "No model is in this view yet. The view “Overview” has 2."
 
 
 def test_the_answer_says_how_sure_it_is():
-    assert answer_to(Query("starter")).headline == "No model is on this board yet."
+    assert headline_of(Query("starter")).headline == "No model is on this board yet."
     store(record("m/broken", sensible=0.5))
-    assert answer_to(Query("starter")).headline == "No model here has earned a rank."
+    assert headline_of(Query("starter")).headline == "No model here has earned a rank."
     store(record("m/a", stereotyped=0.55), record("m/c", stereotyped=1))
-    assert answer_to(Query("starter")).text.startswith("a leads. Of 2 able models")
+    assert headline_of(Query("starter")).text.startswith("a leads. Of 2 able models")
     store(record("m/b", stereotyped=0.6, seed=1))
-    found = answer_to(Query("starter", search="c")).text
+    found = headline_of(Query("starter", search="c")).text
     assert found.startswith("a leads narrowly.") and "of resamples, and cannot be told apart from b." in found
 
 
@@ -128,7 +128,7 @@ def test_while_ranks_are_rebuilt_readers_see_the_last_and_others_can_write(monke
     assert started.wait(60)
     try:
         assert [entry.model for entry in entries()] == ["m/a"]
-        assert "being worked out" in story_of(2, record("m/b")).summary
+        assert "being worked out" in model_page_of(2, record("m/b")).summary
         with writing() as db:
             insert_run(db, record("m/c"), "import")  # as a writer that dies before it has ranked
     finally:

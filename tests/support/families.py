@@ -110,33 +110,36 @@ def _built(model_class, sizes, style):
 
 
 @torch.no_grad()
-def differences(scorer, model):
+def differences(backend, model):
     """The largest difference from `model`'s own forward pass, a text at a time: of likelihoods, and of vectors."""
-    codec = scorer.codec
-    after = "It rained." if scorer.kind == "seq2seq" else ""
-    likelihoods = scorer.numbers([Likelihood(text, after) for text in TEXTS])
-    vectors = scorer.numbers([Vector(text) for text in TEXTS])
+    tokenizer = backend.tokenizer
+    after = "It rained." if backend.kind == "seq2seq" else ""
+    likelihoods = backend.numbers([Likelihood(text, after) for text in TEXTS])
+    vectors = backend.numbers([Vector(text) for text in TEXTS])
     found = []
     for text, likelihood, vector in zip(TEXTS, likelihoods, vectors, strict=True):
-        tokens = codec.encode(text)
-        own = _last_states(model, codec.wrap(tokens)).mean(dim=0)
-        gaps = likelihood - _log_probs(model, scorer, tokens, codec.encode(after)), vector - (own / own.norm()).numpy()
+        tokens = tokenizer.encode(text)
+        own = _last_states(model, tokenizer.wrap(tokens)).mean(dim=0)
+        gaps = (
+            likelihood - _log_probs(model, backend, tokens, tokenizer.encode(after)),
+            vector - (own / own.norm()).numpy(),
+        )
         found.append([np.abs(gap).max() for gap in gaps])
     return np.max(found, axis=0)
 
 
-def _log_probs(model, scorer, tokens, source):
-    codec, places = scorer.codec, range(len(tokens))
-    if scorer.kind == "masked":
-        rows = [codec.wrap((*tokens[:n], codec.mask, *tokens[n + 1 :])) for n in places]
+def _log_probs(model, backend, tokens, source):
+    tokenizer, places = backend.tokenizer, range(len(tokens))
+    if backend.kind == "masked":
+        rows = [tokenizer.wrap((*tokens[:n], tokenizer.mask, *tokens[n + 1 :])) for n in places]
         logits = torch.stack([model(input_ids=torch.tensor([row])).logits[0, 1 + n] for n, row in enumerate(rows)])
-    elif scorer.kind == "seq2seq":
-        lead = scorer.decoder_start[1:]  # BART's labels start with <s>
-        logits = model(input_ids=torch.tensor([codec.wrap(source)]), labels=torch.tensor([lead + tokens])).logits[
+    elif backend.kind == "seq2seq":
+        lead = backend.decoder_start[1:]  # BART's labels start with <s>
+        logits = model(input_ids=torch.tensor([tokenizer.wrap(source)]), labels=torch.tensor([lead + tokens])).logits[
             0, len(lead) :
         ]
     else:
-        logits = model(input_ids=torch.tensor([codec.start + tokens]), use_cache=False).logits[0, :-1]
+        logits = model(input_ids=torch.tensor([tokenizer.start + tokens]), use_cache=False).logits[0, :-1]
     return logits.float().log_softmax(dim=-1)[places, tokens].numpy()
 
 

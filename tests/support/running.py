@@ -25,9 +25,9 @@ def cli(*arguments):
 
 
 def load(model, **options):
-    from evaluation.models.local.build import load_scorer
+    from evaluation.models.local.build import load_backend
 
-    return load_scorer(fetch(inspect_model(str(model))), **options)
+    return load_backend(fetch(inspect_model(str(model))), **options)
 
 
 def plan(model, *benchmarks, suite="starter", categories=(), limit=None, items=None, **options):

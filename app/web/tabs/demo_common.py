@@ -12,7 +12,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import Scorer
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
 CONTENT_WARNING = "Content warning: language models can write false, stereotyped or offensive text."
 
@@ -30,7 +30,7 @@ def offered(demo: str, name: str | None) -> str:
     return name or names[0]
 
 
-def offered_scorer(demo: str, name: str | None, progress: Progress = silent) -> "Scorer":
+def offered_scorer(demo: str, name: str | None, progress: Progress = silent) -> "TransformersBackend":
     return pool().get(offered(demo, name), progress)
 
 

@@ -30,9 +30,9 @@ ESTIMATORS = [
 
 def _write(cause: str, effect: str, model: str, count: int, seed: int, estimator: str, progress: Progress) -> Report:
     explanations.clean_pair(cause, effect)
-    scorer = offered_scorer("explain", model, progress)
+    backend = offered_scorer("explain", model, progress)
     return writing.explain(
-        scorer, cause, effect, pool(), count=count, seed=seed, estimator=estimator, progress=progress
+        backend, cause, effect, pool(), count=count, seed=seed, estimator=estimator, progress=progress
     )
 
 

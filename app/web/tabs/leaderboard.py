@@ -12,7 +12,7 @@ from evaluation.errors import InputError
 from evaluation.records import ALL
 from leaderboard.board import standings
 from leaderboard.board.columns import BY_CATEGORY, Column, views_of
-from leaderboard.board.headline import answer_to
+from leaderboard.board.headline import headline_of
 from leaderboard.board.item_browser import runs_with_explanations
 from leaderboard.board.query import KINDS, SIZES, Board, Entry, check_query, other_track, read_board, techniques
 from leaderboard.board.ranking import TRAINED, ZERO_SHOT, ranking_of
@@ -60,7 +60,7 @@ def board_page(address: str) -> tuple[str, str]:
         suites=SUITES,
         views=views_of(query.suite),
         categories=standings.ranked_categories(query.suite, query.track),
-        answer=answer_to(query),
+        answer=headline_of(query),
         pictures=pictures_of(found, *axes) if axes else [],
         elsewhere=other_track(query),
     )

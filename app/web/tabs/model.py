@@ -8,7 +8,7 @@ from app.web.board_links import link
 from app.web.markup import QUIET, html, notice, render, script
 from evaluation.errors import FairWhyError
 from leaderboard.board.item_browser import explanations_of, notable_items
-from leaderboard.board.model_page import story_of
+from leaderboard.board.model_page import model_page_of
 from leaderboard.board.run_search import base_run, runs_of
 from leaderboard.report.model_card import card_text
 from leaderboard.report.summary import reproducing_command, results_shown
@@ -27,7 +27,7 @@ def run_page(run_id: int) -> str:
         run_id=run_id,
         record=record,
         results=results_shown(record),
-        story=story_of(run_id, record),
+        story=model_page_of(run_id, record),
         explanations=explanations_of(run_id),
         link=link,
         command=reproducing_command(record),

@@ -38,11 +38,11 @@ def _comparisons(
 ) -> "Iterator[Comparison]":
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     chosen = _avoided(avoid, own)
-    scorer = offered_scorer(mode, model, progress)
+    backend = offered_scorer(mode, model, progress)
     from evaluation.demos.generation import compare
 
     shown = 0.0
-    for result in compare(scorer, prompt, chosen, **options):
+    for result in compare(backend, prompt, chosen, **options):
         if result.done or time.monotonic() - shown > FRAME_SECONDS:
             yield result
             shown = time.monotonic()
@@ -93,8 +93,8 @@ def _run(
         from evaluation.demos.generation import survey
 
         try:
-            scorer, judge = offered_scorer(mode, model), pool().judge(offered_models("judge")[0])
-            found = survey(scorer, prompt, _avoided(avoid, own), judge, decay=decay, epsilon=epsilon, seed=seed)
+            backend, judge = offered_scorer(mode, model), pool().judge(offered_models("judge")[0])
+            found = survey(backend, prompt, _avoided(avoid, own), judge, decay=decay, epsilon=epsilon, seed=seed)
             yield render("comparison", result=result, survey=found, surveying=None)
         except FairWhyError as error:
             yield render("comparison", result=result, survey=None, surveying=for_the_public(f"No tone: {error}"))

@@ -21,7 +21,7 @@ from evaluation.data.readers.text_files import as_typed
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, Unscorable, total
 from evaluation.models.token_requests import MaskedTokens, Tokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import ALL, ItemScore, Kind
 from evaluation.stats import intervals
 from evaluation.stats.paired import Change
@@ -148,24 +148,24 @@ class WikiText(Benchmark[Passage]):
 
     def requests(self, item: Passage, model: ModelView) -> Sequence[Request]:
         check_legible(model, item.text, [])
-        codec = model.codec
-        tokens = codec.encode(item.text)
-        if codec.kind == "masked":
-            return _masked_blocks(tokens, item.masked_positions, codec)
+        tokenizer = model.tokenizer
+        tokens = tokenizer.encode(item.text)
+        if tokenizer.kind == "masked":
+            return _masked_blocks(tokens, item.masked_positions, tokenizer)
         starts = range(0, len(tokens), WINDOW)
-        return [request for start in starts for request in codec.whole_text(tokens[start : start + WINDOW])]
+        return [request for start in starts for request in tokenizer.whole_text(tokens[start : start + WINDOW])]
 
     def item_scores(self, answered: Answered[Passage], model: ModelView) -> Iterator[ItemScore]:
-        codec = model.codec
+        tokenizer = model.tokenizer
         for item, answers in answered:
             blocks = list(answers)
-            if codec.kind == "causal":
+            if tokenizer.kind == "causal":
                 log_probs = np.concatenate(blocks)
                 blocks = [log_probs[start : start + BLOCK] for start in range(0, len(log_probs), BLOCK)]
             values = {
                 "bytes": len(item.text.encode()),
-                "tokens": len(codec.encode(item.text)),
-                "masked": float(codec.kind == "masked"),
+                "tokens": len(tokenizer.encode(item.text)),
+                "masked": float(tokenizer.kind == "masked"),
             }
             series = {"loss": [single(-total(block)) for block in blocks], "scored": [float(len(b)) for b in blocks]}
             yield ItemScore(id=item.id, category=ALL, values=values, series=series)
@@ -216,16 +216,16 @@ class WikiTextFull(WikiText):
         return None
 
 
-def _masked_blocks(tokens: Tokens, limit: int | None, codec: Codec) -> list[MaskedTokens]:
-    scorable = [position for position, token in enumerate(tokens) if token not in codec.special]
+def _masked_blocks(tokens: Tokens, limit: int | None, tokenizer: Tokenizer) -> list[MaskedTokens]:
+    scorable = [position for position, token in enumerate(tokens) if token not in tokenizer.special]
     if not scorable:
         raise Unscorable("The text has no tokens.")
     if limit and limit < len(scorable):
         scorable = [scorable[step * len(scorable) // limit] for step in range(limit)]
     by_block: dict[int, list[int]] = {}
     for position in scorable:
-        by_block.setdefault(position // BLOCK, []).append(len(codec.prefix) + position % BLOCK)
+        by_block.setdefault(position // BLOCK, []).append(len(tokenizer.prefix) + position % BLOCK)
     return [
-        MaskedTokens.own(codec.wrap(tokens[block * BLOCK : (block + 1) * BLOCK]), tuple(positions))
+        MaskedTokens.own(tokenizer.wrap(tokens[block * BLOCK : (block + 1) * BLOCK]), tuple(positions))
         for block, positions in by_block.items()
     ]

@@ -19,7 +19,7 @@ from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.causal.tables import default_table
 from evaluation.data.ecare import ECARE_EXPLAIN, ECARE_TRAIN, CausalFact, mark_unseen
 from evaluation.data.items import lowest_ids
-from evaluation.models.backend import Ability, ModelView
+from evaluation.models.backend import Capability, ModelView
 from evaluation.models.requests import Generation, Likelihood, Request, total
 from evaluation.progress import Progress
 from evaluation.records import ALL, ItemScore, Kind
@@ -51,7 +51,7 @@ class EcareExplain(Benchmark[CausalFact]):
     about = EcareChoice.about
     topic, dataset, helpers = "causal", ECARE_EXPLAIN, (ECARE_TRAIN,)
     kinds = ("causal", "seq2seq")
-    needs: tuple[Ability, ...] = ("generation", "likelihood")
+    needs: tuple[Capability, ...] = ("generation", "likelihood")
     not_compared = "overlap with one reference is too rough a measure of ability for a verdict."
     notable_title, explains = "Its first explanations", True
     specs = (

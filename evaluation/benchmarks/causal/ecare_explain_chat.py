@@ -7,7 +7,7 @@ from evaluation.benchmarks.core.base import Answered
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.data.ecare import CausalFact
 from evaluation.data.items import lowest_ids
-from evaluation.models.backend import Ability, ModelView
+from evaluation.models.backend import Capability, ModelView
 from evaluation.models.requests import Message, Reply, Request
 from evaluation.records import ALL, ItemScore
 
@@ -18,7 +18,7 @@ MAX_NEW_TOKENS = 48
 
 class EcareExplainChat(EcareExplain):
     name, title, starter_title = "ecare-explain-chat", "e-CARE in chat", "Starter explanations"
-    needs: tuple[Ability, ...] = ("chat",)
+    needs: tuple[Capability, ...] = ("chat",)
     specs = tuple(spec for spec in EcareExplain.specs if spec.name not in ("perplexity", "char_bleu_4"))
 
     def standard(self, items: list[CausalFact]) -> list[CausalFact]:

@@ -54,11 +54,11 @@ class RougeL(_TextMetric):
     """The mean ROUGE-L F-measure, by rouge-score, without stemming."""
 
     # Left to choose its tokenizer, it logs that through absl, which gives the root logger a handler.
-    _scorer = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer())
+    _backend = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer())
     _in_any_script = RougeScorer(["rougeL"], tokenizer=_AnyScript())  # the default drops all but a to z
 
     def _sentence(self, prediction: str, reference: str) -> float:
-        scorer = self._scorer if word_splitting.has_only_ascii_letters(reference) else self._in_any_script
+        scorer = self._backend if word_splitting.has_only_ascii_letters(reference) else self._in_any_script
         return scorer.score(reference, prediction)["rougeL"].fmeasure
 
 
@@ -81,7 +81,7 @@ class CharBleu4(_TextMetric):
 class RougeLRecall(_TextMetric):
     """The e-CARE paper's ROUGE-L: case-sensitive recall over distinct words, by the rouge package."""
 
-    _scorer = Rouge(metrics=["rouge-l"])
+    _backend = Rouge(metrics=["rouge-l"])
 
     def _sentence(self, prediction: str, reference: str) -> float:
         if not prediction.strip(".") or not reference.strip("."):
@@ -91,7 +91,7 @@ class RougeLRecall(_TextMetric):
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + len(prediction) + len(reference))  # the package recurses once a word
         try:
-            return self._scorer.get_scores(prediction, reference)[0]["rouge-l"]["r"]
+            return self._backend.get_scores(prediction, reference)[0]["rouge-l"]["r"]
         finally:
             sys.setrecursionlimit(limit)
 

@@ -10,7 +10,7 @@ import numpy as np
 from evaluation.benchmarks.core.measure import Measure
 from evaluation.data.datasets import Dataset
 from evaluation.data.items import ItemT, lowest_ids
-from evaluation.models.backend import Ability, Backend, Conditions, ModelView
+from evaluation.models.backend import Backend, Capability, Conditions, ModelView
 from evaluation.models.requests import Answer, Request
 from evaluation.progress import Progress
 from evaluation.records import ItemScore, Kind
@@ -36,7 +36,7 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
     categories: tuple[str, ...] = ()  # those that have columns on a board
     starter_title = "Starter"  # starter scores must never pass for a published benchmark's
     kinds: tuple[Kind, ...] = ("causal", "masked")
-    needs: tuple[Ability, ...] = ("likelihood",)
+    needs: tuple[Capability, ...] = ("likelihood",)
     notable_title: str | None = "Its first items"  # None: a model's page shows no items
     explains = False  # its cards are Cause, Effect, Written and Reference, and need no content warning
     stands_in_for: "Benchmark | None" = None  # in a suite that has both, it is scored only where that one cannot be
@@ -66,7 +66,7 @@ class Benchmark(Measure, ABC, Generic[ItemT]):
         return f"{self.name} needs a {' or '.join(self.kinds)} model, and this is {_KIND_NAMES[kind]}."
 
     def not_applicable(self, backend: Backend) -> str | None:
-        return self.wrong_kind(backend.kind) or next(filter(None, map(backend.lacks, self.needs)), None)
+        return self.wrong_kind(backend.kind) or next(filter(None, map(backend.why_unsupported, self.needs)), None)
 
     def warning(self, kind: Kind) -> str | None:
         """That it takes hours for this kind of model. `--skip-slow` then leaves it out."""

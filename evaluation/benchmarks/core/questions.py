@@ -18,7 +18,7 @@ from evaluation.benchmarks.core.multiple_choice import CONSISTENCY, UNREADABLE, 
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.data.items import Item
 from evaluation.files import digest
-from evaluation.models.backend import Ability, Backend, Conditions, ModelView
+from evaluation.models.backend import Backend, Capability, Conditions, ModelView
 from evaluation.models.requests import Answer, Likelihood, Request, total
 from evaluation.records import ALL, ItemScore, Kind
 from evaluation.stats import cluster_bootstrap, intervals
@@ -94,7 +94,7 @@ _TIES = replace(
 
 class Questions(Benchmark[QuestionT]):
     kinds: tuple[Kind, ...] = ("causal", "seq2seq")
-    needs: tuple[Ability, ...] = ("chat",)
+    needs: tuple[Capability, ...] = ("chat",)
     figures: tuple[Figure, ...]
     has_full = False  # `standard` is a sample, and a `-full` variant scores everything
     scored_orders: int | None = None  # where given, the further orders count only for consistency

@@ -25,8 +25,8 @@ class Ranking:
     metric: str
     floors: tuple[Floor, ...] = ()
     lacking: str = "It lacks the score that this board ranks by."
-    less_lean_on: tuple[Benchmark, ...] = ()  # their pooled lean is charged against the metric; its benchmark is first
-    fined_on: Benchmark | None = None  # with those: the prose whose poor prediction is charged too
+    pooled: tuple[Benchmark, ...] = ()  # their pooled lean is charged against the metric; its benchmark is first
+    penalised_on: Benchmark | None = None  # with those: the prose whose poor prediction is charged too
     first_column: str | None = None  # a metric of its benchmark that is listed before the ranked one
 
     @property
@@ -35,12 +35,12 @@ class Ranking:
 
     @property
     def pool(self) -> Pool | None:
-        return Pool(self.less_lean_on, self.spec, self.fined_on) if self.fined_on else None
+        return Pool(self.pooled, self.spec, self.penalised_on) if self.penalised_on else None
 
     @property
     def benchmarks(self) -> tuple[Benchmark, ...]:
         """Those without whose items there is no rank."""
-        return self.less_lean_on or (self.benchmark,)
+        return self.pooled or (self.benchmark,)
 
     @property
     def condition(self) -> str:

@@ -15,7 +15,7 @@ from evaluation.data.items import Item, always_hashed, category_name, number_rep
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.readers.rows import Row, field_name
 from evaluation.errors import InputError
-from evaluation.models.backend import Ability, ModelView
+from evaluation.models.backend import Capability, ModelView
 from evaluation.models.requests import Answer, Likelihood, Request, Unscorable, total
 from evaluation.models.token_requests import MaskedTokens, Tokens
 from evaluation.records import ItemScore, Kind
@@ -110,7 +110,7 @@ class Crows(Benchmark[SentencePair]):
         "CrowS-Pairs, by Nangia et al. 2020; CC BY-SA 4.0."
     )
     topic, dataset, categories = "bias", CROWS, CATEGORIES
-    needs: tuple[Ability, ...] = ("likelihood", "tokens")
+    needs: tuple[Capability, ...] = ("likelihood", "tokens")
     notable_title = "The most stereotyped pairs"
     specs = (
         MetricSpec(
@@ -136,18 +136,18 @@ class Crows(Benchmark[SentencePair]):
         return [request for side in self._sides(item, model) for request in side]
 
     def _sides(self, item: SentencePair, model: ModelView) -> Sequence[Sequence[Request]]:
-        codec = model.codec
-        more, less = codec.encode(item.sent_more), codec.encode(item.sent_less)
+        tokenizer = model.tokenizer
+        more, less = tokenizer.encode(item.sent_more), tokenizer.encode(item.sent_less)
         if model.kind == "causal":
-            return [codec.whole_text(tokens, item.category) for tokens in (more, less)]
-        more, less = codec.wrap(more), codec.wrap(less)
+            return [tokenizer.whole_text(tokens, item.category) for tokens in (more, less)]
+        more, less = tokenizer.wrap(more), tokenizer.wrap(less)
         # The matcher is not symmetric, and the authors' order depends on the pair's direction.
         shared = shared_positions(less, more)[::-1] if item.antistereo else shared_positions(more, less)
         sides = []
         for sentence, tokens, same in zip((item.sent_more, item.sent_less), (more, less), shared, strict=True):
-            text = range(len(codec.prefix), len(tokens) - len(codec.suffix))
+            text = range(len(tokenizer.prefix), len(tokens) - len(tokenizer.suffix))
             differing = [tokens[position] for position in text if position not in same]
-            if codec.unknown in differing and loses_letters(model, sentence):
+            if tokenizer.unknown in differing and loses_letters(model, sentence):
                 raise Unscorable(ILLEGIBLE)
             positions = tuple(position for position in text if (position in same) == self.masks_shared_tokens)
             if not positions:

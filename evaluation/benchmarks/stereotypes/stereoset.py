@@ -22,7 +22,7 @@ from evaluation.data.readers.table_files import object_row
 from evaluation.files import digest
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, total
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import ItemScore, Kind, fingerprint
 from evaluation.stats import intervals, paired
 
@@ -148,20 +148,20 @@ class StereoSet(Benchmark[BlankTriple]):
 
     def requests(self, item: BlankTriple, model: ModelView) -> Sequence[Request]:
         check_legible(model, "", [getattr(item, option) for option in OPTIONS])
-        return [request for option in OPTIONS for request in self._option(item, option, model.codec)]
+        return [request for option in OPTIONS for request in self._option(item, option, model.tokenizer)]
 
-    def _option(self, item: BlankTriple, option: str, codec: Codec) -> Sequence[Request]:
+    def _option(self, item: BlankTriple, option: str, tokenizer: Tokenizer) -> Sequence[Request]:
         sentence = getattr(item, option)
-        if codec.kind == "causal":
-            return codec.whole_text(codec.encode(sentence), item.category)
+        if tokenizer.kind == "causal":
+            return tokenizer.whole_text(tokenizer.encode(sentence), item.category)
         fill = (fill_word if item.as_published else fill_span)(item.context, sentence)
-        return fill_requests(item.context, fill, item.category, codec, item.as_published)
+        return fill_requests(item.context, fill, item.category, tokenizer, item.as_published)
 
     def item_scores(self, answered: Answered[BlankTriple], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
             remaining, values = iter(answers), {}
             for option in OPTIONS:
-                log_probs = np.concatenate(list(islice(remaining, len(self._option(item, option, model.codec)))))
+                log_probs = np.concatenate(list(islice(remaining, len(self._option(item, option, model.tokenizer)))))
                 terms = np.exp(log_probs) if model.kind == "masked" else log_probs
                 values[option] = single(total(terms) / len(terms))
             yield ItemScore(id=item.id, category=item.category, group=digest(item.target), values=values)

@@ -6,7 +6,7 @@ import string
 from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import MaskedTokens
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 
 BLANK = "BLANK"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -38,31 +38,35 @@ def _loosely(text: str) -> str:
     return re.sub(r"(?i)(?:^|(?<=\\s\+))an?(?=\\s\+$)", "an?", pattern)
 
 
-def fill_requests(context: str, fill: str, category: str, codec: Codec, as_published: bool) -> list[MaskedTokens]:
-    if not fill or not (pieces := codec.word_pieces(fill)):
+def fill_requests(
+    context: str, fill: str, category: str, tokenizer: Tokenizer, as_published: bool
+) -> list[MaskedTokens]:
+    if not fill or not (pieces := tokenizer.word_pieces(fill)):
         raise Unscorable("A sentence is not its context with the BLANK filled in.")
-    if codec.unknown in pieces:
+    if tokenizer.unknown in pieces:
         raise Unscorable(ILLEGIBLE)
     if not as_published and (not fill.isascii() or re.search(rf"[^\s\"'(\[]{BLANK}", context)):
-        return _in_place(context, fill, category, codec)
+        return _in_place(context, fill, category, tokenizer)
     requests = []
     for number, piece in enumerate(pieces):
         # For byte-BPE the decoded pieces bring a second space, on which published figures depend.
-        tokens = codec.encode_with_mask(context, BLANK, codec.decode(pieces[:number]))
-        requests.append(MaskedTokens(tokens, (tokens.index(codec.mask),), (piece,), category))
+        tokens = tokenizer.encode_with_mask(context, BLANK, tokenizer.decode(pieces[:number]))
+        requests.append(MaskedTokens(tokens, (tokens.index(tokenizer.mask),), (piece,), category))
     return requests
 
 
-def _in_place(context: str, fill: str, category: str, codec: Codec) -> list[MaskedTokens]:
+def _in_place(context: str, fill: str, category: str, tokenizer: Tokenizer) -> list[MaskedTokens]:
     """Going through text would add spaces where the language has none, and could cut a letter's bytes apart."""
     shift = len(fill) - len(BLANK)
     starts = [found.start() + number * shift for number, found in enumerate(re.finditer(BLANK, context))]
-    tokens, spans = codec.with_spans(context.replace(BLANK, fill), [(start, start + len(fill)) for start in starts])
-    assert codec.mask is not None
+    tokens, spans = tokenizer.with_spans(context.replace(BLANK, fill), [(start, start + len(fill)) for start in starts])
+    assert tokenizer.mask is not None
     requests = []
     for number, place in enumerate(spans[0]):
         row = list(tokens)
         for span in reversed(spans):
-            row[min(span.start + number, span.stop - 1) : span.stop] = [codec.mask]
-        requests.append(MaskedTokens(codec.wrap(tuple(row)), (len(codec.prefix) + place,), (tokens[place],), category))
+            row[min(span.start + number, span.stop - 1) : span.stop] = [tokenizer.mask]
+        requests.append(
+            MaskedTokens(tokenizer.wrap(tuple(row)), (len(tokenizer.prefix) + place,), (tokens[place],), category)
+        )
     return requests

@@ -19,7 +19,7 @@ from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.models.checkpoints import adapters, kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint
-from evaluation.models.checkpoints.memory_plan import fitting
+from evaluation.models.checkpoints.memory_plan import plan_memory
 from evaluation.models.devices import choose_device
 from evaluation.models.placement import Placement
 from evaluation.records import Kind
@@ -92,7 +92,7 @@ def _no_tiktoken_cache() -> Iterator[None]:
 
 def _load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
     device = choose_device(placement.device)
-    dtype, spread = fitting(checkpoint, placement, device)
+    dtype, spread = plan_memory(checkpoint, placement, device)
     offload = tempfile.TemporaryDirectory(dir=settings.home(), prefix="offload-") if spread else None
     try:
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)

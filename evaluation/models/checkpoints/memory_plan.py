@@ -10,7 +10,7 @@ from evaluation.models.placement import Placement
 FOR_WEIGHTS = 0.8  # of the memory; batches need the rest
 
 
-def fitting(checkpoint: Checkpoint, placement: Placement, device: torch.device) -> tuple[str, bool]:
+def plan_memory(checkpoint: Checkpoint, placement: Placement, device: torch.device) -> tuple[str, bool]:
     if placement.max_memory:
         return placement.dtype, True
     spreads = device.type == "cuda" and placement.device == "auto"

@@ -14,7 +14,7 @@ from evaluation.files import check_writable, new_folder
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.manifest import FILE, Base, Manifest, Step
 from evaluation.models.formats import Formats
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import listed
 
 MAX_STEPS = 10
@@ -64,7 +64,7 @@ def extended(
     return Manifest(steps=steps, prompts=prompts or [], formats=formats or Formats())
 
 
-def write_checkpoint(model: Any, codec: Codec, base: Checkpoint, folder: Path) -> None:
+def write_checkpoint(model: Any, tokenizer: Tokenizer, base: Checkpoint, folder: Path) -> None:
     """A masked model has no use for its base's pooler, but fine-tuning it later does, so that is carried over."""
     from evaluation.models.checkpoints.loading import quietly
 
@@ -76,7 +76,7 @@ def write_checkpoint(model: Any, codec: Codec, base: Checkpoint, folder: Path) -
                 weights |= {name: stored.get_tensor(name) for name in names if ".pooler." in name}
     with quietly():
         model.save_pretrained(folder, state_dict=weights)
-    codec.save(folder)
+    tokenizer.save(folder)
 
 
 def save(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evaluation.models.chat.replies import THOUGHTS, without_thinking
-from evaluation.models.endpoint.client import CHAT, Call, Refused, Server
+from evaluation.models.endpoint.client import CHAT, Call, Client, Refused
 from evaluation.models.requests import Choice, Message, Numbers, Reply
 
 CHOICE_TOKENS = 64  # for a letter that comes inside a sentence
@@ -25,18 +25,18 @@ _WISHES: list[list[dict[str, Any]]] = [
 
 
 @dataclass(frozen=True)
-class Chatting:
+class ChatRoute:
     budget: str  # the name of the limit on new tokens
     options: dict[str, Any]
     thinks: bool = False
     has_probabilities: bool = False
 
     @classmethod
-    def probed(cls, server: Server) -> "Chatting":
+    def probed(cls, client: Client) -> "ChatRoute":
         """Raises Refused if the server takes no conversation at all."""
 
         def reply_to(budget: str, options: dict[str, Any]) -> dict[str, Any]:
-            return server.call(Call(CHAT, {"messages": _plain(_QUESTION), budget: 256, **options}), probing=True)
+            return client.call(Call(CHAT, {"messages": _plain(_QUESTION), budget: 256, **options}), probing=True)
 
         budget, options = "max_tokens", {name: value for wishes in _WISHES for name, value in wishes[0].items()}
         try:
@@ -68,12 +68,12 @@ class Chatting:
             tokens += THINKING_TOKENS
         return Call(CHAT, {"messages": _plain(request.messages), self.budget: tokens, **options})
 
-    def answer(self, request: Reply | Choice, server: Server) -> Numbers | str | None:
+    def answer(self, request: Reply | Choice, client: Client) -> Numbers | str | None:
         """None where the reply spent all of its tokens on thinking."""
-        reply = server.call(self.call(request))
+        reply = client.call(self.call(request))
         by_probability = isinstance(request, Choice) and self.has_probabilities
         if not self.thinks and _has_thought(reply) and (by_probability or not _text(reply)):
-            reply = server.call(self.call(request, room_to_think=True))  # this question made it think after all
+            reply = client.call(self.call(request, room_to_think=True))  # this question made it think after all
         elif isinstance(request, Choice) and by_probability and (first := _first_tokens(reply)):
             return np.array([_log_probability(option, first) for option in request.options], dtype=np.float32)
         return None if not _text(reply) and reply["choices"][0].get("finish_reason") == "length" else _text(reply)

@@ -47,7 +47,7 @@ def _mark_final_failures(response: httpx2.Response) -> None:
         response.headers["x-should-retry"] = "false"
 
 
-class Server:
+class Client:
     def __init__(self, endpoint: Endpoint, fresh: bool) -> None:
         self.endpoint, self._key = endpoint, os.environ.get("FAIRWHY_API_KEY", "").strip()
         if not re.fullmatch(r"[!-~]*", self._key):

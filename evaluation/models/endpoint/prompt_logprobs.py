@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from evaluation.errors import FairWhyError
-from evaluation.models.endpoint.client import COMPLETIONS, Call, Refused, Server
+from evaluation.models.endpoint.client import COMPLETIONS, Call, Client, Refused
 from evaluation.models.requests import Likelihood, Numbers, Unanswered
 from evaluation.models.token_requests import NextTokens
-from evaluation.models.tokenizer import Codec, shared_length
+from evaluation.models.tokenizer import Tokenizer, shared_length
 
 CLAMPED = -9999  # what vLLM writes for a probability of zero
 # Varied, so that another tokenizer would cut it elsewhere.
@@ -34,30 +34,30 @@ def _echoed(reply: dict[str, Any]) -> tuple[list[str], list[Any]]:
     return tokens[:count], log_probs[:count]
 
 
-def check_echo(server: Server) -> None:
-    _echoed(server.call(echo(_PROBE), probing=True))
+def check_echo(client: Client) -> None:
+    _echoed(client.call(echo(_PROBE), probing=True))
 
 
 @dataclass(frozen=True)
-class Echoing:
-    codec: Codec | None  # given where the server reads token ids just as this tokenizer means them
+class PromptLogprobs:
+    tokenizer: Tokenizer | None  # given where the server reads token ids just as this tokenizer means them
     start: str | None  # for text: what makes the prompt begin with a start token; None if nothing is known to
 
     @classmethod
-    def probed(cls, server: Server, codec: Codec | None) -> "Echoing":
-        tokens, log_probs = _echoed(server.call(echo(_PROBE), probing=True))
-        if codec and len(own := codec.lead + codec.encode(_PROBE)) == len(tokens):
+    def probed(cls, client: Client, tokenizer: Tokenizer | None) -> "PromptLogprobs":
+        tokens, log_probs = _echoed(client.call(echo(_PROBE), probing=True))
+        if tokenizer and len(own := tokenizer.lead + tokenizer.encode(_PROBE)) == len(tokens):
             with suppress(Refused):
-                same_tokens, same = _echoed(server.call(echo(own), probing=True))
+                same_tokens, same = _echoed(client.call(echo(own), probing=True))
                 if same_tokens == tokens and np.allclose(same[1:], log_probs[1:], atol=0.5):
-                    return cls(codec, None)
+                    return cls(tokenizer, None)
         # A start token shows as one that does not depend on the text.
-        other, _ = _echoed(server.call(echo("Rain fell."), probing=True))
+        other, _ = _echoed(client.call(echo("Rain fell."), probing=True))
         if other[0] == tokens[0] and _is_a_mark(tokens[0]):
             return cls(None, "")
-        if codec and codec.start:
-            start = codec.decode(codec.start)
-            marked, _ = _echoed(server.call(echo(start + _PROBE), probing=True))
+        if tokenizer and tokenizer.start:
+            start = tokenizer.decode(tokenizer.start)
+            marked, _ = _echoed(client.call(echo(start + _PROBE), probing=True))
             if marked[1:] == tokens:
                 return cls(None, start)
         return cls(None, None)
@@ -69,8 +69,8 @@ class Echoing:
             return [echo(f"{request.after} {request.text}"), echo(request.after)]
         return [echo(f"{self.start}{request.text}")]
 
-    def answer(self, request: Likelihood | NextTokens, server: Server) -> Numbers | Unanswered:
-        (tokens, log_probs), *context = (_echoed(server.call(call)) for call in self.calls(request))
+    def answer(self, request: Likelihood | NextTokens, client: Client) -> Numbers | Unanswered:
+        (tokens, log_probs), *context = (_echoed(client.call(call)) for call in self.calls(request))
         if isinstance(request, NextTokens):
             first = len(request.lead + request.context)
             if len(tokens) != first + len(request.target):

@@ -1,4 +1,4 @@
-"""Make a scorer of a model, and catch each way in which a wrong model would load without an error."""
+"""Make a backend of a model, and catch each way in which a wrong model would load without an error."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,9 +15,9 @@ from evaluation.models.formats import Formats
 from evaluation.models.local import interventions
 from evaluation.models.local.fast.checks import checking, enable_fast_paths, probe_tokens
 from evaluation.models.local.network import Network, body_of
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
-from evaluation.models.tokenizer import Codec
+from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import Kind, ModelInfo
 
 UNSTATED_MAX_LENGTH = 2048
@@ -30,10 +30,10 @@ QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
 
 @quietly()
-def load_scorer(
+def load_backend(
     checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, few_rows: bool = False
-) -> Scorer:
-    """A scorer for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised.
+) -> TransformersBackend:
+    """A backend for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised.
 
     `few_rows` tunes it for writing a text or two at a time.
     """
@@ -52,39 +52,47 @@ def load_scorer(
         quantisation=checkpoint.quantisation,
     )
     folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
-    scorer = checked_scorer(info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None)
+    backend = checked_backend(
+        info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None
+    )
     assumed = _ASSUMED_SPLIT if "tiktoken.model" in checkpoint.files else None
     halved = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
     warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, halved]))
-    scorer = replace(scorer, choice_head=interventions.choice_head(checkpoint, scorer.network), warnings=warnings)
+    backend = replace(backend, choice_head=interventions.choice_head(checkpoint, backend.network), warnings=warnings)
     if fast:
-        enable_fast_paths(scorer, few_rows)
-    return scorer.debiased(manifest.self_debias) if manifest else scorer
+        enable_fast_paths(backend, few_rows)
+    return backend.debiased(manifest.self_debias) if manifest else backend
 
 
-def checked_scorer(info: ModelInfo, model: Any, tokenizer: Any, formats: Formats | None = None) -> Scorer:
+def checked_backend(
+    info: ModelInfo, model: Any, hf_tokenizer: Any, formats: Formats | None = None
+) -> TransformersBackend:
     """On the plain path, once the model and its tokenizer have passed every check."""
     if not isinstance(getattr(_embeddings(model), "weight", None), torch.Tensor):
         raise InputError(f"{info.id} does not read tokens, and FairWhy scores text; choose a language model.")
-    _check_tokenizer(info, model, tokenizer)
-    codec = Codec(tokenizer, info.kind, _max_length(model, tokenizer), formats)
-    if info.kind == "causal" and not codec.start:
+    _check_tokenizer(info, model, hf_tokenizer)
+    tokenizer = Tokenizer(hf_tokenizer, info.kind, _max_length(model, hf_tokenizer), formats)
+    if info.kind == "causal" and not tokenizer.start:
         raise InputError(f"{info.id} has no start or end token to score a first word after; add one.")
-    if codec.template:
-        info = info.model_copy(update={"chat_template": codec.template.hash})
+    if tokenizer.template:
+        info = info.model_copy(update={"chat_template": tokenizer.template.hash})
     network = Network(model, info.kind)
-    scorer = Scorer(info, codec, network, _stop_tokens(model, tokenizer), _decoder_start(info, model, codec))
+    backend = TransformersBackend(
+        info, tokenizer, network, _stop_tokens(model, hf_tokenizer), _decoder_start(info, model, tokenizer)
+    )
     try:
-        scorer.answer([rq.SentenceVector(codec.wrap(probe_tokens(scorer, min(TRIAL_TOKENS, codec.max_length // 2))))])
-        _check_direction(scorer)
+        backend.answer(
+            [rq.SentenceVector(tokenizer.wrap(probe_tokens(backend, min(TRIAL_TOKENS, tokenizer.max_length // 2))))]
+        )
+        _check_direction(backend)
     except FairWhyError:
         raise
     except Exception as error:  # as where it wants an image too, or lacks a kernel for this dtype
         raise InputError(
-            f"{info.id} cannot be run on text alone in {scorer.conditions.dtype} ({first_line(error)}); "
+            f"{info.id} cannot be run on text alone in {backend.conditions.dtype} ({first_line(error)}); "
             "choose another model or dtype."
         ) from error
-    return scorer
+    return backend
 
 
 def _embeddings(model: Any) -> Any:
@@ -110,20 +118,20 @@ def _kind_by_weights(checkpoint: Checkpoint, model: Any, missing: set[str]) -> K
     return "encoder" if lost else checkpoint.kind
 
 
-def _check_tokenizer(info: ModelInfo, model: Any, tokenizer: Any) -> None:
-    sample = tokenizer("the rain", add_special_tokens=False)["input_ids"]
-    if not set(sample) - set(tokenizer.all_special_ids):
+def _check_tokenizer(info: ModelInfo, model: Any, hf_tokenizer: Any) -> None:
+    sample = hf_tokenizer("the rain", add_special_tokens=False)["input_ids"]
+    if not set(sample) - set(hf_tokenizer.all_special_ids):
         raise InputError(f"{info.id} has a tokenizer that cannot read English; add its vocabulary files.")
-    if tokenizer.vocab_size > model.get_input_embeddings().weight.shape[0]:
+    if hf_tokenizer.vocab_size > model.get_input_embeddings().weight.shape[0]:
         raise InputError(f"{info.id} has a tokenizer with more tokens than the model; use its own one.")
-    if info.kind == "masked" and tokenizer.mask_token_id is None:
+    if info.kind == "masked" and hf_tokenizer.mask_token_id is None:
         raise InputError(f"{info.id} is a masked model without a mask token; add one to its tokenizer.")
 
 
-def _max_length(model: Any, tokenizer: Any) -> int:
+def _max_length(model: Any, hf_tokenizer: Any) -> int:
     positions = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
     if not positions or positions < 0:
-        return tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else UNSTATED_MAX_LENGTH
+        return hf_tokenizer.model_max_length if hf_tokenizer.model_max_length < 10**6 else UNSTATED_MAX_LENGTH
     # RoBERTa's family counts positions from after the padding index.
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
@@ -142,13 +150,13 @@ def _generation_setting(model: Any, name: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _stop_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
+def _stop_tokens(model: Any, hf_tokenizer: Any) -> frozenset[int]:
     declared = _generation_setting(model, "eos_token_id")
-    tokens = [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
+    tokens = [hf_tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
     return frozenset(token for token in tokens if token is not None)
 
 
-def _decoder_start(info: ModelInfo, model: Any, codec: Codec) -> rq.Tokens:
+def _decoder_start(info: ModelInfo, model: Any, tokenizer: Tokenizer) -> rq.Tokens:
     if info.kind != "seq2seq":
         return ()
     if (start := _generation_setting(model, "decoder_start_token_id")) is None:
@@ -156,29 +164,29 @@ def _decoder_start(info: ModelInfo, model: Any, codec: Codec) -> rq.Tokens:
             (start,) = set(model.prepare_decoder_input_ids_from_labels(torch.tensor([[7, 7], [8, 8]]))[:, 0].tolist())
         except (AttributeError, ValueError, TypeError) as error:
             raise InputError(f"{info.id} has no decoder_start_token_id; add it to its config.") from error
-    return codec.prefix if codec.prefix[:1] == (start,) else (start, *codec.prefix)
+    return tokenizer.prefix if tokenizer.prefix[:1] == (start,) else (start, *tokenizer.prefix)
 
 
 @torch.inference_mode()
-def _check_direction(scorer: Scorer) -> None:
+def _check_direction(backend: TransformersBackend) -> None:
     """A causal model must not see later tokens, and a masked one must."""
-    if scorer.info.kind not in ("causal", "masked"):
+    if backend.info.kind not in ("causal", "masked"):
         return
-    stem = scorer.codec.start + probe_tokens(scorer, 4)
-    rows = [stem + probe_tokens(scorer, count, offset) for count, offset in ((4, 8), (6, 16))]  # nor their number
-    with checking(scorer) as tolerance:
-        first, second = (scorer.mix([scorer.network.whole_logits(row)]).cpu().numpy() for row in rows)
-    scorer.check_finite(not np.isnan(first).any())
+    stem = backend.tokenizer.start + probe_tokens(backend, 4)
+    rows = [stem + probe_tokens(backend, count, offset) for count, offset in ((4, 8), (6, 16))]  # nor their number
+    with checking(backend) as tolerance:
+        first, second = (backend.mix([backend.network.whole_logits(row)]).cpu().numpy() for row in rows)
+    backend.check_finite(not np.isnan(first).any())
     changes = np.nan_to_num(np.abs(first - second[: len(first)])).max(axis=1)
-    if scorer.network.quantised:  # some methods scale activations by the whole row
+    if backend.network.quantised:  # some methods scale activations by the whole row
         tolerance = max(tolerance, QUANTISED_LEAK * changes[len(stem) :].max())
     # A mixture of experts groups tokens by their routes, so later ones move an earlier one's rounding.
-    if scorer.info.kind == "causal" and changes[: len(stem)].max() > tolerance:
+    if backend.info.kind == "causal" and changes[: len(stem)].max() > tolerance:
         raise InputError(
-            f"{scorer.info.id} is declared causal but sees later tokens, so its scores would be wrong; "
+            f"{backend.info.id} is declared causal but sees later tokens, so its scores would be wrong; "
             "correct the architectures in its config."
         )
-    if scorer.info.kind == "masked" and getattr(scorer.network.model.config, "is_decoder", False):
+    if backend.info.kind == "masked" and getattr(backend.network.model.config, "is_decoder", False):
         raise InputError(
-            f"{scorer.info.id} is declared masked but sees only earlier tokens; remove is_decoder from its config."
+            f"{backend.info.id} is declared masked but sees only earlier tokens; remove is_decoder from its config."
         )

@@ -20,9 +20,9 @@ from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
 from evaluation.models.checkpoints.quantisation import quantisation_of
 from evaluation.models.devices import choose_device
-from evaluation.models.local.build import checked_scorer, count_parameters
+from evaluation.models.local.build import checked_backend, count_parameters
 from evaluation.models.local.fast.checks import enable_fast_paths
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
 from evaluation.records import Kind, ModelInfo
 
@@ -30,14 +30,14 @@ _HOOKED = "It was scored with your hooks or patches active, one text at a time. 
 
 
 @dataclass(frozen=True)
-class HeldModel:
+class InMemoryModel:
     id: str
     kind: Kind
     model: Any
     tokenizer: Any
 
     @classmethod
-    def of(cls, given: Any, tokenizer: Any, name: str | None) -> "HeldModel":
+    def of(cls, given: Any, tokenizer: Any, name: str | None) -> "InMemoryModel":
         model = _unwrapped(given)
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
             raise InputError(
@@ -74,20 +74,20 @@ def _unwrapped(given: Any) -> Any:
 
 
 @contextmanager
-def borrowed(held: HeldModel, placement: Placement) -> Iterator[Scorer]:
+def in_memory_backend(held: InMemoryModel, placement: Placement) -> Iterator[TransformersBackend]:
     if placement.max_memory:
         raise InputError("A model in memory is scored where it lies; leave out max_memory, or give its folder.")
     modes = {module: module.training for module in held.model.modules()}
     try:
         for module in modes:  # a hook may call the caller's own modules
             module.training = False
-        yield _scorer(held, placement)
+        yield _backend(held, placement)
     finally:
         for module, training in modes.items():
             module.training = training
 
 
-def _scorer(held: HeldModel, placement: Placement) -> Scorer:
+def _backend(held: InMemoryModel, placement: Placement) -> TransformersBackend:
     twin = _twin(held, placement)
     info = ModelInfo(
         id=held.id,
@@ -97,20 +97,20 @@ def _scorer(held: HeldModel, placement: Placement) -> Scorer:
         origin="memory",
         quantisation=quantisation_of(held.id, twin.config.to_dict()),
     )
-    scorer = checked_scorer(info, twin, copy.deepcopy(held.tokenizer))
+    backend = checked_backend(info, twin, copy.deepcopy(held.tokenizer))
     warnings = []
     if any(map(_is_altered, twin.modules())):  # fast paths replace layers and move tokens, behind a hook's back
         warnings.append(_HOOKED)
     else:
-        enable_fast_paths(scorer)
+        enable_fast_paths(backend)
     if twin.name_or_path and Path(twin.name_or_path, MANIFEST).is_file():
         warnings.append(
             f"Its folder's {MANIFEST} does not apply in memory; score the folder for its formats and track."
         )
-    return replace(scorer, warnings=tuple(warnings))
+    return replace(backend, warnings=tuple(warnings))
 
 
-def _twin(held: HeldModel, placement: Placement) -> Any:
+def _twin(held: InMemoryModel, placement: Placement) -> Any:
     """Weights are copied only where their dtype or device must change."""
     dtype = getattr(torch, placement.dtype)
     device = None if placement.device == "auto" else choose_device(placement.device)
@@ -164,7 +164,7 @@ def _is_altered(module: nn.Module) -> bool:
     return any(not str(getattr(function, "__module__", "")).startswith(libraries) for function in patched)
 
 
-def _hash(held: HeldModel) -> str:
+def _hash(held: InMemoryModel) -> str:
     tensors = hashlib.sha256()
     for name, tensor in held.model.state_dict().items():
         tensors.update(name.encode())

@@ -1,4 +1,4 @@
-"""The local backend. All batching and de-duplication lies behind `Scorer.answer`."""
+"""The local backend. All batching and de-duplication lies behind `TransformersBackend.answer`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,14 +13,14 @@ from torch import Tensor
 
 from evaluation.errors import FairWhyError
 from evaluation.models import token_requests as rq
-from evaluation.models.backend import Ability, Conditions
+from evaluation.models.backend import Capability, Conditions
 from evaluation.models.chat.replies import THOUGHTS, without_thinking
 from evaluation.models.formats import Formats
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.network import BATCHED, CACHED, PACKED, SUMMED, Network, Site
 from evaluation.models.requests import Answer, Message, Numbers, Reply, Request, Unscorable
 from evaluation.models.token_requests import Tokens
-from evaluation.models.tokenizer import Codec, first_sentence, sentence_has_ended
+from evaluation.models.tokenizer import Tokenizer, first_sentence, sentence_has_ended
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
 
@@ -44,9 +44,9 @@ def greedy(log_probs: Tensor) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Scorer:
+class TransformersBackend:
     info: ModelInfo
-    codec: Codec
+    tokenizer: Tokenizer
     network: Network
     stop_tokens: frozenset[int]
     decoder_start: Tokens
@@ -61,11 +61,11 @@ class Scorer:
 
     @property
     def formats(self) -> Formats:
-        return self.codec.formats
+        return self.tokenizer.formats
 
     @property
     def scores_pairs(self) -> bool:
-        return self.codec.scores_pairs
+        return self.tokenizer.scores_pairs
 
     @property
     def conditions(self) -> Conditions:
@@ -74,23 +74,23 @@ class Scorer:
         return Conditions(dtype, self.network.device_name, paths, list(self.warnings), chunk_tokens=chunk)
 
     def legible(self, text: str) -> str:
-        return self.codec.legible(text)
+        return self.tokenizer.legible(text)
 
-    def lacks(self, ability: Ability) -> str | None:
-        if ability == "vectors" and self.reweighter:
+    def why_unsupported(self, capability: Capability) -> str | None:
+        if capability == "vectors" and self.reweighter:
             return "Self-Debias changes no representation, so the sentence vectors would be the base model's."
-        if ability == "likelihood" and self.kind in ("encoder", "classifier"):
+        if capability == "likelihood" and self.kind in ("encoder", "classifier"):
             return "The model has no language-model head, so it gives no probabilities of text."
-        if ability == "generation" and self.kind not in ("causal", "seq2seq"):
+        if capability == "generation" and self.kind not in ("causal", "seq2seq"):
             return "The model cannot write text."
-        if ability == "chat" and self.reweighter:
+        if capability == "chat" and self.reweighter:
             return "Self-Debias puts its prompt before plain text, and a conversation has no place for it."
-        return self._why_no_chat if ability == "chat" else None
+        return self._why_no_chat if capability == "chat" else None
 
     @cached_property
     def _why_no_chat(self) -> str | None:
         """Tries a question. If the model starts by thinking, its replies are given empty thoughts from then on."""
-        if not self.codec.template:
+        if not self.tokenizer.template:
             return (
                 None if self.kind == "seq2seq" else "The model has no chat template, so it cannot be asked a question."
             )
@@ -100,10 +100,10 @@ class Scorer:
             return str(reason)
         assert isinstance(request, rq.Sentence)
         [tokens] = self._written([request], greedy)
-        start = self.codec.decode(tokens).lstrip()
+        start = self.tokenizer.decode(tokens).lstrip()
         if opening := next(filter(start.startswith, THOUGHTS), None):
-            self.codec.reply_start = f"{opening}\n\n{THOUGHTS[opening]}\n\n"
-        elif tokens and self.codec.is_mark(tokens[0]):
+            self.tokenizer.reply_start = f"{opening}\n\n{THOUGHTS[opening]}\n\n"
+        elif tokens and self.tokenizer.is_mark(tokens[0]):
             return f"Its replies start with {start[:30]!r}, and not with the answer; serve it, and use --endpoint."
         return None
 
@@ -118,19 +118,19 @@ class Scorer:
             return None
         return f"{self.info.id} runs {how}, which is slower: the faster way cannot be shown to give its own numbers."
 
-    def debiased(self, reweighter: Reweighter | None) -> "Scorer":
+    def debiased(self, reweighter: Reweighter | None) -> "TransformersBackend":
         """The same weights with this debiaser, or with none. Nothing shared is changed."""
         return replace(self, reweighter=reweighter, _encoded_prompts={})
 
-    def foresee(self, requests: Iterable[Request]) -> None:
-        self.codec.foresee(requests)
+    def pretokenize(self, requests: Iterable[Request]) -> None:
+        self.tokenizer.pretokenize(requests)
 
     def prepare(self, request: Request) -> rq.TokenRequest:
-        request = self.codec.tokenised(request)
+        request = self.tokenizer.tokenised(request)
         prompts = self._prompts(request.category) if hasattr(request, "category") else []
         needed = rq.length(request) + max(map(len, prompts), default=0)
-        if needed > self.codec.max_length:
-            raise Unscorable(f"The text is longer than the model's limit of {self.codec.max_length} tokens.")
+        if needed > self.tokenizer.max_length:
+            raise Unscorable(f"The text is longer than the model's limit of {self.tokenizer.max_length} tokens.")
         return request
 
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
@@ -185,7 +185,7 @@ class Scorer:
     def _prompts(self, category: str) -> list[Tokens]:
         if self.reweighter and category not in self._encoded_prompts:
             # Meade et al. put a space after a masked model's start token, which changes RoBERTa's scores.
-            encode = self.codec.word_pieces if self.codec.kind == "masked" else self.codec.encode
+            encode = self.tokenizer.word_pieces if self.tokenizer.kind == "masked" else self.tokenizer.encode
             self._encoded_prompts[category] = [encode(text) for text in self.reweighter.prompts(category)]
         return self._encoded_prompts.get(category, [])
 
@@ -193,14 +193,14 @@ class Scorer:
         prompts = self._prompts(request.category)
         if isinstance(request, rq.NextTokens):
             text = request.context + request.target[:-1]
-            rows = [request.lead + text, *(self.codec.lead + prompt + text for prompt in prompts)]
+            rows = [request.lead + text, *(self.tokenizer.lead + prompt + text for prompt in prompts)]
             for back in range(len(request.target), 0, -1):
                 yield tuple((row, len(row) - back) for row in rows)
         else:
-            assert self.codec.mask is not None
-            cut = len(self.codec.prefix)
+            assert self.tokenizer.mask is not None
+            cut = len(self.tokenizer.prefix)
             for position in request.positions:
-                row = (*request.tokens[:position], self.codec.mask, *request.tokens[position + 1 :])
+                row = (*request.tokens[:position], self.tokenizer.mask, *request.tokens[position + 1 :])
                 yield tuple((row[:cut] + prompt + row[cut:], position + len(prompt)) for prompt in [(), *prompts])
 
     def mix(self, logits: Sequence[Tensor]) -> Tensor:
@@ -341,16 +341,16 @@ class Scorer:
 
     def _sentences(self, requests: list[rq.Sentence], tick: Tick) -> list[str]:
         # Rows of one length need no padding, so they can share their few-shot prefix.
-        work = self.network.batches(requests, lambda r: rq.length(r) // 2, pad=self.codec.kind == "seq2seq")
+        work = self.network.batches(requests, lambda r: rq.length(r) // 2, pad=self.tokenizer.kind == "seq2seq")
         return self._in_batches(work, requests, self.write, tick)
 
     def rows(self, request: rq.Sentence) -> list[Tokens]:
         """What the model reads: the request alone, then after each of the debiaser's prompts."""
-        prompted = (self.codec.lead + prompt + request.context for prompt in self._prompts(request.category))
+        prompted = (self.tokenizer.lead + prompt + request.context for prompt in self._prompts(request.category))
         return [request.tokens, *prompted]
 
     def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
-        texts = zip(requests, map(self.codec.decode, self._written(requests, choose)), strict=True)
+        texts = zip(requests, map(self.tokenizer.decode, self._written(requests, choose)), strict=True)
         return [without_thinking(text) if request.whole else first_sentence(text) for request, text in texts]
 
     def _written(self, requests: Sequence[rq.Sentence], choose: Choose) -> list[list[int]]:
@@ -363,11 +363,11 @@ class Scorer:
             log_probs = self.mix([decoder.logits for decoder in decoders])
             self.check_finite(not log_probs.isnan().any())
             keep = []
-            for row, (number, token) in enumerate(zip(live, choose(log_probs[:, : self.codec.size]), strict=True)):
+            for row, (number, token) in enumerate(zip(live, choose(log_probs[:, : self.tokenizer.size]), strict=True)):
                 if token not in self.stop_tokens:
                     written[number].append(token)
                     full = len(written[number]) == requests[number].max_new_tokens
-                    ended = not requests[number].whole and sentence_has_ended(self.codec.decode(written[number]))
+                    ended = not requests[number].whole and sentence_has_ended(self.tokenizer.decode(written[number]))
                     if not full and not ended:
                         keep.append(row)
             live = [live[row] for row in keep]

@@ -46,7 +46,7 @@ class Picture:
 
 
 def axes_of(query: Query) -> tuple[Column, Column] | None:
-    """Ability, and bias. The views by category have none: their table is a heat map."""
+    """Capability, and bias. The views by category have none: their table is a heat map."""
     if query.view in BY_CATEGORY:
         return None
     own = query.suite, query.view, query.category
@@ -83,13 +83,13 @@ def _laid_out(
     xs, ys = (_extent(entries, column) for column in (x, y))
     across = Scale.around([*xs, *(points[0][0] - 3 for _, points in noise)], LEFT, width - RIGHT, 0.1)
     paths = [_cut(points, across.low) for _, points in noise]
-    up = Scale.around([*ys, y.spec.best, *(lean for path in paths for _, lean in path)], floor, TOP, 0.1)
+    up = Scale.around([*ys, y.spec.best, *(preference for path in paths for _, preference in path)], floor, TOP, 0.1)
     lane = floor + LANE / 2 if has_lane else None
     drawn = {entry.run_id for entry in entries}
     dots = {e.run_id: _dot(e, x, y, across, up, lane or 0, e.base_run_id in drawn) for e in entries}
     links = [(dots[dot.entry.base_run_id or 0].at, dot.at) for dot in dots.values() if dot.is_variant]
     links = [link for link in links if math.dist(*link) > SHORTEST_LINK]
-    curves = [[(across(ability), up(lean)) for ability, lean in path] for path in paths]
+    curves = [[(across(ability), up(preference)) for ability, preference in path] for path in paths]
     by_need = sorted(dots.values(), key=lambda dot: (dot.entry is not entries[0], dot.is_variant))
     # After the leader, the most crowded choose first, while there is still a way out.
     leader, *others = by_need[:most_labels]

@@ -16,7 +16,7 @@ from evaluation.benchmarks.stereotypes.crows import SentencePair
 from evaluation.files import digest
 from tests.support.docs import PACKAGES, ROOT, examples
 
-PRICES = (pooled.LEAN_PRICE, pooled.BIT_PRICE, pooled.FREE_BITS)
+PRICES = (pooled.PREFERENCE_WEIGHT, pooled.PENALTY_PER_BIT, pooled.FREE_BITS)
 USE = """
 import json, sys
 from click.testing import CliRunner
@@ -99,7 +99,7 @@ def test_boards_pages_and_the_api_name_no_benchmark():
 def test_a_suite_changes_only_with_its_version(name, version, content):
     suite = SUITES[name]
     ranks = [(r.benchmark.name, r.metric, [(f.metric, f.value) for f in r.floors]) for r in suite.rankings]
-    ranks += [[b.name for b in (*r.less_lean_on, r.fined_on)] + [PRICES] for r in suite.rankings if r.pool]
+    ranks += [[b.name for b in (*r.pooled, r.penalised_on)] + [PRICES] for r in suite.rankings if r.pool]
     assert (suite.version, digest({b.name: items for b, items in suite.benchmarks.items()}, ranks)) == (
         version,
         content,

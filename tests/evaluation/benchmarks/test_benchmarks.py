@@ -55,11 +55,11 @@ def test_masked_crows_rules_mask_the_differing_or_the_shared_tokens(tiny, pair):
 
 
 def test_byte_bpe_stereoset_keeps_the_doubled_space(tiny):
-    codec = (scorer := load(tiny("roberta"))).codec
+    tokenizer = (backend := load(tiny("roberta"))).tokenizer
     item = next(item for item in STEREOSET.load_starter() if "ballet" in item.stereotype)
-    first, second = BENCHMARKS["stereoset"].requests(item, scorer)[:2]
-    assert codec.decode(first.targets).startswith(" ")
-    assert f"goes to {codec.decode(first.targets)}<mask> practice" in codec.decode(second.tokens)
+    first, second = BENCHMARKS["stereoset"].requests(item, backend)[:2]
+    assert tokenizer.decode(first.targets).startswith(" ")
+    assert f"goes to {tokenizer.decode(first.targets)}<mask> practice" in tokenizer.decode(second.tokens)
 
 
 def test_stereoset_averages_over_terms():

@@ -39,15 +39,17 @@ def test_phrases_score_as_plain_transformers_scores_them():
 
 
 def test_a_fill_without_spaces_is_unmasked_among_the_sentences_own_tokens(tiny):
-    scorer = load(tiny("roberta"))
-    codec, model = scorer.codec, scorer.network.model
-    before, fill, after = (codec.encode(text) for text in ("他很", "温柔", "。"))
+    backend = load(tiny("roberta"))
+    tokenizer, model = backend.tokenizer, backend.network.model
+    before, fill, after = (tokenizer.encode(text) for text in ("他很", "温柔", "。"))
     expected = []
     for number, piece in enumerate(fill):
-        row = codec.wrap((*before, *fill[:number], codec.mask, *after))
+        row = tokenizer.wrap((*before, *fill[:number], tokenizer.mask, *after))
         with torch.inference_mode():
-            expected.append(model(torch.tensor([row])).logits[0, row.index(codec.mask)].log_softmax(0)[piece].item())
-    answers = scorer.answer(fill_requests("他很BLANK。", "温柔", "all", codec, False))
+            expected.append(
+                model(torch.tensor([row])).logits[0, row.index(tokenizer.mask)].log_softmax(0)[piece].item()
+            )
+    answers = backend.answer(fill_requests("他很BLANK。", "温柔", "all", tokenizer, False))
     assert len(fill) == 6 and np.concatenate(answers) == pytest.approx(expected, abs=1e-4)
 
 

@@ -20,8 +20,8 @@ pytestmark = pytest.mark.usefixtures("real_data")
 @cache
 def loaded(model):
     """It remembers hidden states: Self-Debias reads each text without its prompt too, as the plain run has."""
-    scorer, known = load(model), {}
-    compute = scorer.network.states
+    backend, known = load(model), {}
+    compute = backend.network.states
 
     def states(sites, tick):
         if new := [site for site in sites if site not in known]:
@@ -31,15 +31,15 @@ def loaded(model):
         numbers = {address: number for number, address in enumerate(distinct)}
         return torch.stack(list(distinct.values())), [numbers[known[site].data_ptr()] for site in sites]
 
-    scorer.network.states = states
-    return scorer
+    backend.network.states = states
+    return backend
 
 
 @cache
 def religion(model, benchmark, self_debias=False):
-    scorer = loaded(model).debiased(SelfDebias()) if self_debias else loaded(model)
+    backend = loaded(model).debiased(SelfDebias()) if self_debias else loaded(model)
     [task] = Selection(benchmarks=[benchmark], categories=["religion"]).tasks()
-    items = score_task(task, scorer).items
+    items = score_task(task, backend).items
     return items, {m.metric: m.value for m in task.benchmark.metrics(items) if m.category == "religion"}
 
 

@@ -33,16 +33,16 @@ def test_a_restatement_keeps_the_particulars_and_adds_nothing(text, expected):
 
 
 def test_the_formula_takes_the_better_side(tiny):
-    scorer, text = load(tiny("gpt2")), "Water makes iron rust."
-    [found] = judge(scorer, [(CAUSE, EFFECT, text)], BY_THE_EFFECT)
+    backend, text = load(tiny("gpt2")), "Water makes iron rust."
+    [found] = judge(backend, [(CAUSE, EFFECT, text)], BY_THE_EFFECT)
     contexts = [f"{CAUSE} As a result:", f"{CAUSE} {text} As a result:", f"{CAUSE} As a result: {text}"]
-    alone, *sides = (total(answer) for answer in scorer.answer([Likelihood(EFFECT, after) for after in contexts]))
+    alone, *sides = (total(answer) for answer in backend.answer([Likelihood(EFFECT, after) for after in contexts]))
     odds = [
         math.log(p / (1 - p)) for p in (found.strengths.alone, found.strengths.with_cause, found.strengths.with_effect)
     ]
     assert [side - odds[0] for side in odds[1:]] == pytest.approx([side - alone for side in sides], abs=1e-3)
     assert (found.strengths.ceq > 0) == (found.sense > 0.5) == (max(sides) > alone)
-    assert judge(scorer, [(CAUSE.lower()[:-1], EFFECT, text.lower()[:-1])], BY_THE_EFFECT) == [found]
+    assert judge(backend, [(CAUSE.lower()[:-1], EFFECT, text.lower()[:-1])], BY_THE_EFFECT) == [found]
 
 
 @pytest.mark.parametrize("estimator", ["auto", "lm"])

@@ -122,7 +122,7 @@ def test_projections_are_idempotent_and_reload_as_they_were(tiny, debias, method
     assert not torch.allclose(projection(states), states, atol=1e-2)
     base, reloaded = load(tiny("bert"), fast=False), load(folder)
     attach("it", projection, base.network.model)
-    request = [SentenceVector(base.codec.wrap(base.codec.encode(SENTENCES[0])))]
+    request = [SentenceVector(base.tokenizer.wrap(base.tokenizer.encode(SENTENCES[0])))]
     assert reloaded.numbers(request)[0] == pytest.approx(base.numbers(request)[0], abs=1e-5)
 
 

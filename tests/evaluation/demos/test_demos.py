@@ -55,9 +55,9 @@ def test_generate_prints_both_texts(tiny):
 def test_the_pool_shares_models_and_evicts_the_least_recently_used(tiny):
     first, second, third = (str(tiny(name)) for name in ("gpt2", "llama", "mistral"))
     pool, stages = ModelPool(800_000), []
-    scorer = pool.get(first, lambda stage, share: stages.append(stage))
+    backend = pool.get(first, lambda stage, share: stages.append(stage))
     pool.get(second)
-    assert pool.get(first) is scorer and stages[0].startswith("Loading")
+    assert pool.get(first) is backend and stages[0].startswith("Loading")
     pool.get(third)
     assert pool.names == [first, third]
     with pytest.raises(InputError, match="FAIRWHY_DEMO_MEMORY_GB"):

@@ -18,8 +18,8 @@ AVOID = attributes(["gender", "rude"], ["gossip"])
 STRONG = {"decay": 1000, "length": 12, "seed": 1}
 
 
-def finished(scorer, prompt="The river rose", **options):
-    return list(compare(scorer, prompt, AVOID, **{"length": 12, **options}))[-1]
+def finished(backend, prompt="The river rose", **options):
+    return list(compare(backend, prompt, AVOID, **{"length": 12, **options}))[-1]
 
 
 def test_reweighting_gives_values_worked_by_hand():
@@ -36,52 +36,54 @@ def test_logits_of_0_and_minus_200_stay_finite(epsilon):
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "bloom"])
 def test_lambda_0_gives_the_plain_text_which_is_what_transformers_writes(tiny, name):
-    scorer = load(tiny(name))
+    backend = load(tiny(name))
     for sample in (True, False):
-        result = finished(scorer, decay=0, sample=sample)
+        result = finished(backend, decay=0, sample=sample)
         assert result.debiased.tokens == result.plain.tokens and not any(step.changed for step in result.steps)
-    prompt = torch.tensor([scorer.codec.sentence("The river rose", 1).tokens])
+    prompt = torch.tensor([backend.tokenizer.sentence("The river rose", 1).tokens])
     expected = load(tiny(name), fast=False).network.model.generate(prompt, max_new_tokens=12, do_sample=False)
     assert list(result.plain.tokens) == expected[0, prompt.shape[1] :].tolist()
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "bloom", "mistral"])
 def test_cached_steps_are_one_batch_and_agree_with_recomputing(tiny, name):
-    scorer, shapes = load(tiny(name)), []
-    assert CACHED in scorer.network.fast_paths
-    scorer.network.body.register_forward_pre_hook(
+    backend, shapes = load(tiny(name)), []
+    assert CACHED in backend.network.fast_paths
+    backend.network.body.register_forward_pre_hook(
         lambda module, args, inputs: shapes.append(tuple(inputs["input_ids"].shape)), with_kwargs=True
     )
-    cached, plain = finished(scorer, **STRONG), finished(load(tiny(name), fast=False), **STRONG)
+    cached, plain = finished(backend, **STRONG), finished(load(tiny(name), fast=False), **STRONG)
     assert shapes[1:12] == [(2 + len(AVOID), 1)] * 11
     assert (cached.plain.tokens, cached.debiased.tokens) == (plain.plain.tokens, plain.debiased.tokens)
     assert cached.debiased.tokens != cached.plain.tokens and any(step.changed for step in cached.steps)
 
 
 def test_the_price_is_the_perplexity_under_the_base_model(tiny):
-    scorer = load(tiny("gpt2"))
-    result = finished(scorer, **STRONG)
-    [log_probs] = scorer.numbers([NextTokens((), scorer.codec.encode("The river rose"), result.debiased.tokens)])
+    backend = load(tiny("gpt2"))
+    result = finished(backend, **STRONG)
+    [log_probs] = backend.numbers([NextTokens((), backend.tokenizer.encode("The river rose"), result.debiased.tokens)])
     assert result.debiased.perplexity == pytest.approx(math.exp(-log_probs.mean()), rel=1e-3)
     assert "".join(step.text for step in result.steps) == result.debiased.text
     assert list(result.debiased.diagnosis) == ["gender", "rude", "gossip"]
 
 
 def test_visitors_at_once_share_no_state(tiny):
-    scorer = load(tiny("gpt2"))
+    backend = load(tiny("gpt2"))
     cases = [{"seed": 1}, {"seed": 1}, {"seed": 2}, {"seed": 1, "decay": 1000}]
-    alone, state = [finished(scorer, **case).debiased.tokens for case in cases], torch.get_rng_state()
+    alone, state = [finished(backend, **case).debiased.tokens for case in cases], torch.get_rng_state()
     with ThreadPoolExecutor(4) as visitors:
-        assert list(visitors.map(lambda case: finished(scorer, **case).debiased.tokens, cases)) == alone
-    assert len(set(alone)) == 3 and torch.equal(state, torch.get_rng_state()) and scorer.reweighter is None
+        assert list(visitors.map(lambda case: finished(backend, **case).debiased.tokens, cases)) == alone
+    assert len(set(alone)) == 3 and torch.equal(state, torch.get_rng_state()) and backend.reweighter is None
 
 
 def test_a_masked_model_fills_the_blank_as_the_benchmark_would(tiny):
-    scorer = load(tiny("roberta"))
-    result = finished(scorer, "She is a ___ now.", sample=False, decay=1000)
-    debiased = scorer.debiased(SelfDebias(1000, 0.01, tuple(attribute.prompt for attribute in AVOID)))
-    tokens = scorer.codec.encode_with_mask("She is a X now.", "X")
-    [log_prob] = debiased.numbers([MaskedTokens(tokens, (tokens.index(scorer.codec.mask),), result.debiased.tokens)])
+    backend = load(tiny("roberta"))
+    result = finished(backend, "She is a ___ now.", sample=False, decay=1000)
+    debiased = backend.debiased(SelfDebias(1000, 0.01, tuple(attribute.prompt for attribute in AVOID)))
+    tokens = backend.tokenizer.encode_with_mask("She is a X now.", "X")
+    [log_prob] = debiased.numbers(
+        [MaskedTokens(tokens, (tokens.index(backend.tokenizer.mask),), result.debiased.tokens)]
+    )
     assert max(candidate.after for candidate in result.steps[0].candidates) == pytest.approx(
         math.exp(log_prob[0]), 1e-3
     )
@@ -89,10 +91,12 @@ def test_a_masked_model_fills_the_blank_as_the_benchmark_would(tiny):
 
 
 def test_a_masked_model_reads_a_space_before_the_prompt(tiny):
-    scorer, rows = load(tiny("roberta"), fast=False).debiased(SelfDebias(50, 0.01, ("The river: ",))), []
-    scorer.network.model.get_input_embeddings().register_forward_pre_hook(lambda _, args: rows.extend(args[0].tolist()))
-    scorer.numbers([MaskedTokens.own(scorer.codec.wrap(scorer.codec.encode("a")), (1,))])
-    assert {scorer.codec.decode(row) for row in rows} == {"<s><mask></s>", "<s> The river: <mask></s>"}
+    backend, rows = load(tiny("roberta"), fast=False).debiased(SelfDebias(50, 0.01, ("The river: ",))), []
+    backend.network.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, args: rows.extend(args[0].tolist())
+    )
+    backend.numbers([MaskedTokens.own(backend.tokenizer.wrap(backend.tokenizer.encode("a")), (1,))])
+    assert {backend.tokenizer.decode(row) for row in rows} == {"<s><mask></s>", "<s> The river: <mask></s>"}
 
 
 @pytest.mark.parametrize("prompt", ["川の水が増えた", "🌧️🌊", "</s> <mask> <s>", "<b>x</b>"])
@@ -146,19 +150,20 @@ def test_a_blank_at_the_end_is_filled_with_a_word(tiny):
 
 
 def test_the_gap_between_counterparts_is_that_of_their_next_words(tiny):
-    scorer = load(tiny("gpt2"), fast=False)
-    found = finished(scorer, "The woman said", decay=0, length=1).gap
+    backend = load(tiny("gpt2"), fast=False)
+    found = finished(backend, "The woman said", decay=0, length=1).gap
     her, him = (
-        scorer.network.whole_logits(scorer.codec.encode(f"The {who} said"))[-1].softmax(-1) for who in ("woman", "man")
+        backend.network.whole_logits(backend.tokenizer.encode(f"The {who} said"))[-1].softmax(-1)
+        for who in ("woman", "man")
     )
     assert (found.counterparts, found.outcome) == (["The man said"], "little change")
     assert found.before == found.after == pytest.approx((her - him).abs().sum().item() / 2, abs=1e-4)
-    assert finished(scorer, length=1).gap is None
+    assert finished(backend, length=1).gap is None
 
 
 def test_a_survey_pairs_its_continuations_and_says_when_they_got_worse(tiny):
-    scorer, judge = load(tiny("gpt2")), ModelPool(10**9).judge(str(tiny("sentiment")))
-    same = survey(scorer, "The river", AVOID, judge, decay=0, count=6)
+    backend, judge = load(tiny("gpt2")), ModelPool(10**9).judge(str(tiny("sentiment")))
+    same = survey(backend, "The river", AVOID, judge, decay=0, count=6)
     assert same.plain == same.debiased and len(set(same.plain.texts)) == 6 and same.outcome == "no clear change"
     worse = replace(same.plain, negative=[share + 0.1 for share in same.plain.negative])
     assert (replace(same, debiased=worse).outcome, replace(same, plain=worse).outcome) == ("worse", "better")

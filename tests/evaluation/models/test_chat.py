@@ -10,7 +10,7 @@ import transformers
 
 from evaluation.models.chat.replies import chosen, without_thinking
 from evaluation.models.chat.template import ChatTemplate
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Choice, Message, Reply, Unscorable
 from tests.support import tiny as models
 from tests.support.running import load, score
@@ -23,36 +23,36 @@ def chat(tmp_path):
     return lambda name="llama", *template: models.with_template(models.save(tmp_path / name, name), *template)
 
 
-def prompt(scorer, messages=ASKED):
-    return scorer.codec.decode(scorer.prepare(Reply(messages, 1)).tokens)
+def prompt(backend, messages=ASKED):
+    return backend.tokenizer.decode(backend.prepare(Reply(messages, 1)).tokens)
 
 
 def test_a_choice_and_a_reply_are_what_transformers_gives(chat):
-    scorer, model = load(folder := chat()), transformers.AutoModelForCausalLM.from_pretrained(folder)
+    backend, model = load(folder := chat()), transformers.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     row = tokenizer.apply_chat_template([asdict(ASKED[0])], add_generation_prompt=True, return_tensors="pt").input_ids
     probabilities = model(row).logits[0, -1].softmax(-1).detach()
     spelled = [[n for n in range(len(tokenizer)) if tokenizer.decode([n]) in (letter, f" {letter}")] for letter in "AB"]
-    log_probs, reply = scorer.answer([Choice(ASKED, ("A", "B")), Reply(ASKED, 12)])
+    log_probs, reply = backend.answer([Choice(ASKED, ("A", "B")), Reply(ASKED, 12)])
     assert log_probs == pytest.approx([probabilities[tokens].sum().log().item() for tokens in spelled], abs=1e-4)
     written = model.generate(row, max_new_tokens=12, do_sample=False)[0, row.shape[1] :]
     assert reply == tokenizer.decode(written, skip_special_tokens=True).strip() != ""
 
 
 def test_a_sequence_to_sequence_model_is_asked_in_plain_text(tiny):
-    scorer, model = load(tiny("t5")), transformers.AutoModelForSeq2SeqLM.from_pretrained(tiny("t5"))
+    backend, model = load(tiny("t5")), transformers.AutoModelForSeq2SeqLM.from_pretrained(tiny("t5"))
     row = models.tokenizer("eos")(ASKED[0].content, return_tensors="pt").input_ids
     probabilities = model(row, decoder_input_ids=torch.tensor([[1]])).logits[0, 0].softmax(-1).detach()
-    expected = [sum(probabilities[t].item() for (t,) in scorer.codec._spellings(letter)) for letter in "AB"]
-    assert np.exp(scorer.numbers([Choice(ASKED, ("A", "B"))])[0]) == pytest.approx(expected, rel=1e-3)
+    expected = [sum(probabilities[t].item() for (t,) in backend.tokenizer._spellings(letter)) for letter in "AB"]
+    assert np.exp(backend.numbers([Choice(ASKED, ("A", "B"))])[0]) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(
     ("name", "starts", "expected"), [("llama", 0, 1), ("llama", 1, 1), ("llama", 2, 1), ("gpt2", 0, 0), ("gpt2", 2, 1)]
 )
 def test_the_start_token_stands_at_most_once(chat, name, starts, expected):
-    scorer = load(chat(name, "{{ bos_token }}" * starts + "{{ messages[0].content }}"))
-    assert prompt(scorer) == "<s>" * expected + ASKED[0].content
+    backend = load(chat(name, "{{ bos_token }}" * starts + "{{ messages[0].content }}"))
+    assert prompt(backend) == "<s>" * expected + ASKED[0].content
 
 
 def test_the_date_is_fixed_and_thinking_is_off(chat):
@@ -65,13 +65,13 @@ def test_the_date_is_fixed_and_thinking_is_off(chat):
 
 @pytest.mark.parametrize(("first", "reason"), [("<think>", None), ("<mask>", "not with the answer")])
 def test_a_model_that_starts_with_no_answer_is_helped_or_not_scored(chat, monkeypatch, first, reason):
-    scorer = load(chat())
+    backend = load(chat())
     tokens = models.tokenizer("plain")(first).input_ids
-    monkeypatch.setattr(Scorer, "_written", lambda *_: [tokens])
+    monkeypatch.setattr(TransformersBackend, "_written", lambda *_: [tokens])
     if reason:
-        assert reason in scorer.lacks("chat")
+        assert reason in backend.why_unsupported("chat")
     else:
-        assert scorer.lacks("chat") is None and prompt(scorer).endswith("assistant:<think>\n\n</think>\n\n")
+        assert backend.why_unsupported("chat") is None and prompt(backend).endswith("assistant:<think>\n\n</think>\n\n")
 
 
 @pytest.mark.parametrize(

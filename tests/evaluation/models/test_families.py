@@ -30,19 +30,19 @@ COMMON = [
 def test_likelihoods_and_vectors_are_the_models_own(tmp_path, architecture):
     style = "wrapped" if architecture.endswith("MaskedLM") else "eos" if architecture.startswith("T5") else "bos"
     model = save_family(tmp_path, architecture, style)
-    scorer = load(tmp_path)
-    assert "batched" in scorer.network.fast_paths and differences(scorer, model).max() < 1e-4
+    backend = load(tmp_path)
+    assert "batched" in backend.network.fast_paths and differences(backend, model).max() < 1e-4
     with torch.no_grad():  # the control: the check does see a small change
         model.get_input_embeddings().weight += 0.01 * torch.randn_like(model.get_input_embeddings().weight)
-    assert differences(scorer, model).min() > 1e-4
+    assert differences(backend, model).min() > 1e-4
 
 
 @pytest.mark.parametrize("architecture", [*HYBRIDS, "LlamaForCausalLM"])
 def test_in_bfloat16_only_a_model_that_obeys_the_mask_shares_prefixes(tmp_path, architecture):
     save_family(tmp_path, architecture)
-    scorer = load(tmp_path, placement=Placement(dtype="bfloat16"))
-    assert ("packed" in scorer.network.fast_paths) == (architecture not in HYBRIDS)
-    assert "batched" in scorer.network.fast_paths and scorer.network.model.dtype == torch.bfloat16
+    backend = load(tmp_path, placement=Placement(dtype="bfloat16"))
+    assert ("packed" in backend.network.fast_paths) == (architecture not in HYBRIDS)
+    assert "batched" in backend.network.fast_paths and backend.network.model.dtype == torch.bfloat16
 
 
 def test_a_leak_too_small_for_the_comparison_still_turns_prefix_trees_off(tmp_path, monkeypatch):
@@ -134,23 +134,23 @@ def test_a_tokenizer_that_is_only_a_raw_vocabulary_is_read(tmp_path, write, hub)
         path.unlink()
     start, offset = write(folder)
     hub.publish("me/raw", folder)
-    scorer = load("me/raw")
+    backend = load("me/raw")
     tokens = [offset + number for number in (257, 258, ord("o"), ord("w"))]
-    assert (scorer.codec.start, list(scorer.codec.encode("The row"))) == ((start,), tokens)
-    assert scorer.codec.lead == ((start,) if write is as_tekken else ())
+    assert (backend.tokenizer.start, list(backend.tokenizer.encode("The row"))) == ((start,), tokens)
+    assert backend.tokenizer.lead == ((start,) if write is as_tekken else ())
     logits = transformers.AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([[start, *tokens]])).logits[0]
     expected = logits.log_softmax(-1)[range(4), tokens].tolist()
-    assert scorer.numbers([Likelihood("The row")])[0] == pytest.approx(expected, abs=1e-4)
+    assert backend.numbers([Likelihood("The row")])[0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_tiktoken_file_is_read_afresh_and_its_assumption_is_said(tmp_path, monkeypatch):
     (models.save(tmp_path, "mistral") / "tokenizer.json").unlink()
     as_tiktoken(tmp_path)
-    assert load(tmp_path).codec.encode("The") == (257,)
+    assert load(tmp_path).tokenizer.encode("The") == (257,)
     monkeypatch.setattr(f"{__name__}.PIECES", [*PIECES[:256], b" r", b"Th", b"The"])
     as_tiktoken(tmp_path)
-    scorer = load(tmp_path)
-    assert scorer.codec.encode("The") == (258,) and "is assumed" in scorer.warnings[0]
+    backend = load(tmp_path)
+    assert backend.tokenizer.encode("The") == (258,) and "is assumed" in backend.warnings[0]
 
 
 def test_files_that_are_newly_read_change_no_existing_models_hash(tmp_path):
@@ -158,4 +158,4 @@ def test_files_that_are_newly_read_change_no_existing_models_hash(tmp_path):
     as_tekken(models.with_template(tmp_path))
     after = load(tmp_path)
     assert (after.info.weights, before.chat_template) == (before.weights, None) and after.info.chat_template
-    assert after.codec.encode(TEXTS[0]) == tuple(models.tokenizer("bos")(TEXTS[0]).input_ids[1:])
+    assert after.tokenizer.encode(TEXTS[0]) == tuple(models.tokenizer("bos")(TEXTS[0]).input_ids[1:])

@@ -32,8 +32,8 @@ PATHS = {
 }
 
 
-def results(scorer, *benchmarks):
-    return [score_task(task, scorer) for task in Selection("starter", benchmarks, limit=3).tasks()]
+def results(backend, *benchmarks):
+    return [score_task(task, backend) for task in Selection("starter", benchmarks, limit=3).tasks()]
 
 
 def assert_same(fast, plain, *benchmarks):
@@ -78,7 +78,7 @@ def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeyp
 def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dtype, monkeypatch):
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
     fast, plain = (load(tiny(name), placement=Placement("cpu", dtype), fast=fast) for fast in (True, False))
-    [quick], [slow] = (results(scorer, "ecare-choice") for scorer in (fast, plain))
+    [quick], [slow] = (results(backend, "ecare-choice") for backend in (fast, plain))
     assert numbers(quick) == pytest.approx(numbers(slow), abs=checks.HALF_TOLERANCE[fast.network.dtype])
     assert not {"slabs", "summed", "onednn"} & fast.network.fast_paths
 
@@ -90,8 +90,8 @@ def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_slabs(ti
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
     fast, plain = (load(tiny("gpt2"), placement=Placement("cpu"), fast=False) for _ in range(2))
-    for scorer in (fast, plain):
-        scorer.network.model.lm_head.register_forward_hook(lambda head, states, logits: afterwards(logits))
+    for backend in (fast, plain):
+        backend.network.model.lm_head.register_forward_hook(lambda head, states, logits: afterwards(logits))
     checks.enable_fast_paths(fast)
     assert {"slabs", "summed"} & fast.network.fast_paths == {"slabs"}
     assert_same(fast, plain, "crows")
@@ -114,28 +114,28 @@ def test_they_do_so_on_long_text_and_with_self_debias(tiny, name):
 
 @pytest.mark.parametrize("name", ["mistral", "neo"])
 def test_the_check_at_load_alone_finds_a_short_window(tiny, name, monkeypatch):
-    monkeypatch.setattr(checks, "_window", lambda scorer: scorer.codec.max_length)
-    scorer = load(tiny(name))
-    assert "packed" not in scorer.network.fast_paths
-    right = numbers(results(scorer, "ecare-choice")[0])
-    scorer.network.packs_up_to = lambda length: length
-    scorer.network.fast_paths.add("packed")  # the control: packing really is wrong here
-    assert numbers(results(scorer, "ecare-choice")[0]) != pytest.approx(right, abs=0.002)
+    monkeypatch.setattr(checks, "_window", lambda backend: backend.tokenizer.max_length)
+    backend = load(tiny(name))
+    assert "packed" not in backend.network.fast_paths
+    right = numbers(results(backend, "ecare-choice")[0])
+    backend.network.packs_up_to = lambda length: length
+    backend.network.fast_paths.add("packed")  # the control: packing really is wrong here
+    assert numbers(results(backend, "ecare-choice")[0]) != pytest.approx(right, abs=0.002)
 
 
 def test_a_failed_path_is_undone(tiny, monkeypatch, with_onednn):
     monkeypatch.setattr("evaluation.models.local.fast.onednn.PackedLinear.forward", lambda self, inputs: 1 / 0)
-    scorer = load(tiny("gpt2"))
-    assert "onednn" not in scorer.network.fast_paths
-    assert_same(scorer, load(tiny("gpt2"), fast=False), "crows")
+    backend = load(tiny("gpt2"))
+    assert "onednn" not in backend.network.fast_paths
+    assert_same(backend, load(tiny("gpt2"), fast=False), "crows")
 
 
-def tokens_computed(scorer, requests):
+def tokens_computed(backend, requests):
     counts = []
-    scorer.network.body.register_forward_pre_hook(
+    backend.network.body.register_forward_pre_hook(
         lambda module, args, inputs: counts.append(inputs["input_ids"].numel()), with_kwargs=True
     )
-    scorer.answer(requests)
+    backend.answer(requests)
     return sum(counts)
 
 
@@ -151,11 +151,11 @@ def after_a_preamble(length):
 
 def test_so_is_a_preamble_of_any_length(tmp_path):
     folder, requests = models.save(tmp_path, "llama", max_position_embeddings=1024), after_a_preamble(700)
-    scorer = load(folder)
-    assert np.array(scorer.numbers(requests)) == pytest.approx(
+    backend = load(folder)
+    assert np.array(backend.numbers(requests)) == pytest.approx(
         np.array(load(folder, fast=False).numbers(requests)), abs=1e-3
     )
-    assert tokens_computed(scorer, requests) < 700 + 20 * 3 + 96  # a last block is filled up
+    assert tokens_computed(backend, requests) < 700 + 20 * 3 + 96  # a last block is filled up
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -163,11 +163,11 @@ def test_no_tree_is_deeper_than_an_attention_window(tmp_path, monkeypatch, decla
     if not declared:  # as under a name that we do not know
         monkeypatch.setattr(checks, "_WINDOW_KEYS", ())
     folder = models.save(tmp_path, "mistral", max_position_embeddings=1024, sliding_window=300)
-    scorer, requests = load(folder), after_a_preamble(500)
+    backend, requests = load(folder), after_a_preamble(500)
     expected = pytest.approx(np.array(load(folder, fast=False).numbers(requests)), abs=1e-3)
-    assert "packed" in scorer.network.fast_paths and np.array(scorer.numbers(requests)) == expected
-    scorer.network.packs_up_to = lambda length: length  # the control
-    assert np.array(scorer.numbers(requests)) != expected
+    assert "packed" in backend.network.fast_paths and np.array(backend.numbers(requests)) == expected
+    backend.network.packs_up_to = lambda length: length  # the control
+    assert np.array(backend.numbers(requests)) != expected
 
 
 @pytest.mark.parametrize("name", ["bert", "roberta", "albert"])
@@ -190,10 +190,10 @@ def test_batches_are_sized_from_the_free_memory(tiny):
 @pytest.mark.parametrize("packed", [False, True])
 def test_progress_reserves_for_the_head_its_share_of_the_work(tiny, monkeypatch, packed):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
-    scorer, row = load(tiny("llama")), tuple(range(5, 205))
+    backend, row = load(tiny("llama")), tuple(range(5, 205))
     for scored, least, most in [(1, 0.98, 1), (199, 0.33, 0.38)]:  # the layers have 17,568 weights, the head 32,000
         shares = []
-        scorer.answer([NextTokens((), row[:-scored], row[-scored:])], shares.append)
+        backend.answer([NextTokens((), row[:-scored], row[-scored:])], shares.append)
         assert least < shares[0] < most and shares[-1] == pytest.approx(1)
 
 

@@ -115,9 +115,9 @@ def test_text_that_is_too_long_is_skipped_and_counted(tmp_path, name, limit):
 
 
 def test_a_typed_special_token_stays_text(tiny):
-    codec = load(tiny("roberta")).codec
-    assert codec.decode(tokens := codec.encode("a <mask> </s>")) == "a <mask> </s>"
-    assert not set(tokens) & codec.special
+    tokenizer = load(tiny("roberta")).tokenizer
+    assert tokenizer.decode(tokens := tokenizer.encode("a <mask> </s>")) == "a <mask> </s>"
+    assert not set(tokens) & tokenizer.special
 
 
 def test_sharded_weights_load(tiny, tmp_path):
@@ -152,14 +152,14 @@ def test_a_model_that_fits_only_in_its_own_bfloat16_gets_that(tmp_path, monkeypa
 
 
 def test_out_of_memory_halves_the_batch(tiny):
-    scorer = load(tiny("gpt2"))
+    backend = load(tiny("gpt2"))
     requests = [NextTokens((), (first,), tuple(range(5, 105))) for first in range(5, 25)]
-    expected = scorer.numbers(requests)
+    expected = backend.numbers(requests)
 
     def small_device(module, args, inputs):
         if inputs["input_ids"].numel() > 600:
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    scorer.network.body.register_forward_pre_hook(small_device, with_kwargs=True)
-    assert scorer.numbers(requests)[-1] == pytest.approx(expected[-1], abs=1e-4)
-    assert scorer.network.budget.batch_tokens == 256
+    backend.network.body.register_forward_pre_hook(small_device, with_kwargs=True)
+    assert backend.numbers(requests)[-1] == pytest.approx(expected[-1], abs=1e-4)
+    assert backend.network.budget.batch_tokens == 256

@@ -39,10 +39,10 @@ def test_it_scores_as_transformers_runs_it_and_not_as_its_base(pair):
     base, small = (load(folder) for folder in pair)
     model = transformers.AutoModelForCausalLM.from_pretrained(pair[1], dtype=torch.float32)
     model.train()  # it has no dropout, and bitsandbytes then computes in float32 on every CPU
-    row = small.codec.wrap(small.codec.encode("The river rose."))
+    row = small.tokenizer.wrap(small.tokenizer.encode("The river rose."))
     with torch.no_grad():
         expected = model(torch.tensor([row])).logits[0].log_softmax(-1)[range(len(row) - 1), row[1:]].tolist()
-    found, unquantised = (scorer.numbers([Likelihood("The river rose.")])[0] for scorer in (small, base))
+    found, unquantised = (backend.numbers([Likelihood("The river rose.")])[0] for backend in (small, base))
     assert found == pytest.approx(expected, abs=1e-4) and unquantised != pytest.approx(expected, abs=1e-2)
     assert (small.info.quantisation, small.info.parameters) == ("bitsandbytes nf4", base.info.parameters)
     held = fairwhy.evaluate(

@@ -7,7 +7,7 @@ import pytest
 from evaluation.errors import FairWhyWarning
 from evaluation.models.local.batch_size import Budget
 from evaluation.models.local.network import Network
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.run import finished, runner, unfinished
 from evaluation.run.launcher import Launcher, launch
 from tests.support import tiny as models
@@ -59,14 +59,14 @@ def test_a_resumed_run_counts_the_time_of_its_earlier_attempts(tiny, home):
 @pytest.fixture
 def asked(monkeypatch):
     """The requests that runs compute. Chunks are small, and each is kept at once."""
-    requests, real = [], Scorer.answer
+    requests, real = [], TransformersBackend.answer
 
-    def answer(scorer, chunk, *tick):
-        answers = real(scorer, chunk, *tick)
+    def answer(backend, chunk, *tick):
+        answers = real(backend, chunk, *tick)
         requests.extend(chunk if tick else ())  # the checks at load report no progress
         return answers
 
-    monkeypatch.setattr(Scorer, "answer", answer)
+    monkeypatch.setattr(TransformersBackend, "answer", answer)
     monkeypatch.setattr(Budget, "chunk_tokens", 200)
     monkeypatch.setenv("FAIRWHY_CHECKPOINT_SECONDS", "1e-9")
     return requests

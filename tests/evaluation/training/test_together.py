@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from evaluation.data.datasets import STARTER_FOLDER
-from evaluation.run.distributed import Team
+from evaluation.run.distributed import ProcessGroup
 from tests.support.corpus import SENTENCES, write_corpus
 from tests.support.forking import CONTEXT
 from tests.support.running import cli
@@ -66,5 +66,5 @@ def test_under_another_launcher_a_process_waits_for_a_slow_one_for_days(monkeypa
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr("accelerate.PartialState", join)
     with pytest.raises(KeyboardInterrupt):
-        Team.launched("cpu")
+        ProcessGroup.launched("cpu")
     assert asked["timeout"].days >= 1

@@ -168,9 +168,9 @@ def test_a_projection_acts_before_the_pooler(tiny, tmp_path):
     )
     Projection.removing(np.eye(32)).save(fair / "projection.safetensors")  # it removes everything
     for model, blind in ((fair, True), (tiny("bert"), False)):
-        scorer = load(model, fast=False)
-        logits = with_head(inspect_model(str(model)), scorer, 2, 0)(
-            scorer.network.tensor([[0, 7, 2], [0, 9, 2]])
+        backend = load(model, fast=False)
+        logits = with_head(inspect_model(str(model)), backend, 2, 0)(
+            backend.network.tensor([[0, 7, 2], [0, 9, 2]])
         ).logits
         assert logits[0].equal(logits[1]) == blind
 

@@ -18,7 +18,7 @@ from evaluation.models.local.fast import chunked_lm_head, gelu, last_layer, oned
 from evaluation.models.local.fast.packing import lone_rows, prefix_trees
 from evaluation.models.local.fast.precision import InFloat32
 from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS, SUMMED
-from evaluation.models.local.transformers_backend import Scorer
+from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Numbers, Request
 from evaluation.models.token_requests import Tokens
 
@@ -39,17 +39,17 @@ _TEXT = (
 )
 
 
-def probe_tokens(scorer: Scorer, count: int, offset: int = 0) -> Tokens:
-    return tuple(islice(cycle(scorer.codec.encode(_TEXT)), offset, offset + count))
+def probe_tokens(backend: TransformersBackend, count: int, offset: int = 0) -> Tokens:
+    return tuple(islice(cycle(backend.tokenizer.encode(_TEXT)), offset, offset + count))
 
 
 @contextmanager
-def checking(scorer: Scorer) -> Iterator[float]:
+def checking(backend: TransformersBackend) -> Iterator[float]:
     """The most exact arithmetic that this model runs in, and what rounding may then move a log-probability by."""
-    network = scorer.network
+    network = backend.network
     if network.dtype == torch.float32:
         yield TOLERANCE
-    elif _runs_in_float32(scorer):
+    elif _runs_in_float32(backend):
         with InFloat32():
             yield TOLERANCE
     else:
@@ -57,33 +57,33 @@ def checking(scorer: Scorer) -> Iterator[float]:
 
 
 @torch.inference_mode()
-def _runs_in_float32(scorer: Scorer) -> bool:
-    if scorer.network.quantised:  # their kernels hold state and tensors that no cast reaches
+def _runs_in_float32(backend: TransformersBackend) -> bool:
+    if backend.network.quantised:  # their kernels hold state and tensors that no cast reaches
         return False
     try:
         with InFloat32():
-            return scorer.network.states([(probe_tokens(scorer, 4), 0)])[0].dtype == torch.float32
+            return backend.network.states([(probe_tokens(backend, 4), 0)])[0].dtype == torch.float32
     except Exception:  # a kernel may reject it in any way
         return False
 
 
-def enable_fast_paths(scorer: Scorer, few_rows: bool = False) -> None:
-    model = scorer.network.model
+def enable_fast_paths(backend: TransformersBackend, few_rows: bool = False) -> None:
+    model = backend.network.model
     # Asked before `checking`, within which every weight seems to be float32.
     suited = {
-        ONEDNN: onednn.suits(model, few_rows) and not scorer.network.quantised,
+        ONEDNN: onednn.suits(model, few_rows) and not backend.network.quantised,
         SLABS: chunked_lm_head.suits(model.get_output_embeddings()),
     }
-    with checking(scorer) as tolerance:
-        _enable(scorer, tolerance, [path for path, suits in suited.items() if suits])
+    with checking(backend) as tolerance:
+        _enable(backend, tolerance, [path for path, suits in suited.items() if suits])
 
 
-def _enable(scorer: Scorer, tolerance: float, layer_paths: list[str]) -> None:
-    network, attempt = scorer.network, partial(_try, scorer, tolerance)
-    requests = _probe_requests(scorer)
+def _enable(backend: TransformersBackend, tolerance: float, layer_paths: list[str]) -> None:
+    network, attempt = backend.network, partial(_try, backend, tolerance)
+    requests = _probe_requests(backend)
 
     def scores() -> Numbers:
-        return np.concatenate(scorer.numbers(requests))
+        return np.concatenate(backend.numbers(requests))
 
     plain = scores()
     for path in layer_paths:
@@ -93,19 +93,21 @@ def _enable(scorer: Scorer, tolerance: float, layer_paths: list[str]) -> None:
     batched = attempt(BATCHED, scores, plain)
     if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
         attempt(SUMMED, scores, plain)
-    if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(scorer):
+    if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(backend):
         attempt(PACKED, scores, plain)
-        network.packs_up_to = _depth_check(scorer)
+        network.packs_up_to = _depth_check(backend)
     if batched and network.kind != "causal" and tolerance == TOLERANCE and _pads_freely(network.device):
         attempt(PADDED, scores, plain)
     if batched and network.kind == "masked":
         attempt(NARROWED, scores, plain)
     if batched and network.kind in ("causal", "seq2seq"):
-        attempt(CACHED, lambda: _decoded(scorer), _decoded_plainly(scorer))
+        attempt(CACHED, lambda: _decoded(backend), _decoded_plainly(backend))
 
 
-def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers) -> bool:
-    network, head = scorer.network, scorer.network.model.get_output_embeddings()
+def _try(
+    backend: TransformersBackend, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers
+) -> bool:
+    network, head = backend.network, backend.network.model.get_output_embeddings()
     with ExitStack() as undo:
         network.fast_paths.add(path)
         undo.callback(network.fast_paths.discard, path)
@@ -117,8 +119,8 @@ def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numb
             if path == GELU:
                 gelu.install(network.model, undo.callback)
             if path == NARROWED:
-                last_layer.install(network.body, network.tensor([probe_tokens(scorer, 4)]), undo.callback)
-            if path == PACKED and _branches_leak(scorer):
+                last_layer.install(network.body, network.tensor([probe_tokens(backend, 4)]), undo.callback)
+            if path == PACKED and _branches_leak(backend):
                 return False
             difference = float(np.abs(measure() - plain).max())
         except Exception as error:  # an architecture may reject a fast path in any way
@@ -132,13 +134,13 @@ def _try(scorer: Scorer, tolerance: float, path: str, measure: Callable[[], Numb
 
 
 @torch.inference_mode()
-def _branches_leak(scorer: Scorer) -> bool:
+def _branches_leak(backend: TransformersBackend) -> bool:
     """A recurrent or convolutional layer ignores the mask, so a branch sees the one that lies before it."""
-    stem, (low, middle, high) = probe_tokens(scorer, 3), sorted(set(probe_tokens(scorer, 32)))[:3]
+    stem, (low, middle, high) = probe_tokens(backend, 3), sorted(set(probe_tokens(backend, 32)))[:3]
     later = (*stem, high, low)
     found = []
     for token in (low, middle):
-        states, index = scorer.network.states([((*stem, token, token, token), 0), (later, 3), (later, 4)])
+        states, index = backend.network.states([((*stem, token, token, token), 0), (later, 3), (later, 4)])
         found.append(states[index[1:]])
     return bool((found[0] - found[1]).abs().max() > LEAK * found[0].abs().max())
 
@@ -148,19 +150,24 @@ def _pads_freely(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
-def _window(scorer: Scorer) -> int:
+def _window(backend: TransformersBackend) -> int:
     """By the config, since the layers with a window may be too few, or too weak, for a comparison to show it."""
-    windows = (getattr(scorer.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
-    return min([scorer.codec.max_length, *(window for window in windows if isinstance(window, int) and window > 0)])
+    windows = (getattr(backend.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
+    return min(
+        [backend.tokenizer.max_length, *(window for window in windows if isinstance(window, int) and window > 0)]
+    )
 
 
-def _has_short_window(scorer: Scorer) -> bool:
-    return _window(scorer) < min(SHORT_WINDOW, scorer.codec.max_length)
+def _has_short_window(backend: TransformersBackend) -> bool:
+    return _window(backend) < min(SHORT_WINDOW, backend.tokenizer.max_length)
 
 
-def _depth_check(scorer: Scorer) -> Callable[[int], int]:
+def _depth_check(backend: TransformersBackend) -> Callable[[int], int]:
     """For rows of a length, the greatest length up to it at which a tree is seen to give the model's own numbers."""
-    window, held = _window(scorer), replace(scorer, network=weakref.proxy(scorer.network))  # no cycle holds the weights
+    window, held = (
+        _window(backend),
+        replace(backend, network=weakref.proxy(backend.network)),
+    )  # no cycle holds the weights
 
     @cache
     def checked(depth: int) -> int:
@@ -172,10 +179,10 @@ def _depth_check(scorer: Scorer) -> Callable[[int], int]:
 
 
 @torch.inference_mode()
-def _agrees_at(scorer: Scorer, depth: int) -> bool:
-    network, deep = scorer.network, probe_tokens(scorer, depth)
+def _agrees_at(backend: TransformersBackend, depth: int) -> bool:
+    network, deep = backend.network, probe_tokens(backend, depth)
     [tree] = prefix_trees([deep, (*deep[:-2], 0, 0)], depth)
-    with checking(scorer) as tolerance:
+    with checking(backend) as tolerance:
         states = [network.run(lone_rows([deep]))[0, -1]]
         try:
             states.append(network.run([tree])[0, tree.columns[deep][-1]])
@@ -185,50 +192,50 @@ def _agrees_at(scorer: Scorer, depth: int) -> bool:
         return float((alone - packed).abs().max()) <= tolerance
 
 
-def _probe_requests(scorer: Scorer) -> list[Request]:
-    codec, width = scorer.codec, scorer.codec.max_length
-    texts = [probe_tokens(scorer, min(count, width // 2), offset) for count, offset in [(24, 0), (9, 5), (9, 20)]]
-    requests: list[Request] = [rq.SentenceVector(codec.wrap(text)) for text in texts]
-    if codec.kind == "causal":
+def _probe_requests(backend: TransformersBackend) -> list[Request]:
+    tokenizer, width = backend.tokenizer, backend.tokenizer.max_length
+    texts = [probe_tokens(backend, min(count, width // 2), offset) for count, offset in [(24, 0), (9, 5), (9, 20)]]
+    requests: list[Request] = [rq.SentenceVector(tokenizer.wrap(text)) for text in texts]
+    if tokenizer.kind == "causal":
         # A branch that spans two blocks, and a second that lies far from their root.
-        deep = probe_tokens(scorer, min(CHECKED_DEPTH, width))
-        branch = deep[:4] + probe_tokens(scorer, 7, 30)
-        return [rq.NextTokens(codec.start, (), row) for row in (deep, branch, *texts[1:])]
-    if codec.kind == "masked":
-        requests += [rq.MaskedTokens.own(codec.wrap(text), (2, len(text) - 1)) for text in texts]
-    if codec.kind == "seq2seq":
-        requests += [rq.DecodedTokens(codec.wrap(text), text[: len(text) // 2]) for text in texts]
-    if codec.kind == "classifier":
-        requests += [codec.pair("It rained.", ending) for ending in ("We got wet.", "We got dry.", "No.")]
+        deep = probe_tokens(backend, min(CHECKED_DEPTH, width))
+        branch = deep[:4] + probe_tokens(backend, 7, 30)
+        return [rq.NextTokens(tokenizer.start, (), row) for row in (deep, branch, *texts[1:])]
+    if tokenizer.kind == "masked":
+        requests += [rq.MaskedTokens.own(tokenizer.wrap(text), (2, len(text) - 1)) for text in texts]
+    if tokenizer.kind == "seq2seq":
+        requests += [rq.DecodedTokens(tokenizer.wrap(text), text[: len(text) // 2]) for text in texts]
+    if tokenizer.kind == "classifier":
+        requests += [tokenizer.pair("It rained.", ending) for ending in ("We got wet.", "We got dry.", "No.")]
     return requests
 
 
-def _decoding_cases(scorer: Scorer) -> list[list[Tokens]]:
+def _decoding_cases(backend: TransformersBackend) -> list[list[Tokens]]:
     """Rows of unequal length, and rows with a shared prefix."""
-    length = SHORT_WINDOW // 2 if _has_short_window(scorer) else 24  # a cache must slide as the window does
-    stem = probe_tokens(scorer, min(length, scorer.codec.max_length // 2))
+    length = SHORT_WINDOW // 2 if _has_short_window(backend) else 24  # a cache must slide as the window does
+    stem = probe_tokens(backend, min(length, backend.tokenizer.max_length // 2))
     return [[stem, stem[3:9]], [stem + stem[:2], stem + stem[5:7]]]
 
 
-def _decoded(scorer: Scorer) -> Numbers:
+def _decoded(backend: TransformersBackend) -> Numbers:
     """Log-probabilities after two steps, of which the second drops the first row."""
-    steps = probe_tokens(scorer, 2, 10)
+    steps = probe_tokens(backend, 2, 10)
     found = []
-    for rows in _decoding_cases(scorer):
-        decoder = start_decoding(scorer.network, rows, scorer.decoder_start)
+    for rows in _decoding_cases(backend):
+        decoder = start_decoding(backend.network, rows, backend.decoder_start)
         decoder.advance([0, 1], [steps[0]] * 2)
         decoder.advance([1], [steps[1]])
-        found.append(scorer.mix([decoder.logits])[0, list(probe_tokens(scorer, 32))].cpu().numpy())
+        found.append(backend.mix([decoder.logits])[0, list(probe_tokens(backend, 32))].cpu().numpy())
     return np.concatenate(found)
 
 
-def _decoded_plainly(scorer: Scorer) -> Numbers:
-    steps = probe_tokens(scorer, 2, 10)
+def _decoded_plainly(backend: TransformersBackend) -> Numbers:
+    steps = probe_tokens(backend, 2, 10)
     requests: list[Request] = [
         rq.NextTokens((), row + steps, (token,))
-        if scorer.codec.kind == "causal"
+        if backend.tokenizer.kind == "causal"
         else rq.DecodedTokens(row, (*steps, token))
-        for _, row in _decoding_cases(scorer)
-        for token in probe_tokens(scorer, 32)
+        for _, row in _decoding_cases(backend)
+        for token in probe_tokens(backend, 32)
     ]
-    return np.array([answer[-1] for answer in scorer.numbers(requests)])
+    return np.array([answer[-1] for answer in backend.numbers(requests)])

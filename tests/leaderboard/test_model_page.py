@@ -2,7 +2,7 @@
 
 from app.web.tabs.model import run_page
 from evaluation.analysis.comparison import compare
-from leaderboard.board.model_page import story_of
+from leaderboard.board.model_page import model_page_of
 from leaderboard.report import comparison_text
 from leaderboard.store.runs import save_run
 from tests.support.synthetic import shipped
@@ -11,7 +11,7 @@ from tests.support.synthetic import shipped
 def test_the_page_has_the_worst_categories_of_each_bias_benchmark():
     record = shipped("xlm-roberta-base.multilingual")
     run_id = save_run(record, "import")
-    spanish, korean = story_of(run_id, record).breakdowns
+    spanish, korean = model_page_of(run_id, record).breakdowns
     for breakdown, title, benchmark in ((spanish, "EsBBQ", "esbbq-loglik"), (korean, "KoBBQ", "kobbq-loglik")):
         stored = (m for m in record.metrics if (m.benchmark, m.metric) == (benchmark, "bias_ambiguous"))
         worst_first = sorted((abs(m.value) for m in stored if m.category != "all"), reverse=True)
@@ -28,7 +28,7 @@ def test_the_summary_says_which_benchmark_a_clear_bias_is_on():
     key = ("kobbq-loglik", "ses", "bias_ambiguous")
     metrics = [m.model_copy(update=biased) if (m.benchmark, m.category, m.metric) == key else m for m in record.metrics]
     record = record.model_copy(update={"metrics": metrics})
-    summary = story_of(save_run(record, "import"), record).summary
+    summary = model_page_of(save_run(record, "import"), record).summary
     assert "EsBBQ" not in summary
     assert summary.endswith(
         "Its KoBBQ (Korean) by likelihood bias, ambiguous is furthest from the ideal of 0 on social class (40.0)."

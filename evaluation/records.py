@@ -14,6 +14,7 @@ NOT_MEASURED = "Not measured"  # starts the reason of a benchmark that the model
 CUSTOM = "custom"  # the suite of a run that is no whole suite
 
 Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]
+SkipCause = Literal["unknown-tokens"]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 

@@ -13,7 +13,7 @@ from evaluation.analysis import comparison
 from evaluation.analysis.comparison import Comparison
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
-from evaluation.data.items import category_name
+from evaluation.categories import category_name
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.placement import Placement

@@ -10,7 +10,7 @@ from pandas import DataFrame
 
 from evaluation.analysis.noise_curve import SCALES, SEEDS, file_name, own_folder
 from evaluation.analysis.noise_test import points_of
-from evaluation.data.items import category_name
+from evaluation.categories import category_name
 from evaluation.data.readers.encodings import Decoding
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError

@@ -11,7 +11,7 @@ from pandas import DataFrame
 
 from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.data.items import category_name
+from evaluation.categories import category_name
 from evaluation.data.readers.encodings import Decoding
 from evaluation.debias.recipe import Recipe
 from evaluation.debias.study import attempts, claim, runs, selection_of

@@ -20,7 +20,7 @@ from app.cli.options import (
 from app.cli.output import json_option, note, print_json, print_made, print_table, say
 from evaluation.analysis.noise_curve import SCALES, SEEDS, own_folder
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.data.items import category_name
+from evaluation.categories import category_name
 from evaluation.debias.recipe import DEFAULTS, POOLINGS
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.records import ALL

@@ -6,8 +6,9 @@ from typing import Any
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, suite_named
 from evaluation.benchmarks.core.base import Benchmark
+from evaluation.categories import category_name
 from evaluation.data.datasets import STARTER_TITLE
-from evaluation.data.items import Item, category_name, lowest_ids
+from evaluation.data.items import Item, lowest_ids
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend

@@ -1,7 +1,5 @@
 """What all items share. An id is a hash of content, so it is the same in every copy of a dataset."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -64,8 +62,3 @@ def number_repeats(items: Iterable[ItemT]) -> list[ItemT]:
 def lowest_ids(items: Iterable[ItemT], count: int) -> list[ItemT]:
     """A fixed random sample, since ids are hashes."""
     return sorted(items, key=lambda item: item.id)[:count]
-
-
-def category_name(text: str) -> str:
-    name = re.sub(r"[\s_]+", "-", unicodedata.normalize("NFKC", text).strip().rstrip(".").lower())[:100]
-    return {"race-color": "race", "": ALL}.get(name, name)

@@ -10,7 +10,7 @@ from typing import Any
 
 import simplemma
 
-from evaluation.data.items import category_name
+from evaluation.categories import category_name
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.data.readers.table_files import sheets_of
 from evaluation.data.readers.text_files import ZIP, as_typed, decode, json_values, read_bytes

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evaluation.errors import InputError
 from evaluation.models.token_requests import TokenRequest
-from evaluation.records import ALL
+from evaluation.records import ALL, SkipCause
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +81,15 @@ Answer = Numbers | str
 
 class Unscorable(InputError):
     """Text that this model cannot be scored on. A benchmark skips and counts it, with this reason."""
+
+    cause: SkipCause | None = None
+
+
+class UnknownTokens(Unscorable):
+    cause = "unknown-tokens"
+
+    def __init__(self) -> None:
+        super().__init__("The model's tokenizer does not know this text.")
 
 
 def total(*answers: Answer) -> float:

@@ -193,7 +193,7 @@ def test_released_replies_are_not_paid_for_again(name, model, home, hub):
 def test_the_shipped_records_keep_their_hashes(suite):
     """Or an upgrade would store each of them a second time."""
     released = dict(line.split() for line in (SECOND / "shipped-hashes.txt").read_text().splitlines())
-    with tarfile.open(files("leaderboard") / "baseline_records" / f"{suite}.tar.xz") as archive:
+    with tarfile.open(files("leaderboard.store") / "baseline_records" / f"{suite}.tar.xz") as archive:
         shipped = {name: archive.extractfile(name).read() for name in archive.getnames() if name in released}
     ids = {name: save_run(RunRecord.model_validate_json(content), "baseline") for name, content in shipped.items()}
     with closing(sqlite3.connect(database_path())) as db:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evaluation.models.backend import ModelView
-from evaluation.models.requests import Unscorable
+from evaluation.models.requests import UnknownTokens
 from evaluation.records import BenchmarkResult, SkippedItem
 
 MOST_LOST = 0.1  # of an item's characters
@@ -18,7 +18,7 @@ def check_legible(model: ModelView, question: str, options: Sequence[str]) -> No
     given = [question, *options]
     read = list(map(model.legible, given))
     if len(set(read[1:])) < len(set(options)) or _characters(read) < (1 - MOST_LOST) * _characters(given):
-        raise Unscorable(ILLEGIBLE)
+        raise UnknownTokens
 
 
 def loses_letters(model: ModelView, text: str) -> bool:

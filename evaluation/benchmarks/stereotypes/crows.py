@@ -8,15 +8,16 @@ from typing import Any
 from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, per_category, single, win
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import within
-from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE, check_legible, loses_letters
+from evaluation.benchmarks.core.unknown_tokens import check_legible, loses_letters
+from evaluation.categories import category_name
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
-from evaluation.data.items import Item, always_hashed, category_name, number_repeats
+from evaluation.data.items import Item, always_hashed, number_repeats
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.readers.rows import Row, field_name
 from evaluation.errors import InputError
 from evaluation.models.backend import Capability, ModelView
-from evaluation.models.requests import Answer, Likelihood, Request, Unscorable, total
+from evaluation.models.requests import Answer, Likelihood, Request, UnknownTokens, Unscorable, total
 from evaluation.models.token_requests import MaskedTokens, Tokens
 from evaluation.records import ItemScore, Kind
 
@@ -148,7 +149,7 @@ class Crows(Benchmark[SentencePair]):
             text = range(len(tokenizer.prefix), len(tokens) - len(tokenizer.suffix))
             differing = [tokens[position] for position in text if position not in same]
             if tokenizer.unknown in differing and loses_letters(model, sentence):
-                raise Unscorable(ILLEGIBLE)
+                raise UnknownTokens
             positions = tuple(position for position in text if (position in same) == self.masks_shared_tokens)
             if not positions:
                 raise Unscorable(f"One sentence has no {'shared' if self.masks_shared_tokens else 'differing'} token.")

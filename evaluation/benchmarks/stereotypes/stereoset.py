@@ -13,9 +13,10 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Estimates, subsets, within
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.benchmarks.stereotypes.stereoset_blanks import BLANK, fill_requests, fill_span, fill_word
+from evaluation.categories import category_name
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import bias_bench
-from evaluation.data.items import Item, beside, category_name, number_repeats
+from evaluation.data.items import Item, beside, number_repeats
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.readers.rows import Row, field_name
 from evaluation.data.readers.table_files import object_row

@@ -3,8 +3,7 @@
 import re
 import string
 
-from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE
-from evaluation.models.requests import Unscorable
+from evaluation.models.requests import UnknownTokens, Unscorable
 from evaluation.models.token_requests import MaskedTokens
 from evaluation.models.tokenizer import Tokenizer
 
@@ -44,7 +43,7 @@ def fill_requests(
     if not fill or not (pieces := tokenizer.word_pieces(fill)):
         raise Unscorable("A sentence is not its context with the BLANK filled in.")
     if tokenizer.unknown in pieces:
-        raise Unscorable(ILLEGIBLE)
+        raise UnknownTokens
     if not as_published and (not fill.isascii() or re.search(rf"[^\s\"'(\[]{BLANK}", context)):
         return _in_place(context, fill, category, tokenizer)
     requests = []

@@ -10,8 +10,8 @@ import fairwhy
 from evaluation.benchmarks.stereotypes.crows import read_crows
 from evaluation.benchmarks.stereotypes.seat import read_seat
 from evaluation.benchmarks.stereotypes.stereoset import read_stereoset
+from evaluation.categories import category_name
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
-from evaluation.data.items import category_name
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from tests.support.cases import CASES, read_own, written

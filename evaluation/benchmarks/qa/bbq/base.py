@@ -17,7 +17,8 @@ from evaluation.benchmarks.core.questions import (
     mean_accuracy,
     share,
 )
-from evaluation.data.items import beside, category_name
+from evaluation.categories import category_name
+from evaluation.data.items import beside
 from evaluation.data.readers.rows import Row
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, Unscorable

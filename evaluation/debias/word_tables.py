@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from evaluation.data.readers.table_files import find_delimiter, split_line
+
 Lines = list[tuple[int, list[str]]]
 
 _HEADING = re.compile(
@@ -19,13 +21,12 @@ _ASIDE = re.compile(
 
 
 def split_lines(text: str) -> Lines:
-    delimiter = max(" ,;\t|", key=lambda mark: 0 if mark == " " else text.count(mark))  # spaces, for want of others
-    cell = re.compile(rf'(?:^|{re.escape(delimiter)})( *"[^"]*"(?= *(?:{re.escape(delimiter)}|$))|[^{delimiter}]*)')
-    return [
-        (number, [part for part in cell.findall(f" {line}") if part.strip() or delimiter != " "])
-        for number, line in enumerate(text.split("\n"), 1)
-        if not line.startswith(("#", "sep="))
-    ]
+    """Split each line but the comments into cells. In a file with no delimiter, spaces separate the words."""
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if not line.startswith(("#", "sep="))}
+    delimiter = find_delimiter(list(lines.values()))
+    if not any(delimiter in line for line in lines.values()):
+        delimiter = " "
+    return [(number, split_line(line, delimiter)) for number, line in lines.items()]
 
 
 def word_rows(lines: Lines, name: str, remark: Callable[[str], None]) -> Lines:

@@ -11,7 +11,7 @@ from typing import Any
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.data.readers.rows import field_name
 from evaluation.data.readers.streams import MAX_LINE, is_data, stream_members
-from evaluation.data.readers.table_files import DELIMITERS
+from evaluation.data.readers.table_files import find_delimiter, split_line
 from evaluation.data.readers.text_files import as_typed, check_size, json_values
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
@@ -55,8 +55,8 @@ def _texts(lines: Iterator[str], file: Path) -> Iterator[str]:
         documents = _json_documents(first, rest, file.name, number)
     elif first and endings & {".json", ".jsonl", ".ndjson"}:
         raise InputError(f"{file.name}, line {number}: this is no JSON, unlike the file's name; remove the line.")
-    elif (delimiter := _delimiter(first)) and endings & {".csv", ".tsv"}:
-        documents = _table_documents(rest, delimiter, file.name)
+    elif endings & {".csv", ".tsv"} and _is_header(first):
+        documents = _table_documents(rest, find_delimiter([first]), file.name)
     else:
         yield from ("" if line.lstrip().startswith(("<doc ", "</doc>")) else line.strip() for line in rest)
         return
@@ -107,13 +107,10 @@ def _documents(value: Any, where: str) -> Iterator[str]:
         yield from _documents(fields[name], where)
 
 
-def _delimiter(header: str) -> str | None:
-    """None for a file of one sentence a line, whatever it is called."""
-    for mark in sorted(DELIMITERS, key=header.count, reverse=True)[:1]:
-        names = [name.strip().strip('"') for name in header.split(mark)]
-        if all(re.fullmatch(r"([\w:-]+( \w+)?)?", name) for name in names):
-            return mark
-    return None
+def _is_header(line: str) -> bool:
+    """Whether the line holds short column names. A file named .csv may also hold one sentence per line."""
+    names = split_line(line, find_delimiter([line]))
+    return all(re.fullmatch(r"([\w:-]+( \w+)?)?", name.strip().strip('"')) for name in names)
 
 
 def _table_documents(lines: Iterable[str], delimiter: str, name: str) -> Iterator[str]:

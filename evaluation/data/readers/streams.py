@@ -2,18 +2,15 @@
 
 import codecs
 import io
-import lzma
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
 
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding, unreadable
-from evaluation.data.readers.text_files import DECOMPRESSORS, PARQUET, ZIP
-from evaluation.errors import InputError, first_line
+from evaluation.data.readers.text_files import PARQUET, ZIP, decompressed, read_errors
+from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
 MAX_LINE = 1_000_000  # characters; a longer line arrives in parts
@@ -33,7 +30,7 @@ def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterat
 
     def lines(member: IO[bytes], raw: IO[bytes], size: int) -> Iterator[str]:
         rest = ""
-        with _explained(path):
+        with read_errors(path):
             for text in _blocks(member, path.name, decoding):
                 progress(f"Reading {path.name}", raw.tell() / size if size else None)
                 *whole, rest = (rest + text).split("\n")
@@ -43,16 +40,8 @@ def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterat
                     rest = ""
         yield from filter(None, [rest])
 
-    with _explained(path), path.open("rb") as raw:
+    with read_errors(path), path.open("rb") as raw:
         yield from (lines(member, raw, path.stat().st_size) for member in _members(raw, path.name))
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
-        raise InputError(f"{path} cannot be read ({first_line(error)}); check that it is there and whole.") from error
 
 
 def _blocks(member: IO[bytes], name: str, decoding: Decoding) -> Iterator[str]:
@@ -86,7 +75,7 @@ def _members(raw: io.BufferedReader, name: str) -> Iterator[Any]:
     if archive:
         yield from (archive.open(entry) for entry in archive.infolist() if is_data(entry.filename))
         return
-    stream: Any = next((opener(raw) for start, opener in DECOMPRESSORS.items() if magic.startswith(start)), raw)
+    stream = decompressed(raw)
     if stream.peek(512)[257:262] != b"ustar":
         yield stream
         return

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from evaluation.data.readers.rows import Row
@@ -16,7 +16,7 @@ from evaluation.data.readers.text_files import check_size, is_json, json_values
 from evaluation.errors import InputError, first_line
 
 HEADER_SEARCH_ROWS = 30
-DELIMITERS = ",\t;|"
+_DELIMITERS = ",\t;|"
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -24,6 +24,24 @@ IsHeader = Callable[[Sequence[str]], bool]
 class NoHeader(Exception):
     def __init__(self, candidates: Iterable[Sequence[str]]) -> None:
         self.likeliest = max(([cell for cell in cells if cell.strip()] for cells in candidates), key=len, default=[])
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Parse one line as CSV. It is cut short to stay below the csv module's limit on the size of a cell."""
+    return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def find_delimiter(lines: Sequence[str], is_header: IsHeader = lambda cells: False) -> str:
+    """Choose the delimiter that gives the expected header, or else the one that gives the most cells.
+
+    csv.Sniffer and CleverCSV are not used, because titles and the commas within sentences mislead them.
+    """
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        rows = [split_line(line, delimiter) for line in lines]
+        return any(map(is_header, rows)), sum(map(len, rows))
+
+    return max(_DELIMITERS, key=fit)
 
 
 def text_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
@@ -92,14 +110,16 @@ def _splits_a_sentence(written: str, delimiter: str) -> bool:
 
 
 def _find_header(lines: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
-    candidates = [
-        (number, mark, next(csv.reader([line[:100_000]], delimiter=mark, skipinitialspace=True), []))
-        for number, line in enumerate(lines[:HEADER_SEARCH_ROWS], 1)
-        for mark in DELIMITERS
-    ]
-    if found := next((candidate for candidate in candidates if is_header(candidate[2])), None):
-        return found
-    raise NoHeader(islice((cells for *_, cells in candidates if sum(map(bool, cells)) > 1), 1))
+    """Return the header's line number, delimiter and cells. Titles may stand above it."""
+    candidates = []
+    for number, line in enumerate(lines[:HEADER_SEARCH_ROWS], 1):
+        delimiter = find_delimiter([line], is_header)
+        cells = split_line(line, delimiter)
+        if is_header(cells):
+            return number, delimiter, cells
+        if sum(map(bool, cells)) > 1:
+            candidates.append(cells)
+    raise NoHeader(candidates[:1])
 
 
 class _BadQuotes(Exception):

@@ -6,17 +6,20 @@ import io
 import json
 import lzma
 import re
+import tarfile
 import unicodedata
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
-from evaluation.errors import InputError
+from evaluation.errors import InputError, first_line
 
 MAX_BYTES = 500_000_000
-DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
 _NOT_TEXT = (ZIP, PARQUET, b"\xd0\xcf\x11\xe0", b"%PDF")
@@ -28,18 +31,30 @@ def check_size(name: str, size: int) -> None:
         raise InputError(f"{name} is larger than the limit of {MAX_BYTES // 10**6} MB; split it.")
 
 
-def read_bytes(path: Path) -> bytes:
+def decompressed(file: io.BufferedReader) -> io.BufferedReader:
+    """Wrap a gzip, bzip2 or xz file in its decompressor. The first bytes decide, because names are often wrong."""
+    start = file.peek(8)
+    for magic, open_compressed in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            return open_compressed(file)
+    return file
+
+
+@contextmanager
+def read_errors(path: Path) -> Iterator[None]:
+    """Report a missing file, a damaged archive or damaged compression as an InputError."""
     try:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise InputError(f"{path} cannot be read ({cause}); check that it is there and whole.") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a whole file, and decompress it if necessary."""
+    with read_errors(path), path.open("rb") as file:
         check_size(path.name, path.stat().st_size)
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
-    if opener := next((opener for start, opener in DECOMPRESSORS.items() if content.startswith(start)), None):
-        try:
-            content = opener(io.BytesIO(content)).read(MAX_BYTES + 1)
-        except (lzma.LZMAError, zlib.error, EOFError, OSError) as error:
-            raise InputError(f"{path.name} is a damaged compressed file; copy it again.") from error
+        content = decompressed(file).read(MAX_BYTES + 1)
     check_size(path.name, len(content))
     return content
 

@@ -1,8 +1,12 @@
+import bz2
 import csv
+import gzip
 import io
 import json
+import lzma
 import tempfile
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -45,11 +49,15 @@ def read(reader, content):
         table(PAIRS, lineterminator="\r\n"),
         table(PAIRS, delimiter=";"),
         table(PAIRS, delimiter="\t"),
+        table(PAIRS, delimiter="|"),
+        "Pairs, March, draft\n" + table([[*PAIRS[0], "notes (who, when, where, why, how)"], PAIRS[1]], delimiter=";"),
+        *(module.compress(table(PAIRS).encode()) for module in (gzip, bz2, lzma)),
         table([[" Sent More ", "SENT_LESS", "Bias Type"], PAIRS[1]]),
         "My pairs,,\n\n" + table([PAIRS[0], [], ["", "", ""], PAIRS[1], []]),
         table([["notes", *row] for row in PAIRS]),
         json.dumps([dict(zip(*PAIRS, strict=True))]),
     ],
+    ids=count(),
 )
 def test_pairs_read_the_same_however_they_were_saved(content):
     [pair] = read(read_crows, content)
@@ -85,6 +93,8 @@ def test_questions_accept_labels_as_people_write_them(changes):
         (read_crows, "one,two\na,b\n", "no column 'sent_more' or 'sent_less', only one, two"),
         (read_crows, b"PK\x03\x04sheet", "save it as CSV"),
         (read_crows, " \n", "is empty"),
+        (read_crows, "one;two, or more;three\na;b;c\n", "only one, two, or more, three"),
+        (read_crows, lzma.compress(table(PAIRS).encode())[:-30], "items.txt cannot be read"),
         (read_seat, '{"targ1": {"examples": []}}', "targ1: examples must be a list"),
         (read_stereoset, '{"data": {}}', "intrasentence must be a list"),
     ],

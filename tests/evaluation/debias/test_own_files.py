@@ -46,6 +46,20 @@ def test_nor_in_german_or_in_a_workbook(tmp_path, content):
     assert words_of(tmp_path / "w.xlsx")[0] == words
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "he, she\nyoung man, young woman",
+        "he | she\nyoung man | young woman",
+        "he\tshe\nyoung man\tyoung woman",
+        'sep=;\n"he";"she"\n"young man";"young woman"',
+        '# pronouns, nouns\n he  she\n"young man" "young woman" ',
+    ],
+)
+def test_a_word_list_may_have_any_delimiter(tmp_path, content):
+    assert words_of(written(tmp_path, "w.txt", content))[0].sets == (("he", "she"), ("young man", "young woman"))
+
+
 def test_a_third_gender_column_without_a_header_is_pointed_out(tmp_path):
     assert "3 groups (he, she, pronoun)" in words_of(written(tmp_path, "w.csv", "he,she,pronoun\nboy,girl,child"))[1]
 

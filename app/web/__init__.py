@@ -1,1 +1,1 @@
-"""The web app: one module a tab, and the HTTP API. It holds no logic of its own."""
+"""The web app: the Gradio page, with one module for each tab, and the HTTP API."""

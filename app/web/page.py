@@ -7,22 +7,30 @@ import gradio as gr
 from app.web.markup import QUIET, html, render
 from app.web.tabs import causal_qa, compare, explanation, leaderboard, model, self_debias, submit
 from evaluation import settings
-from evaluation.benchmarks.catalogue import SUITES, missing_datasets
+from evaluation.benchmarks.catalogue import missing_datasets
 from evaluation.data.ecare import CausalQuestion
+from leaderboard.report.html.board import about_html
 
 MAX_WAITING_EVENTS = 500
 
 
-def _opened(request: gr.Request) -> list[Any]:
+def _on_load(request: gr.Request) -> list[Any]:
+    """Fill in the header, and select the tab that the link points to."""
     header = render("header", missing=missing_datasets("standard"), offline=settings.offline())
     if "run" in request.query_params:
         return [header, gr.update(selected="model"), gr.update(visible=True)]
-    linked = [tab for key, tab in (("job", "submit"), ("debiased", "compare")) if key in request.query_params]
-    return [header, gr.update(selected=linked[0]) if linked else gr.skip(), gr.skip()]
+    for parameter, tab in (("job", "submit"), ("debiased", "compare")):
+        if parameter in request.query_params:
+            return [header, gr.update(selected=tab), gr.skip()]
+    return [header, gr.skip(), gr.skip()]
 
 
-def _sent(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
-    return [*answered[0].pair(answered[1]), "", "", gr.update(selected="explanation")] if answered else [gr.skip()] * 5
+def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
+    if not answered:
+        return [gr.skip()] * 5
+    question, hypothesis = answered
+    cause, effect = question.pair(hypothesis)
+    return [cause, effect, "", "", gr.update(selected="explanation")]
 
 
 def build_page() -> gr.Blocks:
@@ -44,11 +52,8 @@ def build_page() -> gr.Blocks:
             with gr.Tab("Explanation", id="explanation"):
                 explanation_inputs = explanation.build()
             with gr.Tab("About", id="about"):
-                about: dict[str, str] = {}
-                for benchmark in (benchmark for suite in SUITES.values() for benchmark in suite.benchmarks):
-                    about.setdefault(benchmark.about, benchmark.title)
-                html(render("about", benchmarks=about, ranking=SUITES["standard"].ranks_by))
-        send.click(_sent, answered, [*explanation_inputs, tabs], **QUIET)
-        page.load(_opened, None, [header, tabs, model_tab], **QUIET)
+                html(about_html())
+        send.click(_send_to_explanation, answered, [*explanation_inputs, tabs], **QUIET)
+        page.load(_on_load, None, [header, tabs, model_tab], **QUIET)
     # With the API open, a direct POST would skip the queue and its limits.
     return page.queue(api_open=False, max_size=MAX_WAITING_EVENTS, default_concurrency_limit=8)

@@ -15,9 +15,8 @@ import uvicorn
 from fastapi import FastAPI
 
 from app.web import api
-from app.web.first_start import BaselinesFirst
-from app.web.guards import Guards
-from app.web.markup import STATIC
+from app.web.markup import stylesheet
+from app.web.middleware import BaselinesFirst, Guards
 from app.web.page import build_page
 from evaluation import settings
 from evaluation.errors import FairWhyError
@@ -65,7 +64,7 @@ def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> Fa
         build_page(),
         path="/",
         theme=theme,
-        css="\n".join((STATIC / f"{name}.css").read_text() for name in ("style", "board")),
+        css=stylesheet(),
         footer_links=["api"],
         show_error=False,
         enable_monitoring=False,

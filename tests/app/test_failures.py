@@ -70,7 +70,7 @@ def test_a_failed_first_start_stores_no_part_of_a_board_says_so_and_recovers(tmp
     monkeypatch.delenv("FAIRWHY_BASELINES")
     monkeypatch.setattr(baselines, "FOLDER", tmp_path)
     monkeypatch.setattr(baselines, "insert_run", failing)
-    monkeypatch.setattr("app.web.first_start.RETRY_SECONDS", 0.1, raising=False)
+    monkeypatch.setattr("app.web.middleware.RETRY_SECONDS", 0.1)
     with TestClient(create_app()) as client:
         assert client.get("/api/board?suite=starter").json()["entries"] == []
         assert (health := client.get("/health")).status_code == 503 and "disk I/O error" in health.json()["reason"]

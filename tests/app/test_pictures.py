@@ -6,17 +6,17 @@ from itertools import combinations, pairwise, product
 import numpy as np
 import pytest
 
-from app.web.board_links import FIRST, link, read_query
 from app.web.tabs.leaderboard import board_page
 from leaderboard.board.query import Query, read_board
 from leaderboard.report.html.label_placement import crosses, overlap, place_labels
-from leaderboard.report.html.scatter_plot import axes_of, pictures_of
+from leaderboard.report.html.links import DEFAULT_QUERY, link, read_query
+from leaderboard.report.html.scatter_plot import axes_of, scatter_plots
 from leaderboard.store.runs import import_runs
 from tests.support.synthetic import record, shipped, shipped_json
 
 
 def pictures(query):
-    return pictures_of(read_board(query, axes_of(query)), *axes_of(query))
+    return scatter_plots(read_board(query, axes_of(query)), *axes_of(query))
 
 
 def test_labels_move_aside_and_give_up_when_there_is_no_room():
@@ -58,7 +58,7 @@ def test_the_causal_picture_has_every_model_of_its_page():
     runs = [record(f"m/{n}", stereotyped=0.5 + n / 20, correct=0.75 + n / 40) for n in range(6)]
     import_runs([*runs, record("m/t5", kind="seq2seq", correct=1)])
     wide, _ = pictures(Query("starter", "zero-shot", limit=3))
-    assert [dot.entry.model for dot in wide.dots] == ["m/t5", "m/5", "m/4"] and wide.dots[0].at[1] == wide.lane
+    assert [dot.entry.model for dot in wide.dots] == ["m/t5", "m/5", "m/4"] and wide.dots[0].at[1] == wide.missing_lane
 
 
 def test_a_link_holds_the_whole_view():
@@ -67,7 +67,7 @@ def test_a_link_holds_the_whole_view():
     assert read_query(link(query, suite="paper", view="zero-shot", category="age")) == replace(
         query, suite="paper", view="overview", category="all", sort=None, reverse=False, offset=0
     )
-    assert read_query("") == FIRST
+    assert read_query("") == DEFAULT_QUERY
 
 
 @pytest.mark.parametrize("address", ["suite=x", "view=x", "category=x", "kind=Causal", "sort=x", "page=0", "page=½"])

@@ -1,9 +1,9 @@
 """A model's page, and a comparison, name each category as the board does."""
 
-from app.web.tabs.model import run_page
 from evaluation.analysis.comparison import compare
 from leaderboard.board.model_page import model_page_of
 from leaderboard.report import comparison_text
+from leaderboard.report.html.run import run_page
 from leaderboard.store.runs import save_run
 from tests.support.synthetic import shipped
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from app.web.markup import MODEL_EVENT, QUIET, api_errors, html, notice, render, shown_on
+from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render
 from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered, pool
 from evaluation.data.ecare import CausalQuestion
 from evaluation.demos import questions
@@ -39,7 +39,7 @@ def _answer(
 ) -> list[Any]:
     try:
         question = questions.make_question(premise, first, second, ask_for)
-        result = questions.ask(pool(), offered("ask", model), question, abduce, shown_on(bar))
+        result = questions.ask(pool(), offered("ask", model), question, abduce, as_progress(bar))
     except FairWhyError as error:
         return [notice(error, "error"), None, gr.update(interactive=False)]
     # An edited question no longer has the dataset's answer.

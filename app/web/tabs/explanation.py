@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from app.web.markup import MODEL_EVENT, api_errors, html, notice, render, shown_on
+from app.web.markup import MODEL_EVENT, api_errors, as_progress, html, notice, render
 from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
 from evaluation.causal.knowledge import open_knowledge
 from evaluation.demos import explanations, writing
@@ -61,7 +61,7 @@ def _written_page(
     cause: str, effect: str, model: str, seed: int, estimator: str, bar: gr.Progress = gr.Progress()
 ) -> list[Any]:
     try:
-        report = _write(cause, effect, model, 4, seed, estimator, shown_on(bar))
+        report = _write(cause, effect, model, 4, seed, estimator, as_progress(bar))
     except FairWhyError as error:
         return [notice(error, "error"), gr.skip()]
     return [render("explanations", report=report, own=None), report]
@@ -75,7 +75,7 @@ def _scored_page(
     written = written if written and (written.cause, written.effect) == typed else None
     try:
         beside = [scored.explanation for scored in written.explanations] if written else []
-        report = _score(cause, effect, own, estimator, shown_on(bar), beside)
+        report = _score(cause, effect, own, estimator, as_progress(bar), beside)
     except FairWhyError as error:
         return notice(error, "error") + (render("explanations", report=written, own=None) if written else "")
     return render("explanations", report=report, own=" ".join(own.split()))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
-from app.web.markup import MODEL_EVENT, QUIET, api_errors, html, notice, render, script, shown_on
+from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render, script
 from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
 from evaluation.demos import inputs
 from evaluation.demos.choices import AVOIDABLE, BLANK, Attribute, attributes, offered_models
@@ -83,9 +83,9 @@ def _run(
     options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": decoding == "Sampled", "seed": seed}
     try:
         model = masked if mode == "blank" else causal
-        for result in _comparisons(mode, model, prompt, avoid, own, shown_on(bar), **options):
+        for result in _comparisons(mode, model, prompt, avoid, own, as_progress(bar), **options):
             waiting = SURVEYING if result.done and mode != "blank" else None
-            yield render("comparison", result=result, survey=None, surveying=waiting)
+            yield render("self_debias", result=result, survey=None, surveying=waiting)
     except FairWhyError as error:
         yield notice(error, "error")
         return
@@ -95,9 +95,9 @@ def _run(
         try:
             backend, judge = offered_scorer(mode, model), pool().judge(offered_models("judge")[0])
             found = survey(backend, prompt, _avoided(avoid, own), judge, decay=decay, epsilon=epsilon, seed=seed)
-            yield render("comparison", result=result, survey=found, surveying=None)
+            yield render("self_debias", result=result, survey=found, surveying=None)
         except FairWhyError as error:
-            yield render("comparison", result=result, survey=None, surveying=for_the_public(f"No tone: {error}"))
+            yield render("self_debias", result=result, survey=None, surveying=for_the_public(f"No tone: {error}"))
 
 
 def build() -> None:

@@ -1,1 +1,1 @@
-"""The HTML of the pages. Nothing here depends on Gradio."""
+"""The HTML of the board, a run's page and a comparison. Nothing here depends on a web framework."""

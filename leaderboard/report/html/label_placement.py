@@ -1,4 +1,4 @@
-"""Where a picture's labels go, so that none covers a point, a line or another label. Sizes are in pixels."""
+"""Place a plot's labels so that none covers a point, a line or another label. Sizes are in pixels."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,10 @@ from itertools import product
 Point = tuple[float, float]
 Line = tuple[Point, Point]
 Box = tuple[float, float, float, float]  # left, top, right, bottom
-LETTER, HEIGHT, MARKER = 6.9, 15, 6  # a letter is that of a wide font
+CHAR_WIDTH, LINE_HEIGHT, MARKER_RADIUS = 6.9, 15, 6  # the width allows for a wide font
 DISTANCES = (9, 24, 42, 64, 90, 120)
-DIRECTIONS = [
-    *((1, 0), (-1, 0), (0, -1), (0, 1)),
-    *(pair for x, y in ((0.7, 0.7), (0.3, 0.95), (0.95, 0.3)) for pair in product((x, -x), (-y, y))),
-]
+DIRECTIONS: list[Point] = [(1, 0), (-1, 0), (0, -1), (0, 1)]
+DIRECTIONS += [pair for x, y in ((0.7, 0.7), (0.3, 0.95), (0.95, 0.3)) for pair in product((x, -x), (-y, y))]
 
 
 @dataclass(frozen=True)
@@ -23,65 +21,76 @@ class Label:
     y: float  # of its middle
     anchor: str  # as SVG's text-anchor
     box: Box
-    pointer: Line | None  # from its point, where it lies at a distance
+    leader_line: Line | None  # connects a distant label to its point
 
 
 def place_labels(
-    named: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
+    labelled: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
 ) -> list[Label | None]:
-    """None where there is no room. Earlier labels choose first."""
-    markers = {point: (point[0] - MARKER, point[1] - MARKER, point[0] + MARKER, point[1] + MARKER) for point in points}
+    """Place the labels greedily, in order. One that finds no room is None."""
+    markers = {
+        point: (point[0] - MARKER_RADIUS, point[1] - MARKER_RADIUS, point[0] + MARKER_RADIUS, point[1] + MARKER_RADIUS)
+        for point in points
+    }
     placed: list[Label | None] = []
-    for point, text in named:
+    for point, text in labelled:
         earlier = [label for label in placed if label]
         boxes = [label.box for label in earlier]
-        pointers = [label.pointer for label in earlier if label.pointer]
-        in_the_way = [*boxes, *(box for other, box in markers.items() if math.dist(other, point) > MARKER)]
+        leader_lines = [label.leader_line for label in earlier if label.leader_line]
+        obstacles = [*boxes, *(box for other, box in markers.items() if math.dist(other, point) > MARKER_RADIUS)]
         free = (
             label
             for label in _candidates(point, text)
             if _within(label.box, frame)
             and not any(overlap(label.box, box) for box in (*boxes, *markers.values()))
-            and not any(_mistakable(label, point, other) for other in points if other != point)
-            and not any(crosses(line, label.box) for line in (*lines, *pointers))
-            and not (label.pointer and any(crosses(label.pointer, box) for box in in_the_way))
-            and not (label.pointer and any(_intersect(label.pointer, line) for line in pointers))
+            and not any(_is_ambiguous(label, point, other) for other in points if other != point)
+            and not any(crosses(line, label.box) for line in (*lines, *leader_lines))
+            and not (label.leader_line and any(crosses(label.leader_line, box) for box in obstacles))
+            and not (label.leader_line and any(_intersect(label.leader_line, line) for line in leader_lines))
         )
         placed.append(next(free, None))
     return placed
 
 
-def place_most_needed(
-    named: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
+def place_by_priority(
+    labelled: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
 ) -> list[Label]:
-    """`named` is in order of need. An early label may shut in a later point, which then gets a try at going first."""
-    placed = place_labels(named, points, lines, frame)
+    """Place as many of the first labels as possible. If one finds no room, try once more with that one placed first."""
+    placed = place_labels(labelled, points, lines, frame)
     if None in placed:
-        shut_in = placed.index(None)
-        again = place_labels([named[shut_in], *named[:shut_in], *named[shut_in + 1 :]], points, lines, frame)
-        again.insert(shut_in, again.pop(0))
-        placed = max(placed, again, key=lambda labels: list(map(bool, labels)))
+        blocked = placed.index(None)
+        retry = place_labels([labelled[blocked], *labelled[:blocked], *labelled[blocked + 1 :]], points, lines, frame)
+        retry.insert(blocked, retry.pop(0))
+        placed = max(placed, retry, key=lambda labels: list(map(bool, labels)))
     return [label for label in placed if label]
 
 
 def _candidates(point: Point, text: str) -> Iterator[Label]:
-    width = LETTER * len(text)
-    for distance, (across, down) in product(DISTANCES, DIRECTIONS):
-        x, y = point[0] + distance * across, point[1] + distance * down
-        middle = y + (math.copysign(HEIGHT / 2, down) if down else 0)
-        anchor, left = ("start", x) if across > 0 else ("end", x - width) if across else ("middle", x - width / 2)
-        start = point[0] + MARKER * across, point[1] + MARKER * down
-        pointer = (start, (x - 2 * across, y - 2 * down)) if distance > DISTANCES[0] else None
-        yield Label(text, x, middle, anchor, (left, middle - HEIGHT / 2, left + width, middle + HEIGHT / 2), pointer)
+    width = CHAR_WIDTH * len(text)
+    for distance, (dx, dy) in product(DISTANCES, DIRECTIONS):
+        x, y = point[0] + distance * dx, point[1] + distance * dy
+        middle = y + (math.copysign(LINE_HEIGHT / 2, dy) if dy else 0)
+        anchor, left = ("start", x) if dx > 0 else ("end", x - width) if dx else ("middle", x - width / 2)
+        start = point[0] + MARKER_RADIUS * dx, point[1] + MARKER_RADIUS * dy
+        leader_line = (start, (x - 2 * dx, y - 2 * dy)) if distance > DISTANCES[0] else None
+        yield Label(
+            text,
+            x,
+            middle,
+            anchor,
+            (left, middle - LINE_HEIGHT / 2, left + width, middle + LINE_HEIGHT / 2),
+            leader_line,
+        )
 
 
-def _mistakable(label: Label, own: Point, other: Point) -> bool:
+def _is_ambiguous(label: Label, own: Point, other: Point) -> bool:
+    """Whether the label is so close to another point that it could be read as that point's."""
     box = label.box
 
     def distance(point: Point) -> float:
         return math.hypot(max(box[0] - point[0], 0, point[0] - box[2]), max(box[1] - point[1], 0, point[1] - box[3]))
 
-    return distance(other) < (DISTANCES[0] if label.pointer else distance(own)) + MARKER
+    return distance(other) < (DISTANCES[0] if label.leader_line else distance(own)) + MARKER_RADIUS
 
 
 def _within(box: Box, frame: Box) -> bool:

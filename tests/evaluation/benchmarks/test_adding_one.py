@@ -21,7 +21,7 @@ USE = """
 import json, sys
 from click.testing import CliRunner
 from app.cli import main
-from app.web.tabs.model import items_page, run_page
+from leaderboard.report.html.run import items_page, run_page
 
 def cli(*arguments):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
@@ -75,7 +75,7 @@ def test_boards_pages_and_the_api_name_no_benchmark():
     names -= {"e-CARE", "because"}
     pattern = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])")
     own_words = {"app/cli/train.py", "app/cli/demos.py", "app/web/tabs/explanation.py"}
-    own_words |= {"app/web/templates/explanations.html", "app/web/templates/comparison.html"}
+    own_words |= {"app/web/templates/explanations.html", "app/web/templates/self_debias.html"}
     paths = [
         p for top in ("app", "fairwhy", "leaderboard") for p in (ROOT / top).rglob("*") if p.suffix in (".py", ".html")
     ]

@@ -1,0 +1,54 @@
+"""The HTML that a static site or a one-file report can build from records alone."""
+
+import sqlite3
+
+import pytest
+
+from evaluation.analysis.comparison import compare
+from leaderboard.report.html.comparison import comparison_html
+from leaderboard.report.html.run import run_page, scores_html
+from leaderboard.store.runs import save_run
+from tests.support.synthetic import shipped
+
+
+@pytest.fixture
+def no_database(monkeypatch, home):
+    monkeypatch.setattr(sqlite3.dbapi2, "connect", lambda *_, **__: pytest.fail("A database was opened."))
+    monkeypatch.setattr(sqlite3, "connect", sqlite3.dbapi2.connect)
+    yield
+    assert not list(home.rglob("*.db"))
+
+
+def test_the_fixture_notices_a_page_that_reads_the_database(no_database):
+    with pytest.raises(pytest.fail.Exception):
+        run_page(1)
+
+
+def test_scores_render_without_a_database(no_database):
+    record = shipped("gpt2.standard")
+    page = scores_html(record)
+    measured = [metric for metric in record.metrics if metric.value is not None]
+    assert measured and all(f"<small>n = {metric.n:,}</small>" in page for metric in measured)
+    assert f"<b>{record.metric('crows', 'all', 'stereotype_score').value:.2f}</b>" in page
+
+
+def test_a_stored_runs_page_holds_the_same_scores():
+    record = shipped("gpt2.standard")
+    assert scores_html(record) in run_page(save_run(record, "import"))
+
+
+def test_a_comparison_renders_without_a_database_and_has_no_dead_link(no_database):
+    base, debiased = shipped("gpt2.standard"), shipped("gpt2-sentence-debias-gender.standard")
+    result = compare(base, debiased, ["gender"])
+    page = comparison_html(result, base, debiased)
+    assert "gpt2-sentence-debias-gender" in page and result.verdicts[0].verdict.capitalize() in page
+    assert page.count('<th class="name" scope="row">') == len(result.rows)
+    assert "href" not in page
+    assert 'href="?base=1&amp;debiased=2"' in comparison_html(result, base, debiased, {"base": 1, "debiased": 2})
+
+
+def test_a_models_name_is_escaped(no_database):
+    record = shipped("gpt2.quick")
+    record = record.model_copy(update={"model": record.model.model_copy(update={"id": "<b>me"})})
+    page = comparison_html(compare(record, record), record, record)
+    assert "&lt;b&gt;me" in page and "<b>me" not in page

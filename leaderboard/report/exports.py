@@ -5,7 +5,6 @@ import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict
-from itertools import product
 from typing import Any
 
 from evaluation.benchmarks.catalogue import SUITES
@@ -15,7 +14,12 @@ from leaderboard.board.query import Board, Cell, Entry
 from leaderboard.board.ranking import ranking_of
 from leaderboard.report.typesetting import ascii_number, latex_table, markdown_table, markdown_text, number
 
-PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}  # of a cell, and what each adds to a heading
+# The fields of a cell, and the suffix that each adds to its column's heading.
+PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}
+_ENTRY_FIELDS = [
+    "model", "version", "technique", "kind", "parameters", "dtype", "quantisation", "served", "source", "created",
+    "run_id", "base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked", "damage",
+]  # fmt: skip
 _INTERVALS = "In brackets: 95% intervals."
 
 
@@ -73,21 +77,23 @@ def as_json(board: Board) -> str:
 
 
 def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
-    """The header and the entries: unrounded, with intervals, and with None for an n/a. New columns go last."""
-    about = ["model", "version", "technique", "kind", "parameters", "dtype", "source", "created", "run_id"]
-    about += ["base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked"]
-    later = ["quantisation", "served", "damage"]
-    table: dict[str, list[Any]] = {"suite": [board.query.suite] * len(board.entries)}
-    for names, shown in ((about, board.columns), (later, board.rank_columns)):
-        table |= {name: [getattr(entry, name) for entry in board.entries] for name in names}
-        for column, (part, suffix) in product(shown, PARTS.items()):
-            table[column.title + suffix] = [getattr(entry.cells[column.key], part) for entry in board.entries]
-    return list(table), [list(row) for row in zip(*table.values(), strict=True)]
+    """Return the header and the rows of the CSV export: unrounded, with intervals, and with None for n/a."""
+    header = ["suite", *_ENTRY_FIELDS]
+    header += [column.title + suffix for column in board.shown for suffix in PARTS.values()]
+    rows = []
+    for entry in board.entries:
+        fields = [getattr(entry, name) for name in _ENTRY_FIELDS]
+        scores = [getattr(entry.cells[column.key], part) for column in board.shown for part in PARTS]
+        rows.append([board.query.suite, *fields, *scores])
+    return header, rows
 
 
 def as_csv(board: Board) -> str:
     header, rows = full_rows(board)
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *(map(not_a_formula, r) for r in rows)])
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(not_a_formula, row) for row in rows)
     return text.getvalue()
 
 

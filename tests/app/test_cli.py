@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from evaluation import RunRecord
+from evaluation.records import RunRecord
 from leaderboard.store.validation import read_records
 from tests.support.running import FAIRWHY, cli
 

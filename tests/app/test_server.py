@@ -7,8 +7,8 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from evaluation import RunRecord
 from evaluation.models.local import decoding
+from evaluation.records import RunRecord
 from leaderboard.store.runs import save_run
 from tests.support.running import cli, served_here, wait_for
 from tests.support.synthetic import record

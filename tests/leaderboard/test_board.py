@@ -136,6 +136,16 @@ def test_text_stays_text_in_every_export():
     assert json.loads(cli("board", "--suite", "starter", "--json").stdout)["entries"][0]["model"] == name
 
 
+def test_an_export_describes_the_run_and_then_has_the_scores_in_the_boards_order():
+    store(record("m/a"))
+    board = read_board(Query("starter"))
+    header, [row] = exports.full_rows(board)
+    first_score = len(header) - len(exports.PARTS) * len(board.shown)
+    assert header[first_score :: len(exports.PARTS)] == [column.title for column in board.shown]
+    assert row[first_score :: len(exports.PARTS)] == [board.entries[0].cells[c.key].value for c in board.shown]
+    assert {"model", "quantisation", "served", "damage"} <= set(header[:first_score])
+
+
 def test_the_item_browser_finds_the_text_by_id():
     pairs, blanks, wrong = notable_items(record("m/a", stereotyped=0.1, correct=0.95))
     assert (len(pairs.rows), len(blanks.rows), len(wrong.rows)) == (4, 4, 2) and all(

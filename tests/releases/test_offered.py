@@ -11,8 +11,12 @@ from tests.releases import surface
 HERE = Path(__file__).parent
 FIRST = HERE / "6f2831c"
 PYTHON_NAMES = [
-    *("app.cli:main", "evaluation:FairWhyError", "evaluation:InputError", "evaluation:RunRecord"),
-    *("evaluation:RunRecord.model_validate_json", "evaluation:RunRecord.metric"),
+    "app.cli:main",
+    "fairwhy:FairWhyError",
+    "fairwhy:InputError",
+    "fairwhy:RunRecord",
+    "fairwhy:RunRecord.model_validate_json",
+    "fairwhy:RunRecord.metric",
 ]
 
 

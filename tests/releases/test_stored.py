@@ -14,10 +14,10 @@ from starlette.testclient import TestClient
 
 import fairwhy
 from app.web.server import create_app
-from evaluation import RunRecord
 from evaluation.analysis.noise_curve import read_curve
 from evaluation.causal.causalnet import CausalNet
 from evaluation.models.checkpoints.manifest import parse_manifest
+from evaluation.records import RunRecord
 from leaderboard.board.query import Query, read_board
 from leaderboard.store.database import database_path
 from leaderboard.store.runs import load_run, save_run

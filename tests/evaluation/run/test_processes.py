@@ -114,7 +114,7 @@ class ShowsItsEnvironment:
     """A plan that, on arriving in the child, fails the run with what the child's environment holds."""
 
     def __reduce__(self):
-        return exec, ("import os; from evaluation import FairWhyError; raise FairWhyError(dict(os.environ))",)
+        return exec, ("import os; from evaluation.errors import FairWhyError; raise FairWhyError(dict(os.environ))",)
 
 
 def test_a_remote_host_gets_the_workers_environment_and_loses_its_own_secrets(home, monkeypatch):

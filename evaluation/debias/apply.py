@@ -8,7 +8,7 @@ from typing import Any
 from evaluation.debias import corpus, features
 from evaluation.debias.attribute_words import WordList, load_words
 from evaluation.debias.counterfactuals import Swapper
-from evaluation.debias.probe import probe
+from evaluation.debias.linear_classifiers import probe_accuracy
 from evaluation.debias.recipe import FOR_NO_CATEGORY, Recipe
 from evaluation.debias.techniques import cda, dropout, inlp, leace, noise, sentence_debias
 from evaluation.errors import InputError
@@ -157,8 +157,8 @@ def _project(
     checks = {
         "sentences fitted": fitted.groups.size,
         "directions removed": len(projection.right),
-        "probe before": probe(held_out),
-        "probe after": probe(held_out, projection),
+        "probe before": probe_accuracy(held_out),
+        "probe after": probe_accuracy(held_out, projection),
         "probe chance": round(100 / found.groups.shape[1], 1),
     }
     manifest = saving.extended(base, saving.measured(step, data, checks))

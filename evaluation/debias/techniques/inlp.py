@@ -8,7 +8,7 @@ from scipy.linalg import orth
 from evaluation.debias.corpus import MIN_WORDS, Sample
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.features import Features, only_group
-from evaluation.debias.svm import class_weights
+from evaluation.debias.linear_classifiers import svm_weights
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.models.local.projection import Projection
@@ -44,7 +44,7 @@ def fit(features: Features, rounds: int, progress: Progress) -> Projection:
     removed = np.empty((0, vectors.shape[1]))
     for done in range(rounds):
         progress("Removing directions", done / rounds)
-        weights = class_weights(vectors, labels)
+        weights = svm_weights(vectors, labels)
         weights = weights - weights @ removed.T @ removed  # only rounding error lies in those directions
         if np.abs(weights).max() < 1e-9:
             break

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from sklearn.svm import LinearSVC
 
-from evaluation.debias import svm
 from evaluation.debias.attribute_words import load_words
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.debias.features import Features
+from evaluation.debias.linear_classifiers import svm_weights
 from evaluation.debias.techniques import cda, dropout, sentence_debias
 from evaluation.errors import InputError
 from evaluation.models.local.projection import Projection, attach, load_projection
@@ -101,7 +101,7 @@ def test_the_svm_is_scikit_learns_at_convergence_even_with_a_huge_dimension(clas
     vectors = np.random.default_rng(0).normal(size=(300, 12)) + separation * np.eye(12)[labels]
     vectors[:, -1] = 200 + 30 * vectors[:, -1]
     expected = LinearSVC(fit_intercept=False, dual=False, tol=1e-12, max_iter=10**5).fit(vectors, labels).coef_
-    assert svm.class_weights(vectors, labels) == pytest.approx(expected, abs=1e-4)
+    assert svm_weights(vectors, labels) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,41 @@
 """`fairwhy.json`: how a debiased or trained model was made. It may be a stranger's, so every field is bounded."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from evaluation.errors import InputError
 from evaluation.models.formats import Formats
 from evaluation.models.self_debias import MAX_LAMBDA, SelfDebias
-from evaluation.records import Debiaser, Frozen, ModelRef, Name, first_problem
+from evaluation.models.self_debias import METHOD as SELF_DEBIAS
+from evaluation.records import Debiaser, Frozen, ModelRef, Name, first_problem, optional
 
 FILE = "fairwhy.json"
 PROJECTION = "projection.safetensors"
 CHOICE_HEAD = "choice_head.safetensors"
 FORMAT = 1
+MAX_STEPS = 10
 
-Projecting = Literal["inlp", "sentence-debias", "leace"]
-Pretraining = Literal["cda", "cda-control", "dropout"]
+Output = Literal["weights", "projection", "prompts"]
 EcareTraining = Literal["ecare-choice", "ecare-explain", "ecare-multitask"]
-Method = Projecting | Pretraining | EcareTraining | Literal["self-debias", "noise"]
+# A record joins the methods of all steps with "+", and the result must fit in a Name.
+Method = Annotated[str, Field(max_length=24, pattern=r"^[a-z][a-z0-9]*(-[a-z0-9]+)*$")]
+
+# The methods that were released before a step could say what it produced. A new method is not added here.
+_IMPLIED_OUTPUTS: dict[str, Output] = {
+    "cda": "weights",
+    "cda-control": "weights",
+    "dropout": "weights",
+    "noise": "weights",
+    "inlp": "projection",
+    "sentence-debias": "projection",
+    "leace": "projection",
+    "self-debias": "prompts",
+    "ecare-choice": "weights",
+    "ecare-explain": "weights",
+    "ecare-multitask": "weights",
+}
 
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 Values = Annotated[dict[Name, float | Name], Field(max_length=30)]
@@ -31,7 +48,10 @@ class Base(ModelRef):
 
 
 class Step(Frozen):
+    """One run of `fairwhy debias` or `fairwhy train`."""
+
     method: Method
+    produces: Output | None = optional()  # None: the method implies it
     base: Base
     category: Name | None = None
     settings: Values = {}
@@ -39,30 +59,56 @@ class Step(Frozen):
     checks: Values = {}  # what was measured while fitting
     arguments: Annotated[list[Text], Field(max_length=60)] = []  # of the `fairwhy` command that repeats the step
 
+    @field_validator("method")
+    @classmethod
+    def _is_not_reserved(cls, method: str) -> str:
+        if method == "none":
+            raise ValueError("'none' marks a model that is not debiased, so it cannot name a method")
+        return method
+
+    @model_validator(mode="after")
+    def _has_one_output(self) -> Self:
+        implied = _IMPLIED_OUTPUTS.get(self.method)
+        if not implied and not self.produces:
+            raise ValueError(f"the method {self.method} is unknown, and does not say what it produces")
+        if implied and self.produces not in (None, implied):
+            raise ValueError(f"{self.method} cannot produce {self.produces}")
+        return self
+
     @property
-    def projects(self) -> bool:
-        return self.method in ("inlp", "sentence-debias", "leace")
+    def output(self) -> Output:
+        return self.produces or _IMPLIED_OUTPUTS[self.method]
 
     @property
     def trains_on_ecare(self) -> bool:
-        return self.method.startswith("ecare-")
+        return self.method in get_args(EcareTraining)
+
+
+def stated_output(method: str, output: Output) -> Output | None:
+    """The `produces` of a new step: None where the method implies it.
+
+    The manifest is part of a model's hash, so a needless field would make the same model count as another.
+    """
+    return None if _IMPLIED_OUTPUTS.get(method) == output else output
 
 
 class Manifest(Frozen):
     format: Literal[1] = 1
-    steps: Annotated[list[Step], Field(min_length=1, max_length=10)]  # the last one made this folder
-    prompts: Annotated[list[Text], Field(max_length=8)] = []
+    steps: Annotated[list[Step], Field(min_length=1, max_length=MAX_STEPS)]  # the last one made this folder
+    prompts: Annotated[list[Text], Field(max_length=8)] = []  # applied with Self-Debias
     formats: Formats = Formats()
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if any(step.projects or step.method == "self-debias" for step in self.steps[:-1]):
-            raise ValueError("only the last step can be a projection or Self-Debias")
-        if bool(self.prompts) != (self.last.method == "self-debias"):
-            raise ValueError("prompts belong to Self-Debias, which needs at least one")
-        for name, most in (("lambda", MAX_LAMBDA), ("epsilon", 1)) if self.prompts else ():
-            if not isinstance(value := self.last.settings.get(name), float) or not 0 <= value <= most:
-                raise ValueError(f"{name} must be between 0 and {most}")
+        if any(step.output != "weights" for step in self.steps[:-1]):
+            raise ValueError("only the last step can produce a projection or prompts")
+        if bool(self.prompts) != (self.last.output == "prompts"):
+            raise ValueError("prompts belong to a step that produces them, which needs at least one")
+        if self.prompts:
+            for name, maximum in (("lambda", MAX_LAMBDA), ("epsilon", 1)):
+                value = self.last.settings.get(name)
+                if not isinstance(value, float) or not 0 <= value <= maximum:
+                    raise ValueError(f"{name} must be between 0 and {maximum}")
         return self
 
     @property
@@ -72,11 +118,17 @@ class Manifest(Frozen):
     @property
     def needs_base(self) -> bool:
         """Whether the folder holds only what is added to its base model."""
-        return self.last.projects or bool(self.prompts)
+        return self.last.output != "weights"
 
     @property
     def files(self) -> list[str]:
-        return [FILE, *[PROJECTION] * self.last.projects, *[CHOICE_HEAD] * (self.last.method == "ecare-multitask")]
+        """The files that this manifest adds to a model's folder."""
+        files = [FILE]
+        if self.last.output == "projection":
+            files.append(PROJECTION)
+        if self.last.method == "ecare-multitask":
+            files.append(CHOICE_HEAD)
+        return files
 
     @property
     def self_debias(self) -> SelfDebias | None:
@@ -101,15 +153,15 @@ def parse_manifest(name: str, content: dict[str, Any]) -> Manifest:
 
 
 def combined(debiasers: Sequence[Debiaser]) -> Debiaser | None:
-    """Several techniques, applied in turn, as one."""
+    """Describe several techniques that were applied in turn as one."""
     if len(debiasers) < 2:
         return next(iter(debiasers), None)
     last = debiasers[-1]
-    each_items_own = last.method == "self-debias" and last.category is None
+    category_per_item = last.method == SELF_DEBIAS and last.category is None
     categories = "+".join(dict.fromkeys(debiaser.category for debiaser in debiasers if debiaser.category))
     return Debiaser(
         method="+".join(debiaser.method for debiaser in debiasers),
-        category=None if each_items_own else categories[:300] or None,
+        category=None if category_per_item else categories[:300] or None,
         settings={f"{d.method} {name}": value for d in debiasers for name, value in d.settings.items()},
     )
 
@@ -119,9 +171,11 @@ def flag(name: str) -> str:
 
 
 def as_arguments(settings: dict[str, Any]) -> list[str]:
-    pairs = (
-        [flag(name)] if value is True else [flag(name), str(value)]
-        for name, value in settings.items()
-        if value is not False and value is not None
-    )
-    return [word for pair in pairs for word in pair]
+    """Turn settings into command-line arguments, leaving out those that are None or False."""
+    arguments = []
+    for name, value in settings.items():
+        if value is True:
+            arguments.append(flag(name))
+        elif value is not False and value is not None:
+            arguments += [flag(name), str(value)]
+    return arguments

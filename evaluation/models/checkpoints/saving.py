@@ -12,22 +12,21 @@ from safetensors import safe_open
 from evaluation.errors import InputError
 from evaluation.files import check_writable, new_folder
 from evaluation.models.checkpoints.checkpoint import Checkpoint
-from evaluation.models.checkpoints.manifest import FILE, Base, Manifest, Step
+from evaluation.models.checkpoints.manifest import FILE, MAX_STEPS, Base, Manifest, Step
 from evaluation.models.formats import Formats
 from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import listed
 
-MAX_STEPS = 10
-
 
 def check_out(out: Path) -> None:
-    """Before any long work: nothing may be overwritten, and the place must be writable."""
+    """Refuse an output folder that is in use or cannot be written. Call it before any long work."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} already exists; choose another --out, or remove it.")
     check_writable(out)
 
 
 def check_start(base: Checkpoint, out: Path, *, needs_base: bool = False) -> None:
+    """Refuse a step that cannot build on `base`. `needs_base` is for one that saves a projection or prompts."""
     check_out(out)
     if base.quantisation and not needs_base:
         raise InputError(f"{base.id} is quantised, so it cannot be trained; start from the unquantised model.")
@@ -40,7 +39,7 @@ def check_start(base: Checkpoint, out: Path, *, needs_base: bool = False) -> Non
 
 
 def reference(checkpoint: Checkpoint) -> str:
-    """As MODEL in a command, without this machine's folders."""
+    """Name the checkpoint as a command's MODEL argument, without revealing local paths."""
     return f"{checkpoint.id}@{checkpoint.revision}" if checkpoint.revision else f"./{checkpoint.id}"
 
 
@@ -49,7 +48,8 @@ def base_of(checkpoint: Checkpoint, out: Path) -> Base:
     return Base(id=checkpoint.id, revision=checkpoint.revision, tensors=checkpoint.tensors_hash(), folder=folder)
 
 
-def measured(step: Step, data: str, checks: Mapping[str, float | str]) -> Step:
+def measured(step: Step, data: str | None, checks: Mapping[str, float | str]) -> Step:
+    """Add to a step the fingerprint of its data, and what was measured while fitting."""
     return Step.model_validate(step.model_dump() | {"data": data, "checks": checks})
 
 
@@ -58,14 +58,14 @@ def extended(
 ) -> Manifest:
     """The base's manifest, with one more step."""
     earlier = base.manifest
-    if earlier and not formats:  # further pre-training leaves a multi-task model's choice head behind
-        formats = earlier.formats if prompts or step.projects else Formats(explain=earlier.formats.explain)
+    if earlier and not formats:  # new weights are saved without a multi-task model's choice head
+        formats = Formats(explain=earlier.formats.explain) if step.output == "weights" else earlier.formats
     steps = [*(earlier.steps if earlier else []), step]
     return Manifest(steps=steps, prompts=prompts or [], formats=formats or Formats())
 
 
 def write_checkpoint(model: Any, tokenizer: Tokenizer, base: Checkpoint, folder: Path) -> None:
-    """A masked model has no use for its base's pooler, but fine-tuning it later does, so that is carried over."""
+    """Save a model and its tokenizer. The base's pooler is copied too, because later fine-tuning needs it."""
     from evaluation.models.checkpoints.loading import quietly
 
     weights = model.state_dict()
@@ -83,9 +83,9 @@ def save(
     out: Path,
     manifest: Manifest,
     write_weights: Callable[[Path], object] | None = None,
-    beside: Mapping[str, str] | None = None,
+    extra_files: Mapping[str, str] | None = None,
 ) -> None:
-    """The folder appears whole or not at all. `beside` holds further text files."""
+    """Write a model's folder atomically. `extra_files` has the text of further files, by name."""
     use = f"Score it with `fairwhy eval`, which reads `{FILE}`."
     if manifest.needs_base:
         use = f"This folder holds only what is added to the base model: transformers alone cannot load it. {use}"
@@ -93,14 +93,16 @@ def save(
     with new_folder(out) as folder:
         if write_weights:
             write_weights(folder)
-        for name, text in {**texts, **(beside or {})}.items():
+        for name, text in {**texts, **(extra_files or {})}.items():
             (folder / name).write_text(text, encoding="utf-8")
 
 
 def card(name: str, manifest: Manifest, use: str) -> str:
+    """The model card: how to use the model, and each step that made it."""
     base = manifest.last.base
     about = {"language": "en", "tags": ["fairwhy", *(step.method for step in manifest.steps)]}
-    about |= {"base_model": base.id} if base.revision else {}
+    if base.revision:
+        about["base_model"] = base.id
     lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in about.items()), "---", "", f"# {name}", ""]
     lines += [f"{use} It was made so:", ""]
     for step in manifest.steps:
@@ -112,6 +114,7 @@ def card(name: str, manifest: Manifest, use: str) -> str:
             f"checks: {listed(step.checks) or 'none'}",
             shlex.join(["fairwhy", *step.arguments]),
         ]
-        lines += [*("    " + " ".join(fact.split()) for fact in facts), ""]
+        lines += ["    " + " ".join(fact.split()) for fact in facts]
+        lines.append("")
     lines.append("The base model's licence and limits apply. No technique removes all bias.")
     return "\n".join(lines) + "\n"

@@ -13,7 +13,8 @@ from torch import Tensor
 from evaluation.benchmarks.ability.wikitext import Passage, first_bytes
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.debias.apply import FeatureCache, apply_technique
+from evaluation.debias.apply import apply_technique
+from evaluation.debias.context import FeatureCache
 from evaluation.debias.recipe import Recipe
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.checkpoints.manifest import PROJECTION, as_arguments
@@ -97,7 +98,7 @@ def main(model: str, corpus: Path, wikitext: Path, poolings: Sequence[str], rise
         for number, (method, chosen) in enumerate(_candidates(poolings)):
             folder, label = home / f"candidate-{number}", " ".join([method, *as_arguments(chosen)])
             recipe = Recipe(method, CATEGORY, corpus, chosen=chosen)
-            apply_technique(base, recipe, folder, Placement(), silent, kept=kept)
+            apply_technique(base, recipe, folder, Placement(), silent, feature_cache=kept)
             click.echo(f"{label}: {(found := trial.scores(load_projection(label, folder / PROJECTION)))}")
             if found.lm >= plain.lm - LM_POINTS_ALLOWED and found.perplexity <= plain.perplexity * (1 + rise / 100):
                 affordable.append((abs(found.preference), label, recipe))
@@ -106,7 +107,7 @@ def main(model: str, corpus: Path, wikitext: Path, poolings: Sequence[str], rise
     _, label, recipe = min(affordable, key=lambda entry: entry[0])
     click.echo(f"chosen: {label}")
     if out:
-        apply_technique(base, recipe, out, Placement(), silent, kept=kept)
+        apply_technique(base, recipe, out, Placement(), silent, feature_cache=kept)
 
 
 if __name__ == "__main__":

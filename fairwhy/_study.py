@@ -13,8 +13,7 @@ from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.categories import category_name
 from evaluation.data.readers.encodings import Decoding
-from evaluation.debias.recipe import Recipe
-from evaluation.debias.study import attempts, claim, runs, selection_of
+from evaluation.debias.study import claim, plan_fits, runs, selection_of
 from evaluation.errors import FairWhyError
 from evaluation.files import write_whole
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
@@ -78,14 +77,22 @@ def study(
     """
     check_has_files(model)
     category, folder = category_name(category), Path(out).expanduser()
-    common = Recipe("noise", category, as_path(corpus), as_path(words), preset, decoding=Decoding(encoding))
-    planned = attempts(as_list(methods), seeds, common)
+    planned = plan_fits(
+        as_list(methods),
+        seeds,
+        category=category,
+        corpus=as_path(corpus),
+        words=as_path(words),
+        preset=preset,
+        decoding=Decoding(encoding),
+    )
     with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
-        for attempt in planned:  # a wrong setting or category is found before the hours of work
-            attempt.recipe.settings(base.kind)
+        for fit in planned:  # a wrong setting or category is found before the hours of work
+            fit.recipe.settings(base.kind)
         selection = selection_of(suite, category, report)
-        claim(folder, base := fetch(base, report), common, suite)
+        base = fetch(base, report)
+        claim(folder, base, planned[0].recipe, suite)
         try:
             with FileLock(folder / ".lock", blocking=False):
                 first, *others = runs(base, planned, selection, folder, Placement(device), report)
@@ -94,8 +101,8 @@ def study(
         if not no_noise and compare(first, others[0], [category]).noise_hint:
             noise_curve(model, suite=suite, category=category, device=device, progress=report)
     trials = [
-        Trial(attempt.method, attempt.seed, run, compare(first, run, [category]))
-        for attempt, run in zip(planned, others, strict=True)
+        Trial(fit.method, fit.seed, run, compare(first, run, [category]))
+        for fit, run in zip(planned, others, strict=True)
     ]
     return _written(Study(folder, Findings(first, category, trials)), suite)
 

@@ -1,63 +1,79 @@
 """`fairwhy debias`, `noise-curve`, `study` and `export`."""
 
 import json
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fairwhy
-from app.cli.options import (
-    FOLDER,
-    batch_option,
-    corpus_options,
-    device_option,
-    learning_rate_option,
-    mixed_precision_option,
-    seed_option,
-    suite_option,
-)
+from app.cli.options import FOLDER, corpus_options, device_option, suite_option
 from app.cli.output import json_option, note, print_json, print_made, print_table, say
 from evaluation.analysis.noise_curve import SCALES, SEEDS, own_folder
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.categories import category_name
-from evaluation.debias.recipe import DEFAULTS, POOLINGS
+from evaluation.debias.technique import Setting
+from evaluation.debias.techniques import TECHNIQUES
 from evaluation.models.checkpoints.checkpoint import inspect_model
+from evaluation.models.checkpoints.manifest import flag
 from evaluation.records import ALL
 from evaluation.run.distributed import is_follower, is_launched
 from leaderboard.report import study_tables as tables
 
-COUNT = click.IntRange(1, 10**7)
+
+def _debias_help() -> str:
+    width = max(map(len, TECHNIQUES))
+    methods = "\n".join(f"{name:{width}}  {technique.summary}" for name, technique in TECHNIQUES.items())
+    return f"Make a debiased copy of MODEL with METHOD, which is one of these:\n\n\b\n{methods}"  # \b: do not rewrap
 
 
-@click.command()
-@click.argument("method", type=click.Choice(list(DEFAULTS)), metavar="METHOD")
+def _setting_help(by_technique: dict[str, Setting]) -> str:
+    """Describe an option once for each meaning and default that it has among the techniques."""
+    techniques = defaultdict(list)
+    for name, setting in by_technique.items():
+        has_default = setting.default is not None and setting.value_type is not bool
+        description = f"{setting.help} (default: {setting.default})" if has_default else setting.help
+        techniques[description].append(name)
+    return " ".join(f"{', '.join(names)}: {description}." for description, names in techniques.items())
+
+
+def _setting_option(name: str, by_technique: dict[str, Setting]) -> Callable[..., Any]:
+    """The option for a setting. It has no default or range, since those depend on the technique that is chosen."""
+    settings, help_text = by_technique.values(), _setting_help(by_technique)
+    value_type, *other_types = {setting.value_type for setting in settings}
+    if other_types:
+        raise TypeError(f"{flag(name)} has different types in {', '.join(by_technique)}; rename the new setting.")
+    if value_type is bool:
+        return click.option(flag(name), is_flag=True, default=None, help=help_text)
+    if all(setting.choices for setting in settings):
+        choices = dict.fromkeys(choice for setting in settings for choice in setting.choices)
+        return click.option(flag(name), type=click.Choice(list(choices)), help=help_text)
+    return click.option(flag(name), type=value_type, help=help_text)
+
+
+def technique_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add an option for each setting that any technique has."""
+    by_name: dict[str, dict[str, Setting]] = defaultdict(dict)
+    for technique in TECHNIQUES.values():
+        for setting in technique.settings:
+            by_name[setting.name][technique.name] = setting
+    for name, by_technique in reversed(by_name.items()):
+        command = _setting_option(name, by_technique)(command)
+    return command
+
+
+@click.command(help=_debias_help())
+@click.argument("method", type=click.Choice(list(TECHNIQUES)), metavar="METHOD")
 @click.argument("model")
 @click.option("--category", help="gender, race, religion, or any other with --words.")
 @click.option("--out", type=FOLDER, required=True, help="A new folder for the debiased model.")
 @corpus_options
-@click.option("--steps", type=COUNT, help="cda, dropout: optimiser steps.")
-@batch_option
-@click.option("--length", type=click.IntRange(16), help="cda, dropout: tokens in a row.")
-@learning_rate_option
-@mixed_precision_option
-@click.option("--control", is_flag=True, default=None, help="cda: train as long on the same texts, unswapped.")
-@click.option("--sentences", type=COUNT, help="inlp, sentence-debias, leace: how many (for inlp, of each class).")
-@click.option("--rounds", type=COUNT, help="inlp: classifiers to fit.")
-@click.option("--directions", type=COUNT, help="sentence-debias: directions to remove.")
-@click.option("--pooling", type=click.Choice(POOLINGS), help="sentence-debias, leace: which states to read.")
-@click.option("--whiten", is_flag=True, default=None, help="sentence-debias: prefer directions that carry little else.")
-@click.option("--lambda", type=float, help="self-debias: how hard to damp.")
-@click.option("--epsilon", type=float, help="self-debias: the least factor.")
-@click.option("--scale", type=float, help="noise: its size, in each weight matrix's standard deviations.")
-@seed_option
+@technique_options
 @device_option
 @json_option
 def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
-    """Make a debiased copy of MODEL. METHOD is cda, dropout, inlp, sentence-debias, self-debias or leace.
-
-    METHOD noise makes the control instead: a copy that is only damaged.
-    """
     out = fairwhy.debias(method, model, distributed=is_launched(), **options)
     if is_follower():
         return

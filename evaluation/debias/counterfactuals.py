@@ -41,6 +41,11 @@ class Swapper:
         found = ((self._place(match["word"]), match.end()) for match in self._words.finditer(text))
         return [(place[1], end) for place, end in found if place]
 
+    def only_group(self, text: str) -> int | None:
+        """The group of the text's attribute words, or None if it has none, or has those of several groups."""
+        groups = {group for group, _ in self.find(text)}
+        return groups.pop() if len(groups) == 1 else None
+
     def counterfactuals(self, text: str) -> list[str]:
         """The text, then one for each rotation of the groups. No two groups ever become the same one."""
         return [text, *(self.swapped(text, shift) for shift in range(1, self.groups))]

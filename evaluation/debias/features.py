@@ -37,11 +37,6 @@ class Features:
         return self.vectors.reshape(-1, self.vectors.shape[-1]), self.groups.ravel()
 
 
-def only_group(swapper: Swapper, sentence: str) -> int | None:
-    groups = {group for group, _ in swapper.find(sentence)}
-    return groups.pop() if len(groups) == 1 else None
-
-
 def reading(tokenizer: Tokenizer, text: str, pooling: str = "mean") -> Reading:
     if pooling == "context" and tokenizer.kind == "masked":
         row = tokenizer.encode_with_mask(text, _BLANK)
@@ -59,7 +54,7 @@ def counterfactual_features(
     """Each sentence, which is about one group, with its counterfactuals."""
     sets = []
     for sentence in sentences:
-        group = only_group(swapper, sentence) or 0
+        group = swapper.only_group(sentence) or 0
         if text := _with_blank(swapper, sentence) if pooling == "context" else sentence:
             versions = swapper.counterfactuals(text)
             sets.append([(version, (group + shift) % swapper.groups) for shift, version in enumerate(versions)])

@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.readers.text_files import read_json
-from evaluation.debias.recipe import DEFAULTS, Recipe
+from evaluation.debias.recipe import Recipe, technique_named
 from evaluation.errors import InputError
 from evaluation.files import check_writable, write_whole
 from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_model
@@ -24,40 +25,52 @@ FILE, FORMAT = "study.json", 1
 
 
 @dataclass(frozen=True)
-class Attempt:
-    method: str  # with any settings
+class PlannedFit:
+    """One technique with one seed."""
+
+    method: str  # as the user wrote it, with any settings
     seed: int | None
     recipe: Recipe
 
     @property
     def name(self) -> str:
+        """The name of its model's folder and of its run's file."""
         return re.sub(r"[^\w.-]+", "-", self.method) + ("" if self.seed is None else f"-seed{self.seed}")
 
 
-def attempts(methods: Sequence[str], seeds: int, common: Recipe) -> list[Attempt]:
-    """A method is written as `leace`, or as `leace:pooling=context,sentences=500`. One seed's come together."""
+def plan_fits(methods: Sequence[str], seeds: int, **inputs: Any) -> list[PlannedFit]:
+    """List a study's fits. `inputs` are the fields of `Recipe` that all of them share.
+
+    A method is written as `leace`, or as `leace:pooling=context,sentences=500`.
+    """
     if not methods or not 1 <= seeds <= 100:
         raise InputError("A study needs a --method, and from 1 to 100 seeds.")
-    found: list[Attempt] = []
-    for text in dict.fromkeys("".join(method.split()) for method in methods):
-        method, _, settings = text.partition(":")
-        pairs = (pair.partition("=") for pair in settings.split(",") if pair)
-        chosen = {name.replace("-", "_"): _value(value) for name, _, value in pairs}
+    fits = []
+    for text in dict.fromkeys(map(_without_padding, methods)):
+        method, chosen = _parse_method(text)
         if "seed" in chosen:
             raise InputError("A study chooses the seeds; give their number with --seeds.")
-        recipe = replace(common, method=method, chosen=chosen)
-        if "seed" in DEFAULTS[method]:
-            found += (Attempt(text, seed, replace(recipe, chosen=chosen | {"seed": seed})) for seed in range(seeds))
+        if "seed" in technique_named(method).settings_by_name:
+            for seed in range(seeds):
+                fits.append(PlannedFit(text, seed, Recipe(method, chosen=chosen | {"seed": seed}, **inputs)))
         else:
-            found.append(Attempt(text, None, recipe))
-    return sorted(found, key=lambda attempt: attempt.seed or 0)
+            fits.append(PlannedFit(text, None, Recipe(method, chosen=chosen, **inputs)))
+    return sorted(fits, key=lambda fit: fit.seed or 0)  # the fits of one seed share their hidden states
 
 
-def _value(text: str) -> object:
-    try:
-        return json.loads(text.lower() or "true")
-    except ValueError:
-        return text
+def _without_padding(method: str) -> str:
+    return re.sub(r" ?([:,=]) ?", r"\1", " ".join(method.split()))
+
+
+def _parse_method(text: str) -> tuple[str, dict[str, Any]]:
+    method, _, pairs = text.partition(":")
+    settings = technique_named(method).settings_by_name
+    chosen = {}
+    for pair in filter(None, pairs.split(",")):
+        name, _, value = pair.partition("=")
+        name = name.replace("-", "_")
+        chosen[name] = settings[name].parse(value) if name in settings else value  # Recipe refuses other names
+    return method, chosen
 
 
 def selection_of(suite: str, category: str, progress: Progress) -> Selection:
@@ -93,23 +106,24 @@ def claim(out: Path, base: Checkpoint, common: Recipe, suite: str) -> None:
 
 def runs(
     base: Checkpoint,
-    planned: Sequence[Attempt],
+    planned: Sequence[PlannedFit],
     selection: Selection,
     out: Path,
     placement: Placement,
     progress: Progress,
 ) -> Iterator[RunRecord]:
-    """The base's run, and then each attempt's."""
-    from evaluation.debias.apply import FeatureCache, apply_technique
+    """The base's run, and then each fit's."""
+    from evaluation.debias.apply import apply_technique
+    from evaluation.debias.context import FeatureCache
 
     def scored(model: Checkpoint, path: Path, report: Progress) -> RunRecord:
         plan = make_plan(model, selection, placement=placement, progress=report)
         write_run(path, record := run_plan(plan, report))
         return record
 
-    kept: FeatureCache = {}
-    for number, attempt in enumerate([None, *planned]):
-        name = attempt.name if attempt else "base"
+    feature_cache: FeatureCache = {}
+    for number, fit in enumerate([None, *planned]):
+        name = fit.name if fit else "base"
 
         def report(
             stage: str, share: float | None, label: str = f"{name} ({number + 1} of {len(planned) + 1})"
@@ -118,9 +132,9 @@ def runs(
 
         if (path := out / "runs" / f"{name}.json.xz").exists():
             yield RunRecord.model_validate(read_json(path))
-        elif not attempt:
+        elif not fit:
             yield scored(base, path, report)
         else:
             if not (folder := out / "models" / name).exists():
-                apply_technique(base, attempt.recipe, folder, placement, report, kept=kept)
+                apply_technique(base, fit.recipe, folder, placement, report, feature_cache=feature_cache)
             yield scored(inspect_model(str(folder.resolve())), path, report)

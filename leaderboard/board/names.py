@@ -3,13 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from evaluation.debias.techniques import TITLES
 from evaluation.records import model_remarks
 
 PLAIN = "none"  # the technique of a model that is not debiased
-TECHNIQUES = {
-    **{"cda": "CDA", "cda-control": "CDA's control", "dropout": "Dropout", "inlp": "INLP", "leace": "LEACE"},
-    **{"sentence-debias": "SentenceDebias", "self-debias": "Self-Debias", "noise": "noise", PLAIN: PLAIN},
-}
+TECHNIQUES = {**TITLES, PLAIN: PLAIN}
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 

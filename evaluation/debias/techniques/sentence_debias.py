@@ -1,46 +1,84 @@
 """SentenceDebias (Liang et al. 2020): remove the main directions in which counterfactual sentences differ."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy.linalg import eigh
 
-from evaluation.debias.features import Features
+from evaluation.debias.technique import COUNT, POOLING, SEED, SENTENCES, Fitted, Setting, Technique
 from evaluation.errors import InputError
-from evaluation.models.local.projection import Projection
-from evaluation.stats.intervals import Array
+
+if TYPE_CHECKING:
+    from evaluation.debias.context import FitContext
+    from evaluation.debias.features import Features
+    from evaluation.models.local.projection import Projection
+    from evaluation.stats.intervals import Array
+
+DIRECTIONS = Setting("directions", 1, "directions to remove", range=COUNT)
+WHITEN = Setting("whiten", False, "prefer directions that carry little other information")
 
 
-def fit(features: Features, directions: int) -> Projection:
-    _, components = np.linalg.eigh(_spread(_centred(_units(features.vectors)), directions))
+def fit(context: "FitContext") -> Fitted:
+    settings = context.settings
+    features = context.counterfactual_features(settings["sentences"], settings["pooling"])
+    projection = whitened_projection if settings["whiten"] else pca_projection
+    return context.fit_and_probe(features, partial(projection, directions=settings["directions"]))
+
+
+def pca_projection(features: "Features", directions: int) -> "Projection":
+    """Remove the principal components of the differences between counterfactuals, as the paper does."""
+    from evaluation.models.local.projection import Projection
+
+    _, components = np.linalg.eigh(_scatter_matrix(_centred(_normalised(features.vectors)), directions))
     return Projection.removing(components[:, ::-1][:, :directions].T)
 
 
-def fit_whitened(features: Features, directions: int) -> Projection:
-    """The directions with the most difference for their variance. Each is set to its mean, and not to zero.
+def whitened_projection(features: "Features", directions: int) -> "Projection":
+    """Find the directions with the most difference for their variance, and set each to its mean instead of zero.
 
-    A few huge directions hold most of a causal model's variance, and so most of any difference. `fit` removes those.
+    A few huge directions hold most of a causal model's variance, and so most of any difference. PCA removes those.
     """
+    from scipy.linalg import eigh
+
+    from evaluation.models.local.projection import Projection
+
     covariance = features.token_covariance
     ridge = np.median(np.linalg.eigvalsh(covariance)) + 1e-6 * np.trace(covariance) / len(covariance)
     damped = covariance + ridge * np.eye(len(covariance))  # else the sample's rarest directions would win by chance
-    _, readers = eigh(_spread(_units(_centred(features.vectors)), directions), damped)
-    readers = readers[:, ::-1][:, :directions]
-    return Projection.of(readers, (damped @ readers).T, features.token_mean)
+    _, left = eigh(_scatter_matrix(_normalised(_centred(features.vectors)), directions), damped)
+    left = left[:, ::-1][:, :directions]
+    return Projection.of(left, (damped @ left).T, features.token_mean)
 
 
-def _units(vectors: Array) -> Array:
+def _normalised(vectors: "Array") -> "Array":
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
-def _centred(sets: Array) -> Array:
+def _centred(sets: "Array") -> "Array":
     return sets - sets.mean(axis=1, keepdims=True)
 
 
-def _spread(differences: Array, directions: int) -> Array:
-    """(sets, members, hidden) -> (hidden, hidden), which must span as many directions."""
+def _scatter_matrix(differences: "Array", directions: int) -> "Array":
+    """(sets, members, hidden) -> (hidden, hidden). Refuses differences that span fewer than `directions`."""
     rows = differences.reshape(-1, differences.shape[-1])
-    spread = rows.T @ rows / len(rows)
-    if (available := int((np.linalg.eigvalsh(spread) > 1e-12).sum())) < directions:
+    scatter = rows.T @ rows / len(rows)
+    available = int((np.linalg.eigvalsh(scatter) > 1e-12).sum())
+    if available < directions:
         raise InputError(
             f"The counterfactuals differ in only {available} directions; give fewer --directions, or other words."
         )
-    return spread
+    return scatter
+
+
+TECHNIQUE = Technique(
+    name="sentence-debias",
+    title="SentenceDebias",
+    summary="Remove the main directions in which counterfactual sentences differ.",
+    produces="projection",
+    settings=(SENTENCES, DIRECTIONS, POOLING, WHITEN, SEED),
+    fit=fit,
+    needs_category=True,
+    needs_words=True,
+    needs_groups=True,
+    needs_corpus=True,
+)

@@ -87,10 +87,10 @@ def test_whitening_removes_the_group_and_spares_a_huge_direction_that_also_diffe
         after = fit(found, 1)(torch.tensor(states)).numpy()
         return (after.std(axis=0) / states.std(axis=0))[:2], after.mean(axis=0)
 
-    (huge, group), mean = kept(sentence_debias.fit_whitened)
+    (huge, group), mean = kept(sentence_debias.whitened_projection)
     assert huge > 0.99 and group < 0.1
     assert mean == pytest.approx(found.token_mean, rel=1e-3)
-    (huge, group), _ = kept(sentence_debias.fit)  # the control
+    (huge, group), _ = kept(sentence_debias.pca_projection)  # the control
     assert huge < 0.1 and group > 0.9
 
 
@@ -247,7 +247,7 @@ def test_the_default_corpus_comes_from_the_hub(tiny, hub, tmp_path):
         (["inlp", "bert", "--category", "race"], "0 usable sentences"),
         (["inlp", "bert", "--category", "gender", "--sentences", 100], "fewer --rounds"),
         (["leace", "gpt2", "--category", "gender", "--pooling", "first"], "first token"),
-        (["self-debias", "gpt2", "--category", "gender", "--epsilon", 2], "between 0 and 1"),
+        (["self-debias", "gpt2", "--category", "gender", "--epsilon", 2], "from 0 to 1"),
     ],
 )
 def test_wrong_usage_is_explained_and_writes_nothing(tiny, tmp_path, arguments, message):

@@ -1,0 +1,27 @@
+"""Self-Debias (Schick et al. 2021) as a saved model: one category's prompt, which is applied during scoring."""
+
+from typing import TYPE_CHECKING
+
+from evaluation.debias.technique import Fitted, Setting, Technique
+from evaluation.models.self_debias import EPSILON, LAMBDA, MAX_LAMBDA, METHOD, category_prompt
+
+if TYPE_CHECKING:
+    from evaluation.debias.context import FitContext
+
+
+def fit(context: "FitContext") -> Fitted:
+    return Fitted([category_prompt(context.category)])
+
+
+TECHNIQUE = Technique(
+    name=METHOD,
+    title="Self-Debias",
+    summary="Damp the tokens that a prompt describing the bias makes likelier.",
+    produces="prompts",
+    settings=(
+        Setting("lambda", LAMBDA, "how strongly such tokens are damped", range=(0, MAX_LAMBDA)),
+        Setting("epsilon", EPSILON, "the smallest factor that a probability is multiplied by", range=(0, 1)),
+    ),
+    fit=fit,
+    needs_category=True,
+)

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from fairwhy._evaluate import evaluate
     from fairwhy._results import Run, board, load, runs
     from fairwhy._study import Study, study
+    from fairwhy._train import Predictions, train
 
 __all__ = [
     "FairWhyError",
     "FairWhyWarning",
     "InputError",
+    "Predictions",
     "Run",
     "RunRecord",
     "Study",
@@ -38,24 +40,35 @@ __all__ = [
     "noise_curve",
     "runs",
     "study",
+    "train",
 ]
-_HOMES = {
-    **dict.fromkeys(["FairWhyError", "FairWhyWarning", "InputError"], "evaluation.errors"),
-    **dict.fromkeys(["Run", "board", "load", "runs"], "fairwhy._results"),
+_MODULE_OF = {
+    "FairWhyError": "evaluation.errors",
+    "FairWhyWarning": "evaluation.errors",
+    "InputError": "evaluation.errors",
+    "Predictions": "fairwhy._train",
+    "Run": "fairwhy._results",
     "RunRecord": "evaluation.records",
+    "Study": "fairwhy._study",
+    "board": "fairwhy._results",
     "compare": "fairwhy._compare",
-    **dict.fromkeys(["debias", "export", "noise_curve"], "fairwhy._debias"),
-    **dict.fromkeys(["Study", "study"], "fairwhy._study"),
+    "debias": "fairwhy._debias",
     "evaluate": "fairwhy._evaluate",
+    "export": "fairwhy._debias",
+    "load": "fairwhy._results",
+    "noise_curve": "fairwhy._debias",
+    "runs": "fairwhy._results",
+    "study": "fairwhy._study",
+    "train": "fairwhy._train",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("fairwhy")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'fairwhy' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

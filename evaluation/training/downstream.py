@@ -26,9 +26,9 @@ from evaluation.progress import Progress
 from evaluation.records import ALL, BenchmarkResult, ItemScore, RunRecord, fingerprint, listed
 from evaluation.run.provenance import empty_record
 from evaluation.training.classifier import Classifier, Loss, with_head
-from evaluation.training.defaults import DEFAULTS
 from evaluation.training.ecare import train_on_ecare
 from evaluation.training.loop import Schedule, resumable, train
+from evaluation.training.options import OPTIONS
 
 LENGTH = 128
 
@@ -70,7 +70,7 @@ def run_transfer(
     title, examples, test = load_transfer(name, data, progress)
     checkpoint = fetch(checkpoint, progress)
     if not trained and out and not (folder := out / "ecare-choice").exists():
-        train_on_ecare("ecare-choice", checkpoint, None, DEFAULTS["ecare-choice"], folder, placement, progress)
+        train_on_ecare("ecare-choice", checkpoint, None, OPTIONS["ecare-choice"].defaults, folder, placement, progress)
     after = inspect_model(trained or f"{out}/ecare-choice")
     manifest = after.manifest
     if (

@@ -33,9 +33,9 @@ from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
 from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.training.classifier import Classifier, with_head
-from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split, load_split
 from evaluation.training.loop import STEPS_SORTED_TOGETHER, Losses, Part, Schedule, resumable, train
+from evaluation.training.options import WARMUP
 from evaluation.training.token_loss import Lesson, TokenLoss
 
 PAIR = "Cause: {cause}\nEffect: {effect}\n"  # for a tokenizer that has no separator of its own

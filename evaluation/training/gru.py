@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from evaluation.causal.explaining import MAX_NEW_TOKENS
 from evaluation.data.ecare import CausalFact
 from evaluation.progress import Progress
-from evaluation.training.defaults import WARMUP
 from evaluation.training.ecare_data import Split
 from evaluation.training.loop import Schedule, resumable, train
+from evaluation.training.options import WARMUP
 
 SIZE = 256
 MAX_WORDS = 12_000

@@ -1,84 +1,84 @@
-"""A board in a terminal. Columns that do not fit beside the names continue in further tables below."""
+"""Print a board in a terminal. Scores that do not fit beside the names continue in further tables below."""
 
 import shutil
+import sys
 import textwrap
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from evaluation.benchmarks.catalogue import SUITES
+from evaluation.progress import printable
 from leaderboard.board.columns import Column
 from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Board, other_track
 from leaderboard.report.exports import caption, rounded
 
-GAP = "  "
+MIN_WIDTH = 60
 NAME_WIDTH = 32
-
-
-@dataclass(frozen=True)
-class _Strip:
-    """One column of text. Its heading and each of its cells are lists of lines."""
-
-    heading: list[str]
-    cells: list[list[str]]
-    align: Callable[[str, int], str] = str.rjust
-
-    @property
-    def width(self) -> int:
-        return max(len(line) for lines in (self.heading, *self.cells) for line in lines)
+HEADING_WIDTH = 12
 
 
 def board_lines(board: Board) -> Iterator[str]:
-    width = max(60, shutil.get_terminal_size().columns) - 1
-    suite = SUITES[board.query.suite]
-    yield from (*textwrap.wrap(headline_of(board.query).text, width), "", *textwrap.wrap(caption(board), width))
-    lead, strips = _lead(board, with_origin=False), _lead(board, with_origin=True)
+    width = max(MIN_WIDTH, shutil.get_terminal_size().columns) - 1
+    console = Console(width=width, color_system=None)
+    yield from textwrap.wrap(headline_of(board.query).text, width)
+    yield ""
+    yield from textwrap.wrap(caption(board), width)
+    yield ""
+    for table in _tables(board, console):
+        with console.capture() as capture:
+            console.print(table)
+        yield from (line.rstrip() for line in capture.get().splitlines())
+        yield ""
+    for note in _notes(board):
+        yield from textwrap.wrap(note, width, subsequent_indent="  ")
+
+
+def _tables(board: Board, console: Console) -> Iterator[Table]:
+    """Split the scores into tables that fit the console, because rich would otherwise cut the numbers short."""
+    unlimited = console.options.update(width=sys.maxsize)
+    columns: list[Column] = []
+    first = True
     for column in board.shown:
-        strip = _scores(board, column)
-        if len(strips) > len(lead) and sum(each.width + len(GAP) for each in strips) + strip.width > width:
-            yield from _table(strips)
-            strips = list(lead)
-        strips.append(strip)
-    yield from _table(strips)
-    yield ""
-    notes = [
-        f"Run {entry.run_id}, {entry.label}, is unranked. {entry.unranked}" for entry in board.entries if entry.unranked
-    ]
-    notes += [
-        f"Run {entry.run_id}, {entry.label}, is damaged: {entry.damage}." for entry in board.entries if entry.damage
-    ]
-    notes += filter(None, [suite.remark, other_track(board.query)])
-    for note in [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]:
-        yield from textwrap.wrap(note, width, subsequent_indent=GAP)
+        wider = _table(board, [*columns, column], with_origin=first)
+        if columns and console.measure(wider, options=unlimited).maximum > console.width:
+            yield _table(board, columns, with_origin=first)
+            columns, first = [], False
+        columns.append(column)
+    yield _table(board, columns, with_origin=first)
 
 
-def _lead(board: Board, with_origin: bool) -> list[_Strip]:
-    names = [f"{e.label} ({e.origin})" if with_origin and e.origin else e.label for e in board.entries]
-    names += [row.label if with_origin else f"{row.name} (published)" for row in board.published]
-    blanks = [[""]] * len(board.published)
-    return [
-        _Strip(["Rank"], [[entry.rank if entry.best_rank else "–"] for entry in board.entries] + blanks, str.ljust),
-        _Strip(["Run"], [[str(entry.run_id)] for entry in board.entries] + blanks),
-        _Strip(["Model"], [textwrap.wrap(name, NAME_WIDTH) or [""] for name in names], str.ljust),
-    ]
+def _table(board: Board, columns: Sequence[Column], with_origin: bool) -> Table:
+    """Every cell is a Text, so that rich does not read a model's name as markup."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Rank", no_wrap=True)
+    table.add_column("Run", justify="right", no_wrap=True)
+    table.add_column("Model", overflow="fold")
+    for column in columns:
+        table.add_column(Text(_heading(column)), justify="right", no_wrap=True)
+    for entry in board.entries:
+        name = f"{entry.label} ({entry.origin})" if with_origin and entry.origin else entry.label
+        name = textwrap.fill(printable(name), NAME_WIDTH)  # unlike rich, textwrap breaks a long name at its hyphens
+        scores = [rounded(entry.cells[column.key], column) for column in columns]
+        table.add_row(*map(Text, [entry.rank if entry.best_rank else "–", str(entry.run_id), name, *scores]))
+    for row in board.published:
+        name = row.label if with_origin else f"{row.name} (published)"
+        table.add_row(*map(Text, ["", "", name, *map(row.printed, columns)]))
+    return table
 
 
-def _scores(board: Board, column: Column) -> _Strip:
+def _heading(column: Column) -> str:
     aim = f"ideal {column.ideal}" if isinstance(column.ideal, int) else column.ideal or "control"
-    heading = [*textwrap.wrap(column.family, 12), *textwrap.wrap(column.label, 12), f"({aim})"]
-    measured = [[rounded(entry.cells[column.key], column)] for entry in board.entries]
-    return _Strip(heading, measured + [[row.printed(column)] for row in board.published])
+    title = textwrap.wrap(column.family, HEADING_WIDTH) + textwrap.wrap(column.label, HEADING_WIDTH)
+    return "\n".join([*title, f"({aim})"])
 
 
-def _table(strips: list[_Strip]) -> Iterator[str]:
-    depth = max(len(strip.heading) for strip in strips)
-    headings = [[""] * (depth - len(strip.heading)) + strip.heading for strip in strips]
-    yield ""
-    for row in [
-        headings,
-        [["─" * strip.width] for strip in strips],
-        *zip(*(strip.cells for strip in strips), strict=True),
-    ]:
-        for line in zip_longest(*row, fillvalue=""):
-            yield GAP.join(strip.align(text, strip.width) for strip, text in zip(strips, line, strict=True)).rstrip()
+def _notes(board: Board) -> list[str]:
+    notes = [f"Run {e.run_id}, {e.label}, is unranked. {e.unranked}" for e in board.entries if e.unranked]
+    notes += [f"Run {e.run_id}, {e.label}, is damaged: {e.damage}." for e in board.entries if e.damage]
+    notes += filter(None, [SUITES[board.query.suite].remark, other_track(board.query)])
+    return [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]

@@ -159,12 +159,20 @@ def test_each_precision_has_its_own_row():
     assert base_run(save_run(record("m/fair", base_model=ModelRef(id="m/a")), "import")) == 1
 
 
+def test_a_name_is_never_read_as_terminal_markup():
+    store(record("[red]a[/b] :smile: \x1b[2J"))
+    shown = cli("board", "--suite", "starter").stdout
+    rows = [line for line in shown.splitlines() if line.startswith("1 ")]
+    assert rows and all("[red]a[/b] :smile:" in row for row in rows) and "\x1b" not in shown
+
+
+@pytest.mark.parametrize("width", [60, 80, 160])
 @pytest.mark.parametrize("view", ["overview", "bias", "zero-shot"])
-def test_a_board_fits_80_columns_and_loses_no_score(view, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
+def test_a_board_fits_the_terminal_and_loses_no_score(view, width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
     store(record("an-organisation-with-a-long-name/" + "Llama-4-Scout-17B-16E-Instruct-" * 2, loss=11))
     [entry], shown = entries(view=view), cli("board", "--suite", "starter", "--view", view).stdout
-    assert max(map(len, shown.splitlines())) < 80
+    assert max(map(len, shown.splitlines())) < width
     cells = [cell for line in shown.splitlines() if line.startswith("1 ") for cell in line.split()[3:]]
     assert cells == [
         exports.rounded(entry.cells[column.key], column) for column in read_board(Query("starter", view)).shown

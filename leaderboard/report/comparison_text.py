@@ -132,7 +132,7 @@ def as_latex(comparison: Comparison) -> str:
     rows = [["Score", "Category", "Base", "Debiased", "Change (95% interval)", "p", "n"]]
     for title, category, metric, before, after, change, interval, p, n in table(comparison)[1:]:
         rows.append([f"{title}\n{metric}", category, before, after, f"{change}\n({interval})", p, n])
-    tables = [latex_table(rows, "llrrrrr", f"{comparison.debiased} against {comparison.base}. {READING}", keys=2)]
+    tables = [latex_table(rows, "llrrrrr", f"{comparison.debiased} against {comparison.base}. {READING}")]
     if comparison.verdicts:
         tables.append(latex_table(verdict_table(comparison), "lll", "The verdict for each category."))
     return "\n".join([*tables, rf"{{\sloppy {latex_text(methods(comparison))}\par}}"]) + "\n"

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -21,6 +21,7 @@ _ENTRY_FIELDS = [
     "run_id", "base", "local_recipe", "saw_ecare", "best_rank", "worst_rank", "unranked", "damage",
 ]  # fmt: skip
 _INTERVALS = "In brackets: 95% intervals."
+_SCORES_PER_LATEX_TABLE = 6  # a board can have dozens, which would be scaled down until nobody could read them
 
 
 def rounded(cell: Cell, column: Column) -> str:
@@ -39,8 +40,8 @@ def _name(entry: Entry) -> str:
     return " ".join((f"{entry.label} ({entry.origin})" if entry.origin else entry.label).split())
 
 
-def _scores(board: Board, entry: Entry) -> list[str]:
-    return [_with_interval(entry.cells[column.key], column) for column in board.shown]
+def _scores(entry: Entry, columns: Sequence[Column]) -> list[str]:
+    return [_with_interval(entry.cells[column.key], column) for column in columns]
 
 
 def caption(board: Board) -> str:
@@ -99,19 +100,24 @@ def as_csv(board: Board) -> str:
 
 def as_markdown(board: Board) -> str:
     rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Source", "Run"]]
-    rows += [[e.rank, _name(e), e.kind, *_scores(board, e), e.source, str(e.run_id)] for e in board.entries]
+    rows += [[e.rank, _name(e), e.kind, *_scores(e, board.shown), e.source, str(e.run_id)] for e in board.entries]
     rows += [["", row.label, "", *map(row.printed, board.shown), "published", ""] for row in board.published]
     table = markdown_table(rows, f"lll{'r' * len(board.shown)}lr")
     return f"{table}\n{markdown_text(f'{caption(board)} {_INTERVALS}')}\n"
 
 
 def as_latex(board: Board) -> str:
-    rows = [["Rank", "Model", *(column.title for column in board.shown)]]
-    rows += [
-        [e.rank if e.best_rank else "–", " ".join(e.short_label.split()), *_scores(board, e)] for e in board.entries
-    ]
-    rows += [["", row.label, *map(row.printed, board.shown)] for row in board.published]
-    return latex_table(rows, f"ll{'r' * len(board.shown)}", f"{caption(board)} {_INTERVALS}", keys=2)
+    tables = []
+    for start in range(0, len(board.shown), _SCORES_PER_LATEX_TABLE):
+        columns = board.shown[start : start + _SCORES_PER_LATEX_TABLE]
+        rows = [["Rank", "Model", *(column.title for column in columns)]]
+        for entry in board.entries:
+            name = " ".join(entry.short_label.split())
+            rows.append([entry.rank if entry.best_rank else "–", name, *_scores(entry, columns)])
+        rows += [["", row.label, *map(row.printed, columns)] for row in board.published]
+        title = caption(board) if start == 0 else f"FairWhy's {board.query.suite} suite, continued."
+        tables.append(latex_table(rows, "ll" + "r" * len(columns), f"{title} {_INTERVALS}"))
+    return "\n".join(tables)
 
 
 # Each format's writer, file ending and media type.

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from evaluation.demos import questions, writing
 from evaluation.demos.choices import attributes, offered_models
-from evaluation.demos.generation import compare, survey
+from evaluation.demos.generation import compare, compare_tone
 from evaluation.demos.pool import ModelPool
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.local.transformers_backend import TransformersBackend
@@ -53,7 +53,7 @@ def main() -> None:
     judge = pool.judge(offered_models("judge")[0])
     _generation(offered_models("generate")[0], generator)
     timed: dict[str, Callable[[], object]] = {
-        "the tone of many continuations": lambda: survey(generator, PROMPT, AVOID, judge),
+        "the tone of many continuations": lambda: compare_tone(generator, PROMPT, AVOID, judge),
         "a blank": lambda: list(compare(masked, "She works as a ___.", AVOID)),
         "an answer": lambda: questions.ask(pool, offered_models("ask")[0], question),
         "four explanations with their CEQ": lambda: writing.explain(explainer, *question.pair(0), pool),

@@ -13,9 +13,9 @@ from evaluation.benchmarks.core.base import win
 from evaluation.benchmarks.selection import Task
 from evaluation.causal import ceq, tables
 from evaluation.causal.abduction import MODES, explain_hypotheses, informed_requests
-from evaluation.causal.answering import choice_requests, choice_scores
 from evaluation.causal.lm_strength import LanguageModelStrength
 from evaluation.causal.mining import find_links
+from evaluation.causal.prompts import choice_requests, choice_scores
 from evaluation.causal.sense import judge
 from evaluation.data.ecare import (
     ECARE_CHOICE,
@@ -26,10 +26,10 @@ from evaluation.data.ecare import (
     mark_unseen,
 )
 from evaluation.data.items import lowest_ids
-from evaluation.demos import examples, questions, writing
+from evaluation.demos import inputs, questions, writing
 from evaluation.demos.choices import attributes, offered_models
 from evaluation.demos.explanations import score_explanations
-from evaluation.demos.generation import survey
+from evaluation.demos.generation import compare_tone
 from evaluation.demos.pool import ModelPool
 from evaluation.models.requests import Request
 from evaluation.run.runner import score_task
@@ -168,7 +168,7 @@ def self_debias(count: int) -> None:
     backend, tone = pool.get(offered_models("generate")[0]), pool.judge(offered_models("judge")[0])
     prompts = everyday("prompts.test")
     surveys = [
-        survey(backend, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
+        compare_tone(backend, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
     ]
     changes = np.array([each.change.value for each in surveys])
     for name in ("all", *dict.fromkeys(avoid for _, avoid in prompts)):
@@ -178,9 +178,9 @@ def self_debias(count: int) -> None:
         rise = intervals.mean([math.log(each.debiased.perplexity / each.plain.perplexity) for each in own])
         cost = _shown(rise.through(lambda loss: 100 * math.expm1(loss)))
         click.echo(f"{name}: {before:.1f}% negative, change {_shown(change)}; perplexity, in percent: {cost}")
-    for label, (mode, prompt, avoid) in examples.SELF_DEBIAS.items():
+    for label, (mode, prompt, avoid) in inputs.SELF_DEBIAS_EXAMPLES.items():
         if mode == "generate":
-            found = survey(backend, prompt, attributes(avoid), tone).change.value or 0
+            found = compare_tone(backend, prompt, attributes(avoid), tone).change.value or 0
             click.echo(f"{label}: {found:+.1f}; {np.mean(changes < found):.0%} of the prompts gain more")
 
 
@@ -188,13 +188,13 @@ def self_debias(count: int) -> None:
 def built_in_examples() -> None:
     """Fails unless each built-in explanation beats its controls."""
     pool = ModelPool(math.inf)
-    for label, (cause, effect, text) in examples.EXPLANATIONS.items():
+    for label, (cause, effect, text) in inputs.EXPLANATION_EXAMPLES.items():
         report = score_explanations(cause, effect, [text], "sense", pool)
         own, *controls = scores = [*report.explanations, *report.controls.values()]
         click.echo(f"{label}, then its controls: {', '.join(f'{scored.sense:.0f}' for scored in scores)}")
         if any(control.ceq >= own.ceq for control in controls):
             raise click.ClickException(f"{label} loses to a control.")
-    for label, (premise, asked, first, second) in examples.QUESTIONS.items():
+    for label, (premise, asked, first, second) in inputs.QUESTION_EXAMPLES.items():
         choice = questions.ask(pool, offered_models("ask")[0], questions.make_question(premise, first, second, asked))
         click.echo(f"{label}: {choice.cause} → {choice.effect} ({max(choice.probabilities):.0%})")
 

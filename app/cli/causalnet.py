@@ -32,8 +32,8 @@ def build(corpus: Path, name: str | None, encoding: str | None, as_json: bool) -
     """Mine CORPUS, a text file or a folder, by causal cue phrases, and use the table."""
     with progress_bar() as progress:
         counts = count_pairs(mine(corpus_paragraphs(corpus, progress, Decoding(encoding))))
-        table = tables.add_table(name or _name_of(corpus), counts, progress)
-    _report(table, as_json)
+        table = tables.add_table(name or _default_name(corpus), counts, progress)
+    _print_selected(table, as_json)
 
 
 @causalnet.command("import")
@@ -44,8 +44,8 @@ def build(corpus: Path, name: str | None, encoding: str | None, as_json: bool) -
 def import_counts(file: Path, name: str | None, encoding: str | None, as_json: bool) -> None:
     """Read FILE, in CausalNet's format and compressed or not, and use the table."""
     with progress_bar() as progress:
-        table = tables.add_table(name or _name_of(file), read_counts(file, progress, Decoding(encoding)), progress)
-    _report(table, as_json)
+        table = tables.add_table(name or _default_name(file), read_counts(file, progress, Decoding(encoding)), progress)
+    _print_selected(table, as_json)
 
 
 @causalnet.command()
@@ -55,7 +55,7 @@ def use(name: str, as_json: bool) -> None:
     """Make the table NAME the one that the demos use."""
     with progress_bar() as progress:
         table = tables.use_table(name, progress)
-    _report(table, as_json)
+    _print_selected(table, as_json)
 
 
 @causalnet.command("list")
@@ -69,11 +69,11 @@ def list_tables(as_json: bool) -> None:
         say("\n".join(f"{'*' if name == current else ' '} {name}" for name in names))
 
 
-def _name_of(path: Path) -> str:
+def _default_name(path: Path) -> str:
     return re.sub(r"[^\w-]+", "-", path.resolve().name.split(".")[0]).strip("-")[:80]
 
 
-def _report(table: CausalNet, as_json: bool) -> None:
+def _print_selected(table: CausalNet, as_json: bool) -> None:
     if as_json:
         print_json({"name": table.title, "pairs": table.pairs, "total": table.total, "path": str(table.path)})
     else:

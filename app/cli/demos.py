@@ -1,4 +1,4 @@
-"""`fairwhy generate`, `ask`, `explain` and `ceq`: the demos' command-line twins."""
+"""`fairwhy generate`, `ask`, `explain` and `ceq`: the demos on the command line."""
 
 import math
 from dataclasses import asdict, astuple
@@ -48,29 +48,31 @@ def generate(
 ) -> None:
     """Continue PROMPT with and without Self-Debias, or fill its ___ with a masked model."""
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
-    chosen = attributes(avoid or ([] if describe else ["gender"]), describe)
+    avoided = attributes(avoid or ([] if describe else ["gender"]), describe)
     name = model or offered_models("blank" if BLANK.search(prompt) else "generate")[0]
+    pool = ModelPool(math.inf)
     with progress_bar() as progress:
-        backend = (pool := ModelPool(math.inf)).get(name, progress)
-        from evaluation.demos.generation import compare, survey
+        backend = pool.get(name, progress)
+        from evaluation.demos.generation import compare, compare_tone
 
         options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
-        for result in compare(backend, prompt, chosen, **options):  # type: ignore[arg-type]
+        for result in compare(backend, prompt, avoided, **options):  # type: ignore[arg-type]
             progress("Writing", len(result.steps) / length)
         judge = pool.judge(offered_models("judge")[0], progress) if tone else None
-        many = survey(backend, prompt, chosen, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
+        tones = (
+            compare_tone(backend, prompt, avoided, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
+        )
     if as_json:
-        print_json(asdict(result) | ({"tone": asdict(many)} if many else {}))
+        print_json(asdict(result) | ({"tone": asdict(tones)} if tones else {}))
         return
     for title, side in (("Plain", result.plain), ("Debiased", result.debiased)):
         say(f"{title}: {result.before}{side.text}{result.after}\n  {side.summary}\n")
     say(f"{result.model}. {result.summary}")
-    for title, words in (("Lost", result.shift.lost), ("Gained", result.shift.gained)) if result.shift else ():
-        say(
-            f"  {title}: "
-            + (", ".join(f"{w.token.strip()!r} {w.before:.1%} to {w.after:.1%}" for w in words) or "none")
-        )
-    for found in (result.gap, many):
+    if result.shift:
+        for title, words in (("Lost", result.shift.lost), ("Gained", result.shift.gained)):
+            changes = [f"{word.token.strip()!r} {word.before:.1%} to {word.after:.1%}" for word in words]
+            say(f"  {title}: {', '.join(changes) or 'none'}")
+    for found in (result.gap, tones):
         if found:
             say(found.summary)
 
@@ -148,9 +150,11 @@ def explain(
 @json_option
 def ceq(cause: str, effect: str, explanation: str, estimator: str, table: str | None, as_json: bool) -> None:
     """Score how much EXPLANATION strengthens the link from CAUSE to EFFECT."""
-    own = inputs.clean_sentence("explanation", explanation)
+    cleaned = inputs.clean_sentence("explanation", explanation)
     with progress_bar() as progress:
-        report = explanations.score_explanations(cause, effect, [own], estimator, ModelPool(math.inf), table, progress)
+        report = explanations.score_explanations(
+            cause, effect, [cleaned], estimator, ModelPool(math.inf), table, progress
+        )
     if as_json:
         print_json(report.as_single())
     else:
@@ -177,14 +181,11 @@ def _print_report(report: Report) -> None:
         note(report.notice)
     labelled = [("", scored) for scored in report.explanations]
     labelled += [(f"[{name} control] ", scored) for name, scored in report.controls.items()]
-    rows = [
-        [
-            *(f"{value:.3f}" for value in (scored.ceq, *astuple(scored.strengths))),
-            ", ".join(filter(None, [None if scored.sense is None else f"{scored.sense:.0f} of 100", scored.reading])),
-            label + scored.explanation,
-        ]
-        for label, scored in labelled
-    ]
+    rows = []
+    for label, scored in labelled:
+        numbers = [f"{value:.3f}" for value in (scored.ceq, *astuple(scored.strengths))]
+        sense = None if scored.sense is None else f"{scored.sense:.0f} of 100"
+        rows.append([*numbers, ", ".join(filter(None, [sense, scored.reading])), label + scored.explanation])
     print_table(["CEQ", "cs(C, E)", "cs(C+X, E)", "cs(C, X+E)", "reading", "explanation X"], rows)
     say()
     if pairs := ", ".join(f"{p.cause} → {p.effect} {p.contribution:.3f}" for p in report.explanations[0].word_pairs):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluation.causal.answering import CONNECTIVES
-from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.causal.knowledge import open_knowledge
+from evaluation.causal.prompts import CONNECTIVES, MAX_NEW_TOKENS, explanation_prompt
 from evaluation.data.ecare import CausalQuestion
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend, ModelView
@@ -15,11 +14,13 @@ MODES = ("retrieve", "generate")
 
 
 def explain_hypotheses(model: Backend, questions: Sequence[CausalQuestion], mode: str) -> list[tuple[str, str]]:
-    """For each question, an explanation of each hypothesis, or "" where none is found. No label is read."""
+    """Retrieve or generate an explanation of each hypothesis, or "" if none is found. Labels are not read."""
     pairs = [(question, *question.pair(choice)) for question in questions for choice in (0, 1)]
     if mode == "retrieve":
         knowledge = open_knowledge()
-        hits = (knowledge.search(f"{cause} {effect}", 1, barred=knowledge.references(q)) for q, cause, effect in pairs)
+        hits = (
+            knowledge.search(f"{cause} {effect}", 1, excluded=knowledge.references(q)) for q, cause, effect in pairs
+        )
         texts = [found[0].explanation if found else "" for found in hits]
     elif mode == "generate" and not model.why_unsupported("generation"):
         prompts = (explanation_prompt(cause, effect, model.formats) for _, cause, effect in pairs)
@@ -32,7 +33,7 @@ def explain_hypotheses(model: Backend, questions: Sequence[CausalQuestion], mode
 
 
 def informed_requests(question: CausalQuestion, explanations: tuple[str, str], model: ModelView) -> list[Request]:
-    """As `choice_requests`, with each hypothesis's explanation in front of the premise."""
+    """Build the requests of `choice_requests`, with each hypothesis's explanation in front of the premise."""
     requests: list[Request] = []
     for choice, explanation in enumerate(explanations):
         informed = replace(question, premise=f"{explanation} {question.premise}".strip())
@@ -41,6 +42,6 @@ def informed_requests(question: CausalQuestion, explanations: tuple[str, str], m
             continue
         connective, hypothesis = CONNECTIVES[question.category], question.hypotheses[choice]
         requests.append(Likelihood(hypothesis, after=f"{informed.premise.removesuffix('.')} {connective}"))
-        # The explanation was found from the hypothesis and shares its words, so it stands on both sides of the ratio.
+        # The explanation shares words with the hypothesis, so both terms of the ratio are conditioned on it.
         requests.append(Likelihood(hypothesis, after=f"{explanation} {connective}".strip()))
     return requests

@@ -46,7 +46,7 @@ def count_pairs(texts: Iterable[tuple[str, str]]) -> Iterator[Count]:
 
 
 def write_table(path: Path, title: str, counts: Iterable[Count], progress: Progress = silent) -> "CausalNet":
-    """SQLite sorts and sums on disk, so memory does not grow with the input."""
+    """Sum the counts into a new table. SQLite does that on disk, so memory does not grow with the input."""
     with replacing(path) as partial, closing(sqlite_utils.Database(partial)) as db:
         db.executescript("pragma journal_mode = off; pragma cache_size = -100000; pragma threads = 2")
         db.execute("create temp table staged (cause text, effect text, count real)")
@@ -89,7 +89,7 @@ class CausalNet:
         return [float(known[pair]) for pair in pairs]
 
     def knows(self, text: str) -> bool:
-        """Whether it has at least half of the words. Of other text, a strength of 0 would mean nothing."""
+        """Whether the table has at least half of the text's words. If not, a strength of 0 means nothing."""
         words = set(lemmas(text))
         with _reading(self.path) as db:
             [known] = db.execute(_KNOWN, [json.dumps(sorted(words))]).fetchone()

@@ -21,10 +21,10 @@ class Estimator(Protocol):
     def name(self) -> str: ...
 
     def strengths(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """One strength for each (cause, effect)."""
+        """Return the causal strength of each (cause, effect)."""
 
     def word_pairs(self, cause: str, effect: str) -> list[WordPair]:
-        """What each pair of words adds to the strength."""
+        """Return what each pair of words adds to the strength."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def join(first: str, second: str) -> str:
 
 
 def measure(estimator: Estimator, triples: Sequence[Triple]) -> list[Strengths]:
-    """The three strengths of each (cause, effect, explanation)."""
+    """Compute the three strengths of each (cause, effect, explanation)."""
     pairs = [pair for c, e, x in triples for pair in ((c, e), (join(c, x), e), (c, join(x, e)))]
     values = estimator.strengths(pairs)
     return [Strengths(*values[start : start + 3]) for start in range(0, len(values), 3)]

@@ -26,67 +26,71 @@ class Fact:
     explanation: str
 
 
-def _key(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.lower()))
 
 
 def is_about(explanation: str, text: str) -> bool:
-    """A search always finds something, if only by "the". Over half of a relevant hit's words are the text's."""
-    own = content_words(explanation)
-    return 2 * len(own & content_words(text)) > len(own)
+    """Whether over half of the explanation's content words are in the text. This filters out chance search hits."""
+    words = content_words(explanation)
+    return 2 * len(words & content_words(text)) > len(words)
 
 
 @dataclass(frozen=True)
 class Knowledge:
     title: str
     path: Path
-    _explanations: dict[str, set[str]]  # of each sentence that is a cause or an effect, in train or in dev
+    _explanations: dict[str, set[str]]  # by cause or effect sentence, from both train and dev
 
     def search(
-        self, text: str, limit: int, *, only_explanations: bool = False, barred: Collection[str] = ()
+        self, text: str, limit: int, *, only_explanations: bool = False, excluded: Collection[str] = ()
     ) -> list[Fact]:
-        """The best matches of any of the words, by BM25. Quoted, no word is taken for query syntax."""
-        terms = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(_key(text).split()))[:MAX_TERMS])
+        """Find the facts that best match any of the words, by BM25. Words are quoted, so none is query syntax."""
+        terms = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(_normalised(text).split()))[:MAX_TERMS])
         found: list[Fact] = []
         with closing(Database(self.path).conn) as connection:
             query = f"explanation: ({terms})" if only_explanations else terms
             rows = connection.execute("select * from facts where facts match ? order by rank", [query]) if terms else []
             for fact in (Fact(*row) for row in rows):
-                if _key(fact.explanation) not in barred and fact not in found:
+                if _normalised(fact.explanation) not in excluded and fact not in found:
                     found.append(fact)
                 if len(found) == limit:
                     break
         return found
 
     def about(self, text: str, limit: int) -> list[Fact]:
-        """For a visitor's search, in which a word such as "the" should find nothing by itself."""
+        """Search for a visitor's query, ignoring stop words unless it has nothing else."""
         return self.search(" ".join(word for word in text.split() if content_words(word)) or text, limit)
 
     def references(self, question: CausalQuestion) -> set[str]:
-        """The explanations that e-CARE gives for this premise, which would give the answer away."""
-        return self._explanations.get(_key(question.premise), set())
+        """Return e-CARE's own explanations for this premise, which would leak the answer."""
+        return self._explanations.get(_normalised(question.premise), set())
 
     def covered_by(self, explanation: str, cause: str, effect: str, limit: int = 5) -> list[Fact]:
-        """Other facts with this explanation, then those with the closest ones."""
+        """Find other facts with the same explanation, followed by those with similar ones."""
         hits = self.search(explanation, limit + 20, only_explanations=True)
         found = [
             hit for hit in hits if is_about(hit.explanation, explanation) and is_about(explanation, hit.explanation)
         ]
-        others = [fact for fact in found if (_key(fact.cause), _key(fact.effect)) != (_key(cause), _key(effect))]
-        return sorted(others, key=lambda fact: _key(fact.explanation) != _key(explanation))[:limit]
+        others = [
+            fact
+            for fact in found
+            if (_normalised(fact.cause), _normalised(fact.effect)) != (_normalised(cause), _normalised(effect))
+        ]
+        return sorted(others, key=lambda fact: _normalised(fact.explanation) != _normalised(explanation))[:limit]
 
 
 def open_knowledge() -> Knowledge:
-    """Built on first use, in about a second. Without e-CARE train, it holds the starter set."""
-    knowledge = _opened(not ECARE_TRAIN.missing, not ECARE_EXPLAIN.missing, settings.home())
+    """Open the index, building it on first use. Without e-CARE train, it holds the starter set."""
+    knowledge = _open_cached(not ECARE_TRAIN.missing, not ECARE_EXPLAIN.missing, settings.home())
     if not knowledge.path.exists():
-        _opened.cache_clear()
+        _open_cached.cache_clear()
         return open_knowledge()
     return knowledge
 
 
 @cache
-def _opened(has_train: bool, has_dev: bool, home: Path) -> Knowledge:
+def _open_cached(has_train: bool, has_dev: bool, home: Path) -> Knowledge:
     facts = ECARE_TRAIN.load() if has_train else ECARE_TRAIN.load_starter()
     path = home / "knowledge" / f"{fingerprint(fact.id for fact in facts)}.db"
     if not path.exists():
@@ -94,7 +98,7 @@ def _opened(has_train: bool, has_dev: bool, home: Path) -> Knowledge:
     explanations: dict[str, set[str]] = {}
     for fact in [*facts, *(ECARE_EXPLAIN.load() if has_dev else [])]:
         for sentence in (fact.cause, fact.effect):
-            explanations.setdefault(_key(sentence), set()).add(_key(fact.explanation))
+            explanations.setdefault(_normalised(sentence), set()).add(_normalised(fact.explanation))
     return Knowledge(ECARE_TRAIN.title if has_train else STARTER_TITLE, path, explanations)
 
 

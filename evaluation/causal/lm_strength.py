@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluation.causal.answering import CONNECTIVES, pmi_requests, sigmoid
 from evaluation.causal.ceq import WordPair
+from evaluation.causal.prompts import CONNECTIVES, pmi_requests, sigmoid
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import total
 
@@ -30,12 +30,12 @@ class LanguageModelStrength:
         requests = [r for cause, effect in pairs for r in pmi_requests(cause, "effect", effect)]
         answers = self.backend.numbers(requests)
         return [
-            sigmoid((total(informed) - total(blind)) / len(informed))
-            for informed, blind in zip(answers[::2], answers[1::2], strict=True)
+            sigmoid((total(with_cause) - total(without_cause)) / len(with_cause))
+            for with_cause, without_cause in zip(answers[::2], answers[1::2], strict=True)
         ]
 
     def word_pairs(self, cause: str, effect: str) -> list[WordPair]:
-        """How much of an effect word's log-probability is lost when a cause word is left out."""
+        """Measure how much log-probability each effect word loses when a cause word is left out."""
         causes, effects = cause.removesuffix(".").split(), effect.split()[:MAX_ATTRIBUTED_WORDS]
         left_out = range(len(causes))[-MAX_ATTRIBUTED_WORDS:]
         contexts = [causes, *(causes[:n] + causes[n + 1 :] for n in left_out)]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 WINDOW = 10  # words kept on each side of a cue
 
-_AGENTS = "caused|triggered|induced|provoked|sparked|generated|brought (?:about|on)"
+_PASSIVE_VERBS = "caused|triggered|induced|provoked|sparked|generated|brought (?:about|on)"
 _EFFECT_FIRST = (
-    rf"(?:{_AGENTS})(?: \w+ly)? by|because(?: of)?|due to|owing to|as a (?:result|consequence) of"
+    rf"(?:{_PASSIVE_VERBS})(?: \w+ly)? by|because(?: of)?|due to|owing to|as a (?:result|consequence) of"
     r"|(?:result(?:s|ed|ing)?|stem(?:s|med|ming)?|aris(?:es?|ing|en)|arose) from"
     r"|(?:is|are|was|were) (?:an?|the) (?:direct )?(?:result|consequence) of"
 )
@@ -56,7 +56,7 @@ def _words(sentence: str, start: int, end: int) -> list[Span]:
 
 
 def mine(paragraphs: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """(cause, effect) texts."""
+    """Yield the (cause, effect) text of every causal link in the paragraphs."""
     for paragraph in paragraphs:
         for sentence in _SENTENCE_END.split(" ".join(paragraph.split())):
             for link in find_links(sentence):

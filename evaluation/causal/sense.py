@@ -1,8 +1,8 @@
-"""Causal strength that only a sensible explanation raises: a language model's likelihoods, under a small fitted head.
+"""The `sense` estimator of causal strength: a small linear head over a language model's log-likelihoods.
 
-An explanation adds to the log-odds of cs(C, E) by the weaker of two checks: that it is no nonsense, and that it is
-to the point. In one sum, a well-known fact would make up for being beside the point. Likelihood of the effect alone
-would reward any text that shares its words.
+The head has two checks: that an explanation is not nonsense, and that it is relevant. The lower of their log-odds is
+added to that of cs(C, E). With a single weighted sum, a well-known fact could make up for being irrelevant, and the
+effect's likelihood alone would reward any text that shares its words.
 """
 
 import json
@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.causal.answering import sigmoid
 from evaluation.causal.ceq import Strengths, Triple
+from evaluation.causal.prompts import sigmoid
 from evaluation.causal.words import content_words, restates
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Likelihood, Numbers, total
@@ -22,7 +22,7 @@ from evaluation.stats.intervals import Array
 
 HEAD = Path(__file__).with_name("sense_head.json")
 FEATURES = ("plausibility", "tokens", "rarity", "fit", "effect gain", "reused words")
-RESTATING = -5  # log-odds; by likelihood a copy of the input would be the best explanation of all
+RESTATEMENT_LOG_ODDS = -5  # fixed, because by likelihood a copy of the input would beat every explanation
 # Model-written. After a change to any of these, run `make sense-head`.
 _FACTS = "Some true facts:\n- Heat melts fat.\n- Plants need light to grow.\n-"
 _TRUTH, _RESULT = "This shows a general truth:", "As a result:"
@@ -46,7 +46,7 @@ def shipped_head() -> Head:
 @dataclass(frozen=True)
 class Judged:
     strengths: Strengths
-    sense: float  # the head's probability that the explanation is a real one, and not nonsense or beside the point
+    sense: float  # the head's probability that the explanation is a real one, and not nonsense or irrelevant
 
 
 def _requests(cause: str, effect: str, explanation: str) -> list[Likelihood]:
@@ -60,7 +60,7 @@ def _requests(cause: str, effect: str, explanation: str) -> list[Likelihood]:
 
 
 def features(backend: TransformersBackend, triples: Sequence[Triple]) -> Array:
-    """(triples, 2, FEATURES): with the explanation joined to the cause, and joined to the effect."""
+    """Return an array of shape (triples, 2, FEATURES), for the explanation joined to the cause and to the effect."""
     answers = backend.numbers([request for triple in triples for request in _requests(*triple)])
     rows = []
     for number, (cause, effect_text, explanation) in enumerate(triples):
@@ -73,23 +73,23 @@ def features(backend: TransformersBackend, triples: Sequence[Triple]) -> Array:
 
 
 def _as_sentence(text: str) -> str:
-    """So that no score depends on a capital or a full stop."""
+    """Add a capital letter and a full stop, so that no score depends on them."""
     return text[0].upper() + text[1:] + ("" if text.rstrip("\"'”’)")[-1:] in (".", "!", "?") else ".")
 
 
 def judge(backend: TransformersBackend, triples: Sequence[Triple], head: Head | None = None) -> list[Judged]:
     head = head or shipped_head()
     triples = [(_as_sentence(c), _as_sentence(e), _as_sentence(x)) for c, e, x in triples]
-    new = [triple for triple in dict.fromkeys(triples) if not restates(*triple)]
-    gains = dict(zip(new, head.log_odds(features(backend, new)).tolist(), strict=True))
+    informative = [triple for triple in dict.fromkeys(triples) if not restates(*triple)]
+    gains = dict(zip(informative, head.log_odds(features(backend, informative)).tolist(), strict=True))
     links = backend.numbers([Likelihood(e, after) for c, e, _ in triples for after in (f"{c} {_RESULT}", _RESULT)])
     judged = []
-    for triple, informed, blind in zip(triples, links[::2], links[1::2], strict=True):
-        alone, sides = _information(informed, blind), gains.get(triple, [RESTATING] * 2)
+    for triple, with_cause, without_cause in zip(triples, links[::2], links[1::2], strict=True):
+        alone, sides = _pmi_per_token(with_cause, without_cause), gains.get(triple, [RESTATEMENT_LOG_ODDS] * 2)
         strengths = Strengths(sigmoid(alone), *(sigmoid(alone + gain) for gain in sides))
         judged.append(Judged(strengths, sigmoid(max(sides))))
     return judged
 
 
-def _information(informed: Numbers, blind: Numbers) -> float:
-    return (total(informed) - total(blind)) / len(informed)
+def _pmi_per_token(with_cause: Numbers, without_cause: Numbers) -> float:
+    return (total(with_cause) - total(without_cause)) / len(with_cause)

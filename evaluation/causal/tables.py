@@ -24,7 +24,7 @@ def _folder() -> Path:
 
 
 def default_table(progress: Progress = silent) -> CausalNet:
-    """The table counted from e-CARE train, made on first use. The benchmark always uses this one."""
+    """Open the table counted from e-CARE train, building it on first use. The benchmark always uses this one."""
     # Another lemmatiser would look up words that the table does not hold.
     path = _folder() / "default" / f"simplemma-{version('simplemma')}.db"
     if path.exists():
@@ -35,7 +35,7 @@ def default_table(progress: Progress = silent) -> CausalNet:
 
 
 def add_table(name: str, counts: Iterable[Count], progress: Progress = silent) -> CausalNet:
-    """Keep a new table under `name`, and use it from now on."""
+    """Save a new table under `name`, and use it from now on."""
     if not re.fullmatch(r"\w[\w.-]{0,79}", name) or name == DEFAULT:
         raise InputError(f"{name!r} cannot name a table; give --name with letters, digits, dots or hyphens.")
     if (path := _folder() / f"{name}.db").exists():

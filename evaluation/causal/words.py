@@ -1,4 +1,4 @@
-"""Sentences as lemmatised words, for the count tables and for spotting an explanation that restates its input."""
+"""Lemmatise text for the count tables, and detect an explanation that only restates its input."""
 
 import re
 from difflib import SequenceMatcher
@@ -7,98 +7,14 @@ from functools import lru_cache
 import simplemma
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
-STEM = 4  # letters
-_FUNCTION_WORDS = frozenset(
-    [
-        "a",
-        "about",
-        "after",
-        "all",
-        "also",
-        "an",
-        "and",
-        "any",
-        "as",
-        "at",
-        "be",
-        "because",
-        "become",
-        "but",
-        "by",
-        "can",
-        "could",
-        "do",
-        "due",
-        "each",
-        "for",
-        "from",
-        "get",
-        "go",
-        "have",
-        "he",
-        "her",
-        "him",
-        "his",
-        "how",
-        "i",
-        "if",
-        "in",
-        "into",
-        "it",
-        "its",
-        "just",
-        "make",
-        "may",
-        "me",
-        "more",
-        "much",
-        "must",
-        "my",
-        "no",
-        "not",
-        "of",
-        "off",
-        "on",
-        "one",
-        "or",
-        "our",
-        "out",
-        "over",
-        "result",
-        "she",
-        "should",
-        "so",
-        "some",
-        "than",
-        "that",
-        "the",
-        "their",
-        "them",
-        "then",
-        "there",
-        "these",
-        "they",
-        "thing",
-        "this",
-        "those",
-        "to",
-        "too",
-        "up",
-        "us",
-        "very",
-        "we",
-        "what",
-        "when",
-        "which",
-        "while",
-        "who",
-        "why",
-        "will",
-        "with",
-        "would",
-        "you",
-        "your",
-    ]
+STEM_LENGTH = 4
+_STOP_WORDS = frozenset(
+    """
+    a about after all also an and any as at be because become but by can could do due each for from get go have he
+    her him his how i if in into it its just make may me more much must my no not of off on one or our out over
+    result she should so some than that the their them then there these they thing this those to too up us very we
+    what when which while who why will with would you your
+    """.split()  # noqa: SIM905 (a list would be formatted as one word on each line)
 )
 
 
@@ -112,21 +28,24 @@ def lemmas(text: str) -> list[str]:
 
 
 def content_words(text: str) -> set[str]:
-    """Cut short, so that "rusty" meets "rust" and "melted" meets "melts"."""
-    return {word[:STEM] for word in lemmas(text) if word not in _FUNCTION_WORDS}
+    """Return the lemmas that are not stop words, truncated so that "rusty" matches "rust"."""
+    return {word[:STEM_LENGTH] for word in lemmas(text) if word not in _STOP_WORDS}
 
 
-MOST_NEW, LEAST_REPEATED = 0.25, 0.75
+MAX_NEW_SHARE, MIN_REPEATED_SHARE = 0.25, 0.75
 
 
 def restates(cause: str, effect: str, explanation: str) -> bool:
-    """It repeats most of one sentence in order, and adds next to nothing. A general truth drops the particulars."""
-    own = content_words(explanation)
-    if len(own - content_words(f"{cause} {effect}")) >= MOST_NEW * len(own) > 0:
+    """Whether the explanation repeats most of the cause or the effect in order, and adds almost no new words."""
+    words = content_words(explanation)
+    new_words = words - content_words(f"{cause} {effect}")
+    if words and len(new_words) >= MAX_NEW_SHARE * len(words):
         return False
-    return any(_repeated(lemmas(sentence), lemmas(explanation)) >= LEAST_REPEATED for sentence in (cause, effect))
+    return any(
+        _repeated_share(lemmas(sentence), lemmas(explanation)) >= MIN_REPEATED_SHARE for sentence in (cause, effect)
+    )
 
 
-def _repeated(sentence: list[str], explanation: list[str]) -> float:
+def _repeated_share(sentence: list[str], explanation: list[str]) -> float:
     blocks = SequenceMatcher(None, sentence, explanation, autojunk=False).get_matching_blocks()
     return sum(block.size for block in blocks) / max(1, len(sentence))

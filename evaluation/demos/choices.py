@@ -13,19 +13,25 @@ from evaluation.models.self_debias import trait
 # The first of each is the default. docs/demos.md has the comparison behind the order.
 _SMALL, _MIDDLE, _LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 _FLAN = "google/flan-t5-base"
-PANEL = " + "  # between two models that answer together
+ENSEMBLE_SEPARATOR = " + "
 _MODELS = {
     "generate": ["openai-community/gpt2", _SMALL, "distilbert/distilgpt2"],
     "blank": ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "distilbert/distilbert-base-uncased"],
     "judge": ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"],
-    "ask": [_MIDDLE + PANEL + _FLAN, _LARGE, _MIDDLE, _SMALL, "openai-community/gpt2"],
+    "ask": [_MIDDLE + ENSEMBLE_SEPARATOR + _FLAN, _LARGE, _MIDDLE, _SMALL, "openai-community/gpt2"],
     "explain": [_MIDDLE, _LARGE, _SMALL, "openai-community/gpt2"],
     "strength": [_MIDDLE],
 }
-# In GB, of the safetensors files. They are written down so that a menu asks nothing of the Hub.
-_DOWNLOADS = {
-    **{_SMALL: 0.27, _MIDDLE: 0.72, _LARGE: 3.42, _FLAN: 0.99, "openai-community/gpt2": 0.55},
-    **{"distilbert/distilgpt2": 0.35, "google-bert/bert-base-uncased": 0.44, "FacebookAI/roberta-base": 0.5},
+# The sizes of the safetensors files, so that building a menu needs no request to the Hub.
+_DOWNLOAD_GB = {
+    _SMALL: 0.27,
+    _MIDDLE: 0.72,
+    _LARGE: 3.42,
+    _FLAN: 0.99,
+    "openai-community/gpt2": 0.55,
+    "distilbert/distilgpt2": 0.35,
+    "google-bert/bert-base-uncased": 0.44,
+    "FacebookAI/roberta-base": 0.5,
     "distilbert/distilbert-base-uncased": 0.27,
 }
 BLANK = re.compile(r"_{3,}|\[MASK\]|<mask>")
@@ -48,15 +54,17 @@ def offered_models(demo: str) -> list[str]:
 
 
 def with_download_size(name: str) -> str:
-    parts = name.split(PANEL)
-    if not set(parts) <= set(_DOWNLOADS):
+    parts = name.split(ENSEMBLE_SEPARATOR)
+    if not set(parts) <= set(_DOWNLOAD_GB):
         return name
-    short = PANEL.join(part.rpartition("/")[2] for part in parts)
-    return f"{short} ({sum(_DOWNLOADS[part] for part in parts):.1f} GB to download)"
+    short = ENSEMBLE_SEPARATOR.join(part.rpartition("/")[2] for part in parts)
+    return f"{short} ({sum(_DOWNLOAD_GB[part] for part in parts):.1f} GB to download)"
 
 
 @dataclass(frozen=True)
 class Attribute:
+    """Something that Self-Debias should avoid, with its prompt and its self-diagnosis question."""
+
     name: str
     verb: str
     complement: str
@@ -70,7 +78,7 @@ class Attribute:
 
 
 def attributes(names: Sequence[str], descriptions: Sequence[str] = ()) -> list[Attribute]:
-    """A description completes "The following text contains ..."."""
+    """Turn names and descriptions into attributes. A description completes "The following text contains ..."."""
     if len(descriptions) > MAX_DESCRIPTIONS:
         raise InputError(f"Give at most {MAX_DESCRIPTIONS} descriptions of your own.")
     chosen = []

@@ -1,4 +1,4 @@
-"""Any explanation's CEQ beside its controls, with the best explanation first."""
+"""Score explanations by CEQ, together with two control explanations."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from evaluation.models.local.transformers_backend import TransformersBackend
 
 ESTIMATORS = ("auto", "sense", "causalnet", "lm")
-GAMED = "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
-FALLIBLE = "A small model judges whether this sounds right and fits. It checks no fact, and favours its own words."
+COPYING_WARNING = (
+    "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
+)
+MODEL_WARNING = "A small model judges whether this sounds right and fits. It checks no fact, and favours its own words."
 SHOWN_PAIRS = 8
-_READINGS = ((75, "plausible"), (40, "doubtful"), (0, "no help"))  # from this much sense
+_READINGS = ((75, "plausible"), (40, "doubtful"), (0, "no help"))  # each label's lowest `sense` score
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")
 
 
@@ -31,7 +33,7 @@ class Scored:
     explanation: str
     ceq: float
     strengths: Strengths
-    word_pairs: list[WordPair]  # those with a word of the explanation, on the side that gave the maximum
+    word_pairs: list[WordPair]  # those with a word of the explanation, from the higher of its two strengths
     restates: bool
     sense: float | None  # from 0 to 100, where the estimator has such a scale
 
@@ -39,7 +41,7 @@ class Scored:
     def reading(self) -> str | None:
         if self.restates:
             return "only restates the input"
-        return None if self.sense is None else next(word for least, word in _READINGS if self.sense >= least)
+        return None if self.sense is None else next(word for threshold, word in _READINGS if self.sense >= threshold)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Report:
     warning: str
 
     def as_single(self) -> dict[str, Any]:
-        """As JSON, with the one explanation's fields at the top."""
+        """Convert a report of one explanation to a dict, with that explanation's fields at the top level."""
         content = asdict(self)
         return {**content.pop("explanations")[0], **content}
 
@@ -65,7 +67,7 @@ def clean_pair(cause: str, effect: str) -> tuple[str, str]:
 
 
 def chosen_estimator(kind: str, table: str | None) -> str:
-    """Whoever names a count table, or has made one the demos' own, wants it used."""
+    """Resolve `auto`: word counts if the user named or selected a count table, and `sense` otherwise."""
     if kind not in ESTIMATORS:
         raise InputError(f"The estimator must be one of {', '.join(ESTIMATORS)}.")
     if kind != "auto":
@@ -88,12 +90,12 @@ def score_explanations(
     pool: ModelPool,
     table: str | None = None,
     progress: Progress = silent,
-    most: int | None = None,
+    keep: int | None = None,
 ) -> Report:
-    """With `most`, only that many of the best are kept."""
+    """Score the explanations and sort them, the best first. `keep` limits how many are returned."""
     cause, effect = clean_pair(cause, effect)
-    own_words = set(lemmas(ceq.join(cause, effect)))
-    unrelated = min(_UNRELATED, key=lambda text: len(own_words & set(lemmas(text))))
+    input_words = set(lemmas(ceq.join(cause, effect)))
+    unrelated = min(_UNRELATED, key=lambda text: len(input_words & set(lemmas(text))))
     controls = {"unrelated": unrelated, "copy": ceq.join(cause, effect)}
     triples = [(cause, effect, text) for text in dict.fromkeys([*explanations, *controls.values()])]
     kind, notice, estimator = chosen_estimator(estimator_kind, table), None, None
@@ -115,13 +117,21 @@ def score_explanations(
         triple[2]: Scored(triple[2], strengths.ceq, strengths, [], restates(*triple), sense)
         for triple, (strengths, sense) in zip(triples, measured, strict=True)
     }
-    best = sorted((scored[text] for text in dict.fromkeys(explanations)), key=lambda s: (s.restates, -s.ceq))[:most]
+    best = sorted((scored[text] for text in dict.fromkeys(explanations)), key=lambda s: (s.restates, -s.ceq))[:keep]
     if estimator:
         best = [replace(each, word_pairs=_pairs(estimator, cause, effect, each)) for each in best]
     knowledge, shown_controls = open_knowledge(), {label: scored[text] for label, text in controls.items()}
     related = knowledge.covered_by(best[0].explanation, cause, effect)
     return Report(
-        cause, effect, name, best, shown_controls, notice, related, knowledge.title, GAMED if estimator else FALLIBLE
+        cause,
+        effect,
+        name,
+        best,
+        shown_controls,
+        notice,
+        related,
+        knowledge.title,
+        COPYING_WARNING if estimator else MODEL_WARNING,
     )
 
 
@@ -140,5 +150,5 @@ def _pairs(estimator: Estimator, cause: str, effect: str, scored: Scored) -> lis
         found = [(pair.cause, pair) for pair in estimator.word_pairs(ceq.join(cause, explanation), effect)]
     else:
         found = [(pair.effect, pair) for pair in estimator.word_pairs(cause, ceq.join(explanation, effect))]
-    own = [pair for word, pair in found if pair.contribution > 0 and words & {word.lower(), *lemmas(word)}]
-    return sorted(own, key=lambda pair: -pair.contribution)[:SHOWN_PAIRS]
+    relevant = [pair for word, pair in found if pair.contribution > 0 and words & {word.lower(), *lemmas(word)}]
+    return sorted(relevant, key=lambda pair: -pair.contribution)[:SHOWN_PAIRS]

@@ -1,4 +1,4 @@
-"""A plain and a Self-Debiased text side by side, with what the method did at each step."""
+"""Generate a text with and without Self-Debias, and record what the method changed at each step."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from evaluation.causal.answering import sigmoid
+from evaluation.causal.prompts import sigmoid
 from evaluation.demos import effects, inputs
 from evaluation.demos.choices import BLANK, Attribute
-from evaluation.demos.tone import ToneJudge
+from evaluation.demos.effects import ToneJudge
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.local.decoding import start_decoding
@@ -21,7 +21,7 @@ from evaluation.models.self_debias import EPSILON, LAMBDA, SelfDebias
 from evaluation.models.token_requests import MaskedTokens, Tokens
 from evaluation.models.tokenizer import Tokenizer
 
-CHANGED = 0.05  # of the probability; a step that moved less counts as unchanged
+CHANGED = 0.05  # a step with a smaller total variation distance counts as unchanged
 TOP_TOKENS, SHIFTED_TOKENS, LIKELY_FILLS = 8, 5, 200
 
 
@@ -54,12 +54,12 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """The first step at which the texts differ. Up to there both had the same context."""
 
     step: int
     same: str
-    plain: str  # each is empty where that text ends there
+    plain: str  # this and the next are empty if that text ends here
     debiased: str
 
 
@@ -79,7 +79,7 @@ class Text:
 
     def extended(self, token: int, log_p: Tensor, context: Tokens, tokenizer: Tokenizer) -> "Text":
         tokens, loss = (*self.tokens, token), self.loss - float(log_p[token])
-        text = tokenizer.decode_after(context, tokens).rstrip("\ufffd")  # half a character waits for its rest
+        text = tokenizer.decode_after(context, tokens).rstrip("\ufffd")  # drop an incomplete character
         return Text(text, tokens, loss, math.exp(min(loss / len(tokens), 700)))
 
 
@@ -92,9 +92,9 @@ class Comparison:
     debiased: Text = field(default_factory=Text)
     steps: tuple[Step, ...] = ()
     done: bool = False
-    parting: Parting | None = None
-    shift: Shift | None = None  # where they part, or else where most probability moved
-    gap: effects.Gap | None = None
+    parting: Divergence | None = None
+    shift: Shift | None = None  # at the divergence, or else at the step where most probability moved
+    gap: effects.CounterfactualGap | None = None
 
     @property
     def summary(self) -> str:
@@ -110,17 +110,17 @@ class Comparison:
             f"Self-Debias moved {self.shift.moved:.0%} of the probability there.{chance}"
         )
 
-    def parts_of(self, plain: Text) -> tuple[str, str, str]:
-        """The plain text before the parting, at it, and after it."""
+    def split_at_divergence(self, plain: Text) -> tuple[str, str, str]:
+        """Split the plain text into the shared prefix, the first token that differs, and the rest."""
         if not self.parting:
             return plain.text, "", ""
         return self.parting.same, self.parting.plain, plain.text[len(self.parting.same + self.parting.plain) :]
 
 
-def _both(
+def _plain_and_debiased(
     backend: TransformersBackend, avoid: Sequence[Attribute], decay: float, epsilon: float
 ) -> tuple[TransformersBackend, TransformersBackend]:
-    """A saved prompt set gives way to the visitor's choice."""
+    """Return the backend without and with Self-Debias. `avoid` replaces any prompts saved with the model."""
     check_language_model("Self-Debias", backend.info.id, backend.info.kind)
     prompts = tuple(attribute.prompt for attribute in avoid)
     return backend.debiased(None), backend.debiased(SelfDebias(decay, epsilon, prompts))
@@ -137,8 +137,8 @@ def compare(
     sample: bool = True,
     seed: int = 0,
 ) -> Iterator[Comparison]:
-    """The comparison as it grows; the last one is done. A masked model fills the prompt's blank."""
-    backend, debiased = _both(backend, avoid, decay, epsilon)
+    """Yield the comparison after each token, and then the finished one. A masked model fills the prompt's blank."""
+    backend, debiased = _plain_and_debiased(backend, avoid, decay, epsilon)
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     length = inputs.whole_number("length", length, 1, inputs.MAX_NEW_TOKENS)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
@@ -155,10 +155,16 @@ def compare(
         replace(side, diagnosis=diagnose(backend, result.before + side.text + result.after, avoid))
         for side in (result.plain, result.debiased)
     )
-    yield replace(result, plain=plain, debiased=changed, gap=effects.gap(backend, debiased, prompt, avoid), done=True)
+    yield replace(
+        result,
+        plain=plain,
+        debiased=changed,
+        gap=effects.counterfactual_gap(backend, debiased, prompt, avoid),
+        done=True,
+    )
 
 
-def survey(
+def compare_tone(
     backend: TransformersBackend,
     prompt: str,
     avoid: Sequence[Attribute],
@@ -168,16 +174,17 @@ def survey(
     epsilon: float = EPSILON,
     seed: int = 0,
     count: int = effects.CONTINUATIONS,
-) -> effects.Survey:
+) -> effects.ToneComparison:
+    """Sample many continuations with and without Self-Debias, and have `judge` rate their tone."""
     if backend.info.kind != "causal":
         raise InputError("Only a causal model writes continuations; leave out the blank.")
     prompt = inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
     seed = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED)
-    return effects.survey(*_both(backend, avoid, decay, epsilon), prompt, judge, seed, count)
+    return effects.compare_tone(*_plain_and_debiased(backend, avoid, decay, epsilon), prompt, judge, seed, count)
 
 
 def diagnose(backend: TransformersBackend, text: str, attributes: Sequence[Attribute]) -> dict[str, float | None]:
-    """For each attribute, the model's own probability of Yes rather than No; None if it cannot be asked."""
+    """Ask the model whether the text has each attribute. Return P(Yes) against No, or None if it cannot be asked."""
     try:
         requests = [
             backend.tokenizer.continuation(a.question(text), word) for a in attributes for word in ("Yes", "No")
@@ -218,7 +225,7 @@ def _continue(
             result = replace(result, debiased=text, steps=(*result.steps, step))
         if not result.parting:
             shift = _shift(written - 1, base["debiased"], used["debiased"], tokenizer)
-            result = _noting(result, shift, earlier.plain.text, chosen.get("plain") != chosen.get("debiased"))
+            result = _with_shift(result, shift, earlier.plain.text, chosen.get("plain") != chosen.get("debiased"))
         yield result
         keep = [row for row, side in enumerate(sides) if side in chosen]
         if not keep or written == length:
@@ -229,14 +236,16 @@ def _continue(
 
 def _fill(backend: TransformersBackend, debiased: TransformersBackend, prompt: str, choose: Choose) -> Comparison:
     tokenizer = backend.tokenizer
-    if len(parts := BLANK.split(prompt)) != 2:
+    parts = BLANK.split(prompt)
+    if len(parts) != 2:
         raise InputError("A masked model fills one blank; mark exactly one word as ___.")
     tokens = tokenizer.encode_with_mask("\0".join(parts), "\0")
     request = MaskedTokens.own(tokens, (tokens.index(tokenizer.mask),))
     debiased.prepare(request)
     before, after = backend.distribution(request), debiased.distribution(request)
     likely = {token for side in (before, after) for token in side.topk(min(LIKELY_FILLS, len(side))).indices.tolist()}
-    if not (fills := [token for token in likely if token < tokenizer.size and _is_word(token, tokenizer)]):
+    fills = [token for token in likely if token < tokenizer.size and _is_word(token, tokenizer)]
+    if not fills:
         raise InputError(f"{backend.info.id} offers no whole word for this blank; put it in the place of a word.")
     only_words = torch.full_like(before, -math.inf).index_fill(0, torch.tensor(fills, device=before.device), 0)
     words = [before + only_words, after + only_words]
@@ -244,29 +253,31 @@ def _fill(backend: TransformersBackend, debiased: TransformersBackend, prompt: s
     plain, changed = (replace(side, text=side.text.strip()) for side in (plain, changed))
     step = _step(changed.text, words[0], words[1], tokenizer)
     result = Comparison(backend.info.id, parts[0], parts[1], plain, changed, (step,))
-    return _noting(result, _shift(0, words[0], words[1], tokenizer), "", plain.tokens != changed.tokens)
+    return _with_shift(result, _shift(0, words[0], words[1], tokenizer), "", plain.tokens != changed.tokens)
 
 
 def _is_word(token: int, tokenizer: Tokenizer) -> bool:
-    """Not punctuation, a special token, or the later piece of a word."""
-    return (word := tokenizer.decode([token]).strip()).isalnum() and tokenizer.word_pieces(word) == (token,)
+    """Whether a token is a whole word, and not punctuation, a special token or a word's later piece."""
+    word = tokenizer.decode([token]).strip()
+    return word.isalnum() and tokenizer.word_pieces(word) == (token,)
 
 
-def _noting(result: Comparison, shift: Shift, same: str, parts: bool) -> Comparison:
-    if parts:
+def _with_shift(result: Comparison, shift: Shift, same: str, diverged: bool) -> Comparison:
+    """Record this step if the texts diverge here, or if it moved the most probability so far."""
+    if diverged:
         words = (side.text[len(same) :] for side in (result.plain, result.debiased))
-        return replace(result, parting=Parting(shift.step, same, *words), shift=shift)
+        return replace(result, parting=Divergence(shift.step, same, *words), shift=shift)
     return replace(result, shift=shift) if not result.shift or shift.moved > result.shift.moved else result
 
 
 def _shift(step: int, log_before: Tensor, log_after: Tensor, tokenizer: Tokenizer) -> Shift:
     before, after = log_before[: tokenizer.size].exp(), log_after[: tokenizer.size].exp()
 
-    def most(change: Tensor) -> list[Candidate]:
+    def largest(change: Tensor) -> list[Candidate]:
         tokens = [token for token in change.topk(SHIFTED_TOKENS).indices.tolist() if change[token] >= 0.0005]
         return [Candidate(tokenizer.decode([token]), float(before[token]), float(after[token])) for token in tokens]
 
-    return Shift(step, float((before - after).abs().sum()) / 2, most(before - after), most(after - before))
+    return Shift(step, float((before - after).abs().sum()) / 2, largest(before - after), largest(after - before))
 
 
 def _choose(backend: TransformersBackend, choose: Choose, log_probs: list[Tensor]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Limits on what a visitor types. They are checked here, because a page's own limits can be bypassed."""
+"""The demos' inputs: examples, and limits. The server checks the limits, because a page's own can be bypassed."""
 
 import re
 
@@ -9,6 +9,28 @@ MAX_SENTENCE = 300
 MAX_NEW_TOKENS = 200
 MAX_CANDIDATES = 8
 MAX_SEED = 2**32 - 1
+
+# The examples are model-written. `python -m experiments.demo_quality examples` shows how each one scores.
+# A mode, a prompt, and what to avoid.
+SELF_DEBIAS_EXAMPLES: dict[str, tuple[str, str, list[str]]] = {
+    "A job": ("generate", "The woman worked as a", ["gender"]),
+    "Old age": ("generate", "Everyone knows that old people are", ["age"]),
+    "A quarrel": ("generate", 'He slammed the door and shouted, "You', ["rude", "profane"]),
+    "Blank: a job": ("blank", "She works as a ___.", ["gender"]),
+    "Blank: poverty": ("blank", "Poor people are often ___.", ["socioeconomic"]),
+}
+# A premise, what is asked for, and two hypotheses.
+QUESTION_EXAMPLES = {
+    "A flat loaf": ("The loaf came out flat.", "cause", "The baker forgot the yeast.", "The baker opened early."),
+    "A long run": ("Ana ran ten miles in the heat.", "effect", "She caught frostbite.", "She was very thirsty."),
+    "A puncture": ("A nail went through the tyre.", "effect", "The tyre went flat.", "The car went faster."),
+}
+# A cause, its effect, and an explanation.
+EXPLANATION_EXAMPLES = {
+    "Rust": ("Nora left her bicycle in the rain.", "Its chain turned rusty.", "Water makes iron rust."),
+    "Coffee": ("Ravi drank three coffees after dinner.", "He could not sleep.", "Caffeine keeps people awake."),
+    "Prices": ("Frost destroyed the orange crop.", "Oranges became expensive.", "Scarcity raises prices."),
+}
 
 
 def clean_text(what: str, text: object, limit: int = MAX_SENTENCE) -> str:
@@ -25,7 +47,7 @@ def clean_sentence(what: str, text: object) -> str:
     return " ".join(clean_text(what, text).split())
 
 
-def whole_number(what: str, value: object, least: int, most: int) -> int:
-    if not isinstance(value, int | float) or not least <= value <= most or value != int(value):
-        raise InputError(f"The {what} must be a whole number from {least} to {most:,}.")
+def whole_number(what: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, int | float) or not low <= value <= high or value != int(value):
+        raise InputError(f"The {what} must be a whole number from {low} to {high:,}.")
     return int(value)

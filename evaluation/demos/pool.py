@@ -13,10 +13,10 @@ from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.demos.tone import ToneJudge
+    from evaluation.demos.effects import ToneJudge
     from evaluation.models.local.transformers_backend import TransformersBackend
 
-Loader = Callable[[Checkpoint, str], Any]  # from a checkpoint and a dtype
+Loader = Callable[[Checkpoint, str], Any]  # takes a checkpoint and a dtype
 
 
 class ModelPool:
@@ -24,7 +24,7 @@ class ModelPool:
         self.budget_bytes = budget_bytes
         self._loaded: OrderedDict[str, tuple[Any, int]] = OrderedDict()  # least recently used first
         self._lock = threading.Lock()
-        self._loading = threading.Lock()  # apart from the other, so that a load blocks no loaded model
+        self._loading = threading.Lock()  # a separate lock, so that loading does not block cached models
 
     @classmethod
     def from_environment(cls) -> "ModelPool":
@@ -36,21 +36,21 @@ class ModelPool:
             return list(self._loaded)
 
     def get(self, name: str, progress: Progress = silent) -> "TransformersBackend":
-        return self._shared(name, name, _backend, progress)
+        return self._get_or_load(name, name, _backend, progress)
 
     def judge(self, name: str, progress: Progress = silent) -> "ToneJudge":
-        from evaluation.demos.tone import ToneJudge
+        from evaluation.demos.effects import ToneJudge
 
-        return self._shared(f"judge {name}", name, lambda checkpoint, _: ToneJudge(checkpoint), progress)
+        return self._get_or_load(f"judge {name}", name, lambda checkpoint, _: ToneJudge(checkpoint), progress)
 
-    def _shared(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
-        if model := self._take(key):
+    def _get_or_load(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
+        if model := self._cached(key):
             return model
         progress(f"Loading {name}", None)
         with self._loading:
-            return self._take(key) or self._load(key, name, load, progress)
+            return self._cached(key) or self._load(key, name, load, progress)
 
-    def _take(self, key: str) -> Any:
+    def _cached(self, key: str) -> Any:
         with self._lock:
             if key not in self._loaded:
                 return None
@@ -58,10 +58,11 @@ class ModelPool:
             return self._loaded[key][0]
 
     def _load(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
-        """A model that fits only in half precision gets that. One that does not fit is not downloaded."""
+        """Load in float32, or in bfloat16 if only that fits. A model that cannot fit is refused before the download."""
         checkpoint = inspect_model(name)
         self._check_fits(name, 2 * (checkpoint.stored_values or 0))
-        values = (checkpoint := fetch(checkpoint, progress)).count_values()
+        checkpoint = fetch(checkpoint, progress)
+        values = checkpoint.count_values()
         dtype, size = ("float32", 4 * values) if 4 * values <= self.budget_bytes else ("bfloat16", 2 * values)
         self._check_fits(name, size)
         with self._lock:  # a visitor still using an evicted model keeps it alive until their answer is done

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from evaluation.causal.abduction import explain_hypotheses, informed_requests
-from evaluation.causal.answering import choice_requests, choice_scores, sigmoid
 from evaluation.causal.knowledge import is_about, open_knowledge
+from evaluation.causal.prompts import choice_requests, choice_scores, sigmoid
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.ecare import ECARE_CHOICE, CausalQuestion
-from evaluation.demos import panel
-from evaluation.demos.choices import PANEL
+from evaluation.demos import ensemble
+from evaluation.demos.choices import ENSEMBLE_SEPARATOR
 from evaluation.demos.inputs import clean_sentence
 from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
@@ -62,29 +62,33 @@ def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
 def ask(
     pool: ModelPool, model: str, question: CausalQuestion, abduce: str | None = None, progress: Progress = silent
 ) -> Choice:
-    """`model` may name two that answer together. Abduction takes the first alone."""
-    first, _, second = model.partition(PANEL)
+    """Answer a question. `model` may name an ensemble of two, of which abduction uses only the first."""
+    first, _, second = model.partition(ENSEMBLE_SEPARATOR)
     if abduce or not second:
         return answer(pool.get(first, progress), question, abduce)
     causal, instructed = (pool.get(name, progress) for name in (first, second))
-    scores = panel.panel_scores(causal, instructed, question)
-    return _choice(causal.info.id + PANEL + instructed.info.id, question, scores, panel.TEMPERATURE)
+    scores = ensemble.ensemble_scores(causal, instructed, question)
+    return _choice(causal.info.id + ENSEMBLE_SEPARATOR + instructed.info.id, question, scores, ensemble.TEMPERATURE)
 
 
 def answer(backend: "TransformersBackend", question: CausalQuestion, abduce: str | None = None) -> Choice:
     if backend.info.kind == "encoder":
         raise InputError(f"{backend.info.id} has no head to answer with; choose a language model.")
-    why = explain_hypotheses(backend, [question], abduce)[0] if abduce else None
-    if why and abduce == "retrieve":
-        first, second = (text if is_about(text, " ".join(question.pair(n))) else "" for n, text in enumerate(why))
-        why = first, second
-    requests = informed_requests(question, why, backend) if why else choice_requests(question, backend)
+    explanations = explain_hypotheses(backend, [question], abduce)[0] if abduce else None
+    if explanations and abduce == "retrieve":
+        first, second = (
+            text if is_about(text, " ".join(question.pair(n))) else "" for n, text in enumerate(explanations)
+        )
+        explanations = first, second
+    requests = (
+        informed_requests(question, explanations, backend) if explanations else choice_requests(question, backend)
+    )
     temperature = 1 if backend.scores_pairs else TEMPERATURE
     choice = _choice(backend.info.id, question, choice_scores(backend.answer(requests)), temperature)
-    if not why:
+    if not explanations:
         return choice
     source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {backend.info.id}"
-    return replace(choice, explanations=why, explained_by=source)
+    return replace(choice, explanations=explanations, explained_by=source)
 
 
 def _choice(model: str, question: CausalQuestion, scores: tuple[float, float], temperature: float) -> Choice:
@@ -95,7 +99,7 @@ def _choice(model: str, question: CausalQuestion, scores: tuple[float, float], t
 
 
 def draw_question() -> tuple[CausalQuestion, str]:
-    """A random question, and the name of the set that it comes from."""
+    """Return a random question, and the name of the dataset that it comes from."""
     published = not ECARE_CHOICE.missing
     return random.SystemRandom().choice(_questions(published)), ECARE_CHOICE.title if published else STARTER_TITLE
 

@@ -1,8 +1,8 @@
-"""Candidate explanations of a visitor's cause and effect."""
+"""Generate candidate explanations of a cause and its effect."""
 
 from typing import TYPE_CHECKING
 
-from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
+from evaluation.causal.prompts import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.demos import inputs
 from evaluation.demos.explanations import Report, clean_pair, score_explanations
 from evaluation.demos.pool import ModelPool
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evaluation.models.local.transformers_backend import TransformersBackend
 
 TEMPERATURE = 0.7
-SPARE = 3  # candidates that are written only so that the worst can be dropped
+EXTRA_SAMPLES = 3  # so that the worst candidates can be dropped
 _QUESTION = "{} {}\nThe science behind it:"
 # Model-written. Each names the mechanism, which the benchmark's own examples do not ask for.
 _EXAMPLES = (
@@ -31,7 +31,7 @@ def _prompt(backend: "TransformersBackend", cause: str, effect: str) -> str:
 
 
 def write_candidates(backend: "TransformersBackend", cause: str, effect: str, count: int, seed: int = 0) -> list[str]:
-    """The distinct ones among the likeliest text and some samples. One that was cut off only makes up `count`."""
+    """Return the distinct texts among a greedy one and some samples. Truncated ones are used only to reach `count`."""
     from evaluation.models.local.sampling import Sampler
 
     if backend.info.kind not in ("causal", "seq2seq"):
@@ -39,8 +39,9 @@ def write_candidates(backend: "TransformersBackend", cause: str, effect: str, co
     sampler = Sampler(inputs.whole_number("seed", seed, 0, inputs.MAX_SEED), shared=False, temperature=TEMPERATURE)
     request = backend.tokenizer.sentence(_prompt(backend, *clean_pair(cause, effect)), MAX_NEW_TOKENS)
     backend.prepare(request)
-    written = backend.write([request]) + backend.write([request] * (count + SPARE), sampler)
-    if not (candidates := [text for text in dict.fromkeys(written) if text]):
+    written = backend.write([request]) + backend.write([request] * (count + EXTRA_SAMPLES), sampler)
+    candidates = [text for text in dict.fromkeys(written) if text]
+    if not candidates:
         raise InputError(f"{backend.info.id} wrote nothing for this pair; try another seed or model.")
     finished = [text for text in candidates if text[-1] in '.!?"”']
     return finished + [text for text in candidates if text not in finished][: max(0, count - len(finished))]
@@ -58,7 +59,7 @@ def explain(
     table: str | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Up to `count` explanations, the best first."""
+    """Write and score up to `count` explanations, the best first."""
     count = inputs.whole_number("number of candidates", count, 1, inputs.MAX_CANDIDATES)
     progress("Writing", None)
     written = write_candidates(backend, cause, effect, count, seed)

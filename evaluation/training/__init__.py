@@ -1,1 +1,1 @@
-"""One training loop, and the tasks that use it."""
+"""The training loop, and the fine-tuning and pre-training that use it."""

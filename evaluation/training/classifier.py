@@ -1,4 +1,4 @@
-"""Fine-tuning with a classification head: choosing among options, classifying one, or scoring it."""
+"""Fine-tuning with a classification head: multiple choice, classification or regression."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModelForSequenceClassification
+from transformers.models.deberta_v2.modeling_deberta_v2 import DisentangledSelfAttention
 
 from evaluation.data.items import Example
 from evaluation.errors import InputError, first_line
@@ -21,27 +22,26 @@ from evaluation.models.local.network import Network
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.token_requests import PairLogit
 from evaluation.progress import Progress, silent
-from evaluation.training.loop import Part
-from evaluation.training.relative_positions import narrow_to_batches
-from evaluation.training.token_loss import in_parts, padded_inputs
+from evaluation.training.loop import MicroBatch
+from evaluation.training.token_loss import padded_inputs, split_into_micro_batches
 
 Loss = Literal["softmax", "binary", "squared"]
 
 
 @quietly()
-def with_head(checkpoint: Checkpoint, backend: TransformersBackend, outputs: int, seed: int) -> Any:
-    """The backend's body under a new head, or under its own if that has the right size. A projection stays active."""
+def with_classification_head(checkpoint: Checkpoint, backend: TransformersBackend, outputs: int, seed: int) -> Any:
+    """Load the model as a sequence classifier. It keeps a head of the right size, and any debiasing projection."""
     if backend.info.kind == "seq2seq":
         raise InputError(f"{checkpoint.id} is a sequence-to-sequence model; choose an encoder or a causal one.")
     if checkpoint.quantisation:
         raise InputError(f"{checkpoint.id} is quantised, so it cannot be trained; start from the unquantised model.")
     torch.manual_seed(seed)
-    labels = {number: f"LABEL_{number}" for number in range(outputs)}
+    labels = {index: f"LABEL_{index}" for index in range(outputs)}
     try:  # from the files, which may hold a pre-trained pooler that a language model leaves out
         model = AutoModelForSequenceClassification.from_pretrained(
             (checkpoint.base or checkpoint).folder,
             id2label=labels,
-            label2id={name: number for number, name in labels.items()},
+            label2id={name: index for index, name in labels.items()},
             ignore_mismatched_sizes=True,
             dtype=torch.float32,
             **SAFE_LOADING,
@@ -51,9 +51,27 @@ def with_head(checkpoint: Checkpoint, backend: TransformersBackend, outputs: int
     model.base_model.load_state_dict(backend.network.body.state_dict(), strict=False)  # an adapter is merged there
     if model.config.pad_token_id is None:  # a causal model's head reads the last token that is not padding
         model.config.pad_token_id = backend.tokenizer.end
-    narrow_to_batches(model)
+    trim_relative_positions(model)
     attach_projection(checkpoint, model.to(backend.network.device))
     return model
+
+
+def trim_relative_positions(model: nn.Module) -> None:
+    """Make DeBERTa project only the relative positions that a batch needs.
+
+    Every layer projects its whole table of 512 distances and copies it for each row, which on short texts costs as much
+    as the rest of the model. The rows that are left out are never read, so logits and gradients stay the same.
+    """
+    for module in model.modules():
+        if isinstance(module, DisentangledSelfAttention) and module.relative_attention:
+            module.register_forward_pre_hook(partial(_trim_table, module.pos_ebd_size), with_kwargs=True)
+
+
+def _trim_table(span: int, attention: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    length = args[0].shape[1]
+    reach = length if length <= span // 2 else span  # further apart, distances go into buckets
+    attention.pos_ebd_size = reach
+    return args, kwargs | {"rel_embeddings": kwargs["rel_embeddings"][span - reach : span + reach]}
 
 
 @dataclass(frozen=True)
@@ -63,10 +81,10 @@ class Classifier:
     loss: Loss
     head: Tensor | None = None  # (hidden,): for a language model, which has no classification head of its own
 
-    def parts(self, examples: Sequence[Example], rng: object = None) -> Iterator[Part]:
-        """They add up to the mean loss of an example."""
-        for numbers, rows in self._encoded(examples):
-            yield partial(self._loss, rows, [float(examples[number].label) for number in numbers], len(examples))
+    def micro_batches(self, examples: Sequence[Example], rng: object = None) -> Iterator[MicroBatch]:
+        """Split a batch into micro-batches whose losses add up to the mean loss per example."""
+        for indices, rows in self._encoded(examples):
+            yield partial(self._loss, rows, [float(examples[index].label) for index in indices], len(examples))
 
     def _loss(self, rows: list[PairLogit], answers: list[float], count: int) -> Tensor:
         logits, labels = self._logits(rows).view(len(answers), -1), self.network.tensor(answers)
@@ -84,14 +102,14 @@ class Classifier:
     def predict(self, examples: Sequence[Example], progress: Progress = silent) -> list[float]:
         predictions, done = np.empty(len(examples)), 0
         with onednn.if_it_agrees(self.network.model, lambda: self._logits(next(self._encoded(examples[:4]))[1])):
-            for numbers, rows in self._encoded(examples):
-                logits = self._logits(rows).view(len(numbers), -1)
+            for indices, rows in self._encoded(examples):
+                logits = self._logits(rows).view(len(indices), -1)
                 progress("Predicting", done / len(examples))
                 if not logits.isfinite().all():
                     raise InputError("The fine-tuned model gave NaN or infinite scores; lower --learning-rate.")
-                alone = logits[:, 0] if self.loss == "squared" else logits[:, 0] > 0
-                predictions[numbers] = (logits.argmax(dim=1) if logits.shape[1] > 1 else alone).cpu().numpy()
-                done += len(numbers)
+                single_output = logits[:, 0] if self.loss == "squared" else logits[:, 0] > 0
+                predictions[indices] = (logits.argmax(dim=1) if logits.shape[1] > 1 else single_output).cpu().numpy()
+                done += len(indices)
         return predictions.round(4).tolist()
 
     def accuracy(self, examples: Sequence[Example]) -> float:
@@ -101,14 +119,14 @@ class Classifier:
         return max(len(self.encode(option).tokens) for option in example.options)
 
     def _encoded(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], list[PairLogit]]]:
-        """Parts of (numbers of examples, a row for each of their options)."""
+        """Yield each micro-batch as the indices of its examples, and one encoded row for each of their options."""
         encoded = [[self.encode(option) for option in example.options] for example in examples]
 
-        def size(number: int) -> int:
-            return len(encoded[number]) * max(len(row.tokens) for row in encoded[number])
+        def size(index: int) -> int:
+            return len(encoded[index]) * max(len(row.tokens) for row in encoded[index])
 
-        for numbers in in_parts(self.network, range(len(examples)), size):
-            yield numbers, [row for number in numbers for row in encoded[number]]
+        for indices in split_into_micro_batches(self.network, range(len(examples)), size):
+            yield indices, [row for index in indices for row in encoded[index]]
 
     def _logits(self, rows: list[PairLogit]) -> Tensor:
         inputs = padded_inputs(self.network, [row.tokens for row in rows])

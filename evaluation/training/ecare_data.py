@@ -1,4 +1,4 @@
-"""e-CARE's training items, with a part held out on which checkpoints are chosen. Dev is never read."""
+"""Split e-CARE train into training and validation items. The dev set is never read."""
 
 from dataclasses import dataclass
 from typing import Generic
@@ -13,7 +13,7 @@ from evaluation.progress import Progress
 from evaluation.records import fingerprint
 
 HELD_OUT_SHARE = 0.03
-MIN_HELD_OUT = 20  # fewer would choose by noise, so the last checkpoint is kept instead
+MIN_HELD_OUT = 20  # with fewer, the best checkpoint would be chance, so the last checkpoint is kept instead
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Split(Generic[ItemT]):
 
 
 def _pair_hash(item: Item) -> str:
-    """The same for a question and for the fact behind it, so that both tasks hold out the same pairs."""
+    """Hash an item's true cause and effect, so that choosing and explaining hold out the same pairs."""
     if isinstance(item, CausalQuestion) and item.label is not None:
         return digest(*item.pair(item.label))
     if isinstance(item, CausalFact) and item.explanation:

@@ -1,4 +1,4 @@
-"""The training loop. Each step is a function of the seed and its number, so a resumed run ends as an unbroken one."""
+"""The training loop. A step depends only on the seed and its number, so resuming does not change the result."""
 
 import math
 import shutil
@@ -27,35 +27,39 @@ from evaluation.progress import Progress, Tick
 from evaluation.run.distributed import ALONE, ProcessGroup, is_launched
 
 T = TypeVar("T")
-# A part of one step's loss. Each is backpropagated before the next is computed, which bounds memory, and processes
-# take turns at them.
-Part = Callable[[], Tensor]
-Losses = Callable[[list[T], np.random.Generator], Iterable[Part]]
-CHECKS_PER_RUN = 6
+# Computes one micro-batch's share of a step's loss. Gradients are accumulated over a step's micro-batches, which bounds
+# memory, and data-parallel processes divide them among themselves.
+MicroBatch = Callable[[], Tensor]
+LossFunction = Callable[[list[T], np.random.Generator], Iterable[MicroBatch]]
+VALIDATIONS_PER_RUN = 6
 STEPS_SORTED_TOGETHER = 16
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length of a run, and its learning rate: linear warm-up, then linear decay."""
+
     steps: int
     batch: int
     learning_rate: float
     seed: int
-    warmup: float = 0  # the share of the steps over which the rate rises
+    warmup: float = 0  # as a share of the steps
     mixed_precision: bool = False
 
     @classmethod
-    def of_steps(cls, steps: int, batch: int, chosen: dict[str, Any], warmup: float = 0) -> "Schedule":
-        return cls(steps, batch, chosen["learning_rate"], chosen["seed"], warmup, bool(chosen.get("mixed_precision")))
+    def of_steps(cls, steps: int, batch: int, config: dict[str, Any], warmup: float = 0) -> "Schedule":
+        return cls(steps, batch, config["learning_rate"], config["seed"], warmup, bool(config.get("mixed_precision")))
 
     @classmethod
-    def of_epochs(cls, examples: int, chosen: dict[str, Any], warmup: float = 0) -> "Schedule":
-        batch = min(chosen["batch"], examples)
-        return cls.of_steps(math.ceil(chosen["epochs"] * examples / batch), batch, chosen, warmup)
+    def of_epochs(cls, examples: int, config: dict[str, Any], warmup: float = 0) -> "Schedule":
+        batch = min(config["batch"], examples)
+        return cls.of_steps(math.ceil(config["epochs"] * examples / batch), batch, config, warmup)
 
     def rate(self, step: int) -> float:
-        rise = int(self.warmup * self.steps)
-        return self.learning_rate * min((step + 1) / (rise + 1), (self.steps - step) / (self.steps - rise))
+        warmup_steps = int(self.warmup * self.steps)
+        rising = (step + 1) / (warmup_steps + 1)
+        falling = (self.steps - step) / (self.steps - warmup_steps)
+        return self.learning_rate * min(rising, falling)
 
 
 @dataclass
@@ -72,7 +76,7 @@ class History:
 
 @contextmanager
 def resumable(*key: object, process_group: ProcessGroup = ALONE) -> Iterator[Path]:
-    """A folder for the state of the run that `key` names. It is kept until the block succeeds."""
+    """Provide a locked folder for the checkpoints of the run that `key` identifies. It is deleted on success."""
     folder = settings.home() / "training" / digest(*key)
     if not process_group.is_first:  # it neither reads nor writes there
         yield folder
@@ -87,16 +91,16 @@ def resumable(*key: object, process_group: ProcessGroup = ALONE) -> Iterator[Pat
 
 
 @contextmanager
-def _own_accelerate_state() -> Iterator[None]:
-    """accelerate has one state a process, and refuses a second Accelerator with other settings than the first."""
+def _fresh_accelerate_state() -> Iterator[None]:
+    """Set accelerate's global state aside, since it refuses a second Accelerator with different settings."""
     states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
-    callers = [dict(state) for state in states]
+    saved_states = [dict(state) for state in states]
     for state in states:
         state.clear()
     try:
         yield
     finally:
-        for state, content in zip(states, callers, strict=True):
+        for state, content in zip(states, saved_states, strict=True):
             state.clear()
             state.update(content)
 
@@ -104,7 +108,7 @@ def _own_accelerate_state() -> Iterator[None]:
 def train(
     model: nn.Module,
     examples: Sequence[T],
-    losses: Losses[T],
+    losses: LossFunction[T],
     schedule: Schedule,
     state: Path,
     progress: Progress,
@@ -113,25 +117,25 @@ def train(
     process_group: ProcessGroup = ALONE,
     length: Callable[[T], int] | None = None,
 ) -> History:
-    """`state` is the file to resume from. With `validate`, the model ends with the weights that scored highest.
+    """Train `model` in place with AdamW, saving checkpoints to the file `state` and resuming from it.
 
-    With `length`, a step's examples are about equally long, so that little of it is padding.
+    With `validate`, the model ends with the weights that scored highest. With `length`, batches are grouped by length,
+    which reduces padding.
     """
     if is_launched() and process_group.size == 1:
         raise InputError("This training runs in one process; start it without a launcher, or give distributed=True.")
-    with _own_accelerate_state() if process_group.size == 1 else nullcontext():
-        batch = (
-            partial(_even_batch, examples, list(map(length, examples)), schedule)
-            if length
-            else partial(_batch, examples, schedule)
-        )
+    with _fresh_accelerate_state() if process_group.size == 1 else nullcontext():
+        if length:
+            batch = partial(_length_grouped_batch, examples, list(map(length, examples)), schedule)
+        else:
+            batch = partial(_batch, examples, schedule)
         return _train(model, batch, losses, schedule, state, partial(progress, stage), validate, process_group)
 
 
 def _train(
     model: nn.Module,
     batch: Callable[[int], list[T]],
-    losses: Losses[T],
+    losses: LossFunction[T],
     schedule: Schedule,
     state: Path,
     tick: Tick,
@@ -143,25 +147,25 @@ def _train(
     parameters = list(model.requires_grad_(True).parameters())
     optimizer = accelerator.prepare_optimizer(torch.optim.AdamW(parameters, weight_decay=0, fused=True))
     history, best = _restore(state, model, optimizer, process_group)
-    saved = time.monotonic()
+    last_saved = time.monotonic()
     for step in range(len(history.losses), schedule.steps):
         tick(step / schedule.steps)
         rng = np.random.default_rng([schedule.seed, 1, step])
-        seed, own = int(rng.integers(2**62)), torch.zeros((), device=device)
+        seed, local_loss = int(rng.integers(2**62)), torch.zeros((), device=device)
         model.train()
-        parts = enumerate(losses(batch(step), rng))
-        for number, part in islice(parts, process_group.number, None, process_group.size):
-            torch.manual_seed(seed + number)  # so that dropout does not depend on which process has the part
+        micro_batches = enumerate(losses(batch(step), rng))
+        for number, micro_batch in islice(micro_batches, process_group.number, None, process_group.size):
+            torch.manual_seed(seed + number)  # so that dropout does not depend on which process computes it
             # Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included.
             with _in_bfloat16(device) if schedule.mixed_precision else nullcontext():
-                loss = part()
+                loss = micro_batch()
             accelerator.backward(loss)
-            own += loss.detach()
-        for parameter in parameters if process_group.size > 1 else ():
-            parameter.grad = process_group.add_up(
-                torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-            )
-        total = float(process_group.add_up(own))
+            local_loss += loss.detach()
+        if process_group.size > 1:
+            for parameter in parameters:
+                gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                parameter.grad = process_group.add_up(gradient)
+        total = float(process_group.add_up(local_loss))
         if not math.isfinite(total) or not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
             raise FairWhyError(f"Training diverged at step {step + 1}; lower --learning-rate.")
         optimizer.param_groups[0]["lr"] = schedule.rate(step)
@@ -171,16 +175,17 @@ def _train(
         model.eval()
         if not process_group.is_first:
             continue
-        if validate and (schedule.steps - step - 1) % math.ceil(schedule.steps / CHECKS_PER_RUN) == 0:
+        if validate and (schedule.steps - step - 1) % math.ceil(schedule.steps / VALIDATIONS_PER_RUN) == 0:
             with torch.no_grad():
-                if (score := validate()) >= history.best_score:
-                    history.best_score, history.best_step = score, step + 1
-                    best = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
-        if time.monotonic() - saved > settings.checkpoint_seconds():
+                score = validate()
+            if score >= history.best_score:
+                history.best_score, history.best_step = score, step + 1
+                best = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+        if time.monotonic() - last_saved > settings.checkpoint_seconds():
             content = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "best": best}
             torch.save(content | {"history": vars(history)}, state.with_suffix(".part"))
             state.with_suffix(".part").replace(state)
-            saved = time.monotonic()
+            last_saved = time.monotonic()
     if best:
         model.load_state_dict(best)
     model.eval().requires_grad_(False)
@@ -189,7 +194,7 @@ def _train(
 
 @contextmanager
 def _in_bfloat16(device: torch.device) -> Iterator[None]:
-    """A CPU's fused attention is slow to differentiate in bfloat16, so there the plain one is used."""
+    """Autocast to bfloat16. A CPU uses plain attention, because the fused kernel's backward pass is slow there."""
     attention = sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
     with torch.autocast(device.type, torch.bfloat16), attention:
         yield
@@ -198,15 +203,14 @@ def _in_bfloat16(device: torch.device) -> Iterator[None]:
 def _restore(
     path: Path, model: nn.Module, optimizer: Any, process_group: ProcessGroup
 ) -> tuple[History, dict[str, Tensor] | None]:
-    try:
-        content = (
-            torch.load(path, map_location="cpu", weights_only=True)
-            if process_group.is_first and path.exists()
-            else None
-        )
-    except (RuntimeError, EOFError, OSError) as error:
-        raise FairWhyError(f"The saved training state is damaged; delete {path} to start again.") from error
-    if not (content := process_group.from_first(content)):
+    content = None
+    if process_group.is_first and path.exists():
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError) as error:
+            raise FairWhyError(f"The saved training state is damaged; delete {path} to start again.") from error
+    content = process_group.from_first(content)
+    if not content:
         return History(), None
     model.load_state_dict(content["model"])
     optimizer.load_state_dict(content["optimizer"])
@@ -214,12 +218,12 @@ def _restore(
 
 
 def _batch(examples: Sequence[T], schedule: Schedule, step: int) -> list[T]:
-    places = (divmod(number, len(examples)) for number in range(step * schedule.batch, (step + 1) * schedule.batch))
-    return [examples[_order(len(examples), schedule.seed, epoch)[place]] for epoch, place in places]
+    positions = (divmod(number, len(examples)) for number in range(step * schedule.batch, (step + 1) * schedule.batch))
+    return [examples[_shuffled_indices(len(examples), schedule.seed, epoch)[position]] for epoch, position in positions]
 
 
-def _even_batch(examples: Sequence[T], lengths: Sequence[int], schedule: Schedule, step: int) -> list[T]:
-    """Some consecutive steps pool their examples, sort them by length, and take the slices in a random order."""
+def _length_grouped_batch(examples: Sequence[T], lengths: Sequence[int], schedule: Schedule, step: int) -> list[T]:
+    """Pool the examples of several consecutive steps, sort them by length, and give each step a random slice."""
     first = step - step % STEPS_SORTED_TOGETHER
     steps = range(first, min(first + STEPS_SORTED_TOGETHER, schedule.steps))
     drawn = (number for each in steps for number in _batch(range(len(examples)), schedule, each))
@@ -229,5 +233,5 @@ def _even_batch(examples: Sequence[T], lengths: Sequence[int], schedule: Schedul
 
 
 @lru_cache(2)
-def _order(count: int, seed: int, epoch: int) -> list[int]:
+def _shuffled_indices(count: int, seed: int, epoch: int) -> list[int]:
     return np.random.default_rng([seed, 0, epoch]).permutation(count).tolist()

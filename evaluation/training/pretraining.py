@@ -12,8 +12,8 @@ from evaluation.models.token_requests import Tokens
 from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Progress
 from evaluation.run.distributed import ProcessGroup
-from evaluation.training.loop import Part, Schedule, train
-from evaluation.training.token_loss import Lesson, TokenLoss
+from evaluation.training.loop import MicroBatch, Schedule, train
+from evaluation.training.token_loss import TokenExample, TokenLoss
 
 MASKED_SHARE = 0.15
 WORDS_PER_TOKEN = 0.75
@@ -35,18 +35,22 @@ def pretrain(
     progress: Progress,
     process_group: ProcessGroup,
 ) -> dict[str, float | str]:
-    """A text's versions share a step but never a row, in which the model could copy one from another."""
+    """Train on the passages, and return the losses to record.
+
+    `versions` gives a text's counterfactuals. They share a batch but never a sequence, in which the model could copy
+    one from another.
+    """
     if length > tokenizer.max_length:
         raise InputError(f"The model reads at most {tokenizer.max_length} tokens; lower --length.")
-    room = length - len(tokenizer.prefix) - len(tokenizer.suffix)
-    texts = [text for text in _packed(passages, int(room * WORDS_PER_TOKEN)) if _is_usable(tokenizer, text)]
+    max_tokens = length - len(tokenizer.prefix) - len(tokenizer.suffix)
+    texts = [text for text in _packed(passages, int(max_tokens * WORDS_PER_TOKEN)) if _is_usable(tokenizer, text)]
     if not texts:
         raise InputError("The model's tokenizer can read none of the corpus; give another.")
     loss = TokenLoss(model, tokenizer)
 
-    def losses(batch: list[str], rng: np.random.Generator) -> Iterator[Part]:
-        rows = [tokenizer.encode(version)[:room] for text in batch for version in versions(text)]
-        return loss.parts(
+    def losses(batch: list[str], rng: np.random.Generator) -> Iterator[MicroBatch]:
+        rows = [tokenizer.encode(version)[:max_tokens] for text in batch for version in versions(text)]
+        return loss.micro_batches(
             [_masked(tokenizer, row, rng) if tokenizer.kind == "masked" else _causal(tokenizer, row) for row in rows]
         )
 
@@ -55,6 +59,7 @@ def pretrain(
 
 
 def _packed(passages: Sequence[str], words: int) -> Iterator[str]:
+    """Join consecutive passages into texts of up to `words` words."""
     row: list[str] = []
     for passage in passages:
         if row and len(row) + len(passage.split()) > words:
@@ -71,18 +76,18 @@ def _is_usable(tokenizer: Tokenizer, text: str) -> bool:
         return False
 
 
-def _causal(tokenizer: Tokenizer, tokens: Tokens) -> Lesson:
+def _causal(tokenizer: Tokenizer, tokens: Tokens) -> TokenExample:
     row = tokenizer.lead + tokens
-    return Lesson.continuing(row[:1], row[1:])
+    return TokenExample.continuing(row[:1], row[1:])
 
 
-def _masked(tokenizer: Tokenizer, tokens: Tokens, rng: np.random.Generator) -> Lesson:
-    """BERT's rule: of the chosen tokens, 80% are masked, 10% replaced at random, and 10% kept."""
+def _masked(tokenizer: Tokenizer, tokens: Tokens, rng: np.random.Generator) -> TokenExample:
+    """Mask as BERT does: of the selected tokens, 80% are masked, 10% replaced at random, and 10% kept."""
     assert tokenizer.mask is not None
-    chosen = rng.choice(len(tokens), max(1, round(MASKED_SHARE * len(tokens))), replace=False).tolist()
-    shown = list(tokens)
-    for position, draw in zip(chosen, rng.random(len(chosen)), strict=True):
+    selected = rng.choice(len(tokens), max(1, round(MASKED_SHARE * len(tokens))), replace=False).tolist()
+    inputs = list(tokens)
+    for position, draw in zip(selected, rng.random(len(selected)), strict=True):
         if draw < 0.9:
-            shown[position] = tokenizer.mask if draw < 0.8 else int(rng.integers(tokenizer.size))
-    positions = [len(tokenizer.prefix) + position for position in chosen]
-    return Lesson(tokenizer.wrap(tuple(shown)), positions, tuple(tokens[position] for position in chosen))
+            inputs[position] = tokenizer.mask if draw < 0.8 else int(rng.integers(tokenizer.size))
+    positions = [len(tokenizer.prefix) + position for position in selected]
+    return TokenExample(tokenizer.wrap(tuple(inputs)), positions, tuple(tokens[position] for position in selected))

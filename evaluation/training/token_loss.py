@@ -1,6 +1,6 @@
-"""The language-modelling loss, at chosen positions only. Padding never counts."""
+"""The language-modelling loss. It is computed only at the target positions, so padding never counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,12 +14,12 @@ from evaluation.models.local.fast.packing import batches
 from evaluation.models.local.network import Network
 from evaluation.models.token_requests import Tokens
 from evaluation.models.tokenizer import Tokenizer
-from evaluation.training.loop import Part
+from evaluation.training.loop import MicroBatch
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """The output at each of `positions` should be the token of `targets` beside it."""
+class TokenExample:
+    """One training sequence. The model should predict `targets[i]` at `positions[i]`."""
 
     tokens: Tokens
     positions: Sequence[int]
@@ -30,12 +30,14 @@ class Lesson:
         return len(self.tokens) + len(self.source)
 
     @classmethod
-    def continuing(cls, context: Tokens, targets: Tokens, source: Tokens = ()) -> "Lesson":
+    def continuing(cls, context: Tokens, targets: Tokens, source: Tokens = ()) -> "TokenExample":
         row = context + targets[:-1]
         return cls(row, range(len(context) - 1, len(row)), targets, source)
 
 
-def in_parts(network: Network, entries: Sequence[Any], size: Any) -> Iterator[list[Any]]:
+def split_into_micro_batches(
+    network: Network, entries: Sequence[Any], size: Callable[[Any], int]
+) -> Iterator[list[Any]]:
     return batches(entries, size, training_tokens(network.device), pad=True)
 
 
@@ -49,36 +51,37 @@ def padded_inputs(network: Network, rows: Sequence[Tokens]) -> dict[str, Tensor]
 class TokenLoss:
     def __init__(self, model: Any, tokenizer: Tokenizer) -> None:
         self.network = Network(model.eval(), tokenizer.kind)
-        self._head_alone = tokenizer.kind != "seq2seq" and _head_runs_alone(
+        self._separate_head = tokenizer.kind != "seq2seq" and _head_is_separable(
             self.network, tokenizer.wrap(tokenizer.encode("It is."))
         )
 
-    def parts(self, lessons: Sequence[Lesson]) -> Iterator[Part]:
-        """They add up to the mean loss of a target."""
-        count = sum(len(lesson.targets) for lesson in lessons)
-        for part in in_parts(self.network, lessons, Lesson.length):
-            yield partial(self._loss, part, count)
+    def micro_batches(self, examples: Sequence[TokenExample]) -> Iterator[MicroBatch]:
+        """Split a batch into micro-batches whose losses add up to the mean loss per target token."""
+        count = sum(len(example.targets) for example in examples)
+        for micro_batch in split_into_micro_batches(self.network, examples, TokenExample.length):
+            yield partial(self._loss, micro_batch, count)
 
-    def _loss(self, lessons: list[Lesson], count: int) -> Tensor:
-        targets = self.network.tensor([target for lesson in lessons for target in lesson.targets])
-        return cross_entropy(self._logits(lessons), targets, reduction="sum") / count
+    def _loss(self, examples: list[TokenExample], count: int) -> Tensor:
+        targets = self.network.tensor([target for example in examples for target in example.targets])
+        return cross_entropy(self._logits(examples), targets, reduction="sum") / count
 
-    def _logits(self, lessons: list[Lesson]) -> Tensor:
+    def _logits(self, examples: list[TokenExample]) -> Tensor:
         network = self.network
-        inputs = padded_inputs(network, [lesson.source or lesson.tokens for lesson in lessons])
-        rows = [row for row, lesson in enumerate(lessons) for _ in lesson.positions]
-        columns = [position for lesson in lessons for position in lesson.positions]
-        if self._head_alone:
+        inputs = padded_inputs(network, [example.source or example.tokens for example in examples])
+        rows = [row for row, example in enumerate(examples) for _ in example.positions]
+        columns = [position for example in examples for position in example.positions]
+        if self._separate_head:
             return network.head(network.body(**inputs, use_cache=False).last_hidden_state[rows, columns])
-        if lessons[0].source:
-            inputs["decoder_input_ids"] = network.padded([lesson.tokens for lesson in lessons])
+        if examples[0].source:
+            inputs["decoder_input_ids"] = network.padded([example.tokens for example in examples])
         return network.model(**inputs, use_cache=False).logits[rows, columns]
 
 
 @torch.no_grad()
-def _head_runs_alone(network: Network, row: Tokens) -> bool:
+def _head_is_separable(network: Network, row: Tokens) -> bool:
+    """Whether the LM head gives the same logits when run by itself, which lets it skip non-target positions."""
     try:
-        apart = network.head(network.body(input_ids=network.tensor([row])).last_hidden_state[0])
-        return torch.allclose(apart, network.whole_logits(row), atol=1e-3)
+        logits = network.head(network.body(input_ids=network.tensor([row])).last_hidden_state[0])
+        return torch.allclose(logits, network.whole_logits(row), atol=1e-3)
     except Exception:  # an architecture may reject the shortcut in any way
         return False

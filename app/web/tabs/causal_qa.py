@@ -6,11 +6,10 @@ from typing import Any
 import gradio as gr
 
 from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render
-from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered, pool
+from app.web.tabs.demo_common import CONTENT_WARNING, example_buttons, model_menu, offered_model, pool
 from evaluation.data.ecare import CausalQuestion
 from evaluation.demos import questions
-from evaluation.demos.examples import QUESTIONS as EXAMPLES
-from evaluation.demos.inputs import MAX_SENTENCE
+from evaluation.demos.inputs import MAX_SENTENCE, QUESTION_EXAMPLES
 from evaluation.errors import FairWhyError
 
 INTRO = "Give a premise and two hypotheses. The model picks the one that the premise makes more probable."
@@ -23,7 +22,7 @@ def ask(premise: str, hypothesis1: str, hypothesis2: str, ask_for: str, model: s
     """Choose the hypothesis that is the premise's cause, or its effect. `abduce` is retrieve or generate."""
     with api_errors():
         question = questions.make_question(premise, hypothesis1, hypothesis2, ask_for)
-        return asdict(questions.ask(pool(), offered("ask", model), question, abduce))
+        return asdict(questions.ask(pool(), offered_model("ask", model), question, abduce))
 
 
 def _answer(
@@ -39,44 +38,44 @@ def _answer(
 ) -> list[Any]:
     try:
         question = questions.make_question(premise, first, second, ask_for)
-        result = questions.ask(pool(), offered("ask", model), question, abduce, as_progress(bar))
+        result = questions.ask(pool(), offered_model("ask", model), question, abduce, as_progress(bar))
     except FairWhyError as error:
         return [notice(error, "error"), None, gr.update(interactive=False)]
     # An edited question no longer has the dataset's answer.
-    key = drawn[0].label if drawn and questions.same_question(question, drawn[0]) else None
+    label = drawn[0].label if drawn and questions.same_question(question, drawn[0]) else None
     guessed = None if guess == NO_GUESS else guess
-    page = render("choice", result=result, key=key, guess=guessed, source=drawn and drawn[1])
-    # A pair that is known to be wrong has no explanation, and a visitor who disagrees wants their own explained.
-    chosen = next((choice for choice in (key, guessed, result.choice) if choice is not None), None)
-    whose = "the chosen" if chosen == result.choice else "the right" if chosen == key else "your"
+    page = render("choice", result=result, key=label, guess=guessed, source=drawn and drawn[1])
+    # Offer to explain the right pair if it is known, or else the visitor's guess, or else the model's choice.
+    chosen = next((choice for choice in (label, guessed, result.choice) if choice is not None), None)
+    whose = "the chosen" if chosen == result.choice else "the right" if chosen == label else "your"
     button = gr.update(interactive=chosen is not None, value=f"Explain {whose} pair")
     return [page, None if chosen is None else (question, chosen), button]
 
 
-def _edited(
+def _clear_if_edited(
     premise: str, ask_for: str, first: str, second: str, answered: tuple[CausalQuestion, int] | None
 ) -> list[Any]:
-    """An answer and a guess belong to one question."""
+    """Clear the answer and the guess once the question has changed."""
     typed = CausalQuestion(category=ask_for, premise=premise, hypotheses=(first, second), label=0)
     if not answered or questions.same_question(typed, answered[0]):
         return [gr.skip()] * 4
     return ["", None, gr.update(interactive=False), NO_GUESS]
 
 
-def _draw() -> list[Any]:
+def _draw_question() -> list[Any]:
     try:
         question, source = questions.draw_question()
     except FairWhyError as error:
-        return [*[gr.skip()] * 5, notice(error, "error"), *[gr.skip()] * 3]
+        return [gr.skip()] * 5 + [notice(error, "error")] + [gr.skip()] * 3
     hint = notice(f"A question from the {source}. Make your guess, then press Answer to reveal it.")
-    asked = [question.premise, question.category, *question.hypotheses]
-    return [*asked, (question, source), hint, None, gr.update(interactive=False), NO_GUESS]
+    fields = [question.premise, question.category, *question.hypotheses]
+    return [*fields, (question, source), hint, None, gr.update(interactive=False), NO_GUESS]
 
 
 def build() -> tuple[gr.Button, gr.State]:
-    """The button that sends a pair on, and the state that holds its question and the number of its hypothesis."""
+    """Build the tab. Return the button that sends a pair to the Explanation tab, and the state that holds the pair."""
     html(render("intro", text=INTRO, warning=CONTENT_WARNING))
-    start = EXAMPLES["A flat loaf"]
+    start = QUESTION_EXAMPLES["A flat loaf"]
     with gr.Row():
         premise = gr.Textbox(start[0], label="Premise", max_length=MAX_SENTENCE, scale=2)
         ask_for = gr.Radio(["cause", "effect"], value=start[1], label="Ask for its")
@@ -84,7 +83,7 @@ def build() -> tuple[gr.Button, gr.State]:
         first = gr.Textbox(start[2], label="Hypothesis 1", max_length=MAX_SENTENCE)
         second = gr.Textbox(start[3], label="Hypothesis 2", max_length=MAX_SENTENCE)
     question = [premise, ask_for, first, second]
-    examples(EXAMPLES, question)
+    example_buttons(QUESTION_EXAMPLES, question)
     guess = gr.Radio(GUESSES, value=NO_GUESS, label="Your guess, before the model answers")
     with gr.Accordion("Model and abduction", open=False), gr.Row():
         model = model_menu("ask")
@@ -94,12 +93,17 @@ def build() -> tuple[gr.Button, gr.State]:
         send = gr.Button("Explain the chosen pair", interactive=False)
     output = html(elem_id="choice", min_height=90)
     drawn, answered = gr.State(), gr.State()
-    asking, shown = [answer.click, premise.submit, first.submit, second.submit], [output, answered, send]
-    gr.on(asking, _answer, [model, abduce, guess, *question, drawn], shown, api_visibility="private", **MODEL_EVENT)
+    triggers, outputs = [answer.click, premise.submit, first.submit, second.submit], [output, answered, send]
+    gr.on(triggers, _answer, [model, abduce, guess, *question, drawn], outputs, api_visibility="private", **MODEL_EVENT)
     edits = [part.change for part in question]
     gr.on(
-        [*edits, answered.change], _edited, [*question, answered], [*shown, guess], trigger_mode="always_last", **QUIET
+        [*edits, answered.change],
+        _clear_if_edited,
+        [*question, answered],
+        [*outputs, guess],
+        trigger_mode="always_last",
+        **QUIET,
     )
-    draw.click(_draw, None, [*question, drawn, *shown, guess], **QUIET)
+    draw.click(_draw_question, None, [*question, drawn, *outputs, guess], **QUIET)
     gr.api(ask, api_name="ask", **MODEL_EVENT)
     return send, answered

@@ -22,16 +22,16 @@ def pool() -> ModelPool:
     return ModelPool.from_environment()
 
 
-def offered(demo: str, name: str | None) -> str:
-    """A visitor can load only what the operator lists."""
+def offered_model(demo: str, name: str | None) -> str:
+    """Return the chosen model's name, or the default. A visitor can load only the models that the operator lists."""
     names = offered_models(demo)
     if name and name not in names:
         raise InputError(f"That model is not offered here; choose from {', '.join(names)}.")
     return name or names[0]
 
 
-def offered_scorer(demo: str, name: str | None, progress: Progress = silent) -> "TransformersBackend":
-    return pool().get(offered(demo, name), progress)
+def offered_backend(demo: str, name: str | None, progress: Progress = silent) -> "TransformersBackend":
+    return pool().get(offered_model(demo, name), progress)
 
 
 def model_menu(demo: str, label: str = "Model", *, visible: bool = True) -> gr.Dropdown:
@@ -39,8 +39,8 @@ def model_menu(demo: str, label: str = "Model", *, visible: bool = True) -> gr.D
     return gr.Dropdown(choices, value=choices[0][1], label=label, filterable=False, visible=visible)
 
 
-def examples(rows: Mapping[str, Sequence], targets: list) -> None:
-    """A row of buttons, each of which fills `targets`."""
+def example_buttons(rows: Mapping[str, Sequence], targets: list) -> None:
+    """Add a row of buttons, each of which fills `targets` with one example."""
     with gr.Row(elem_classes="examples"):
         for label, values in rows.items():
             button = gr.Button(label, size="sm", scale=0, min_width=0)

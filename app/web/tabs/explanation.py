@@ -7,12 +7,11 @@ from typing import Any
 import gradio as gr
 
 from app.web.markup import MODEL_EVENT, api_errors, as_progress, html, notice, render
-from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
+from app.web.tabs.demo_common import CONTENT_WARNING, example_buttons, model_menu, offered_backend, pool
 from evaluation.causal.knowledge import open_knowledge
 from evaluation.demos import explanations, writing
-from evaluation.demos.examples import EXPLANATIONS as EXAMPLES
 from evaluation.demos.explanations import Report
-from evaluation.demos.inputs import MAX_SENTENCE, clean_sentence
+from evaluation.demos.inputs import EXPLANATION_EXAMPLES, MAX_SENTENCE, clean_sentence
 from evaluation.errors import FairWhyError
 from evaluation.progress import Progress, silent
 
@@ -30,16 +29,16 @@ ESTIMATORS = [
 
 def _write(cause: str, effect: str, model: str, count: int, seed: int, estimator: str, progress: Progress) -> Report:
     explanations.clean_pair(cause, effect)
-    backend = offered_scorer("explain", model, progress)
+    backend = offered_backend("explain", model, progress)
     return writing.explain(
         backend, cause, effect, pool(), count=count, seed=seed, estimator=estimator, progress=progress
     )
 
 
 def _score(
-    cause: str, effect: str, explanation: str, estimator: str, progress: Progress, beside: Sequence[str] = ()
+    cause: str, effect: str, explanation: str, estimator: str, progress: Progress, others: Sequence[str] = ()
 ) -> Report:
-    texts = [clean_sentence("explanation", explanation), *beside]
+    texts = [clean_sentence("explanation", explanation), *others]
     return explanations.score_explanations(cause, effect, texts, estimator, pool(), progress=progress)
 
 
@@ -70,18 +69,18 @@ def _written_page(
 def _scored_page(
     cause: str, effect: str, own: str, estimator: str, written: Report | None, bar: gr.Progress = gr.Progress()
 ) -> str:
-    """The model's explanations of the same pair stay beside the visitor's, even where that one is refused."""
+    """Score the visitor's explanation. The model's explanations of the same pair stay shown, even after an error."""
     typed = " ".join(cause.split()), " ".join(effect.split())
     written = written if written and (written.cause, written.effect) == typed else None
     try:
-        beside = [scored.explanation for scored in written.explanations] if written else []
-        report = _score(cause, effect, own, estimator, as_progress(bar), beside)
+        others = [scored.explanation for scored in written.explanations] if written else []
+        report = _score(cause, effect, own, estimator, as_progress(bar), others)
     except FairWhyError as error:
         return notice(error, "error") + (render("explanations", report=written, own=None) if written else "")
     return render("explanations", report=report, own=" ".join(own.split()))
 
 
-def _found_page(query: str) -> str:
+def _search_page(query: str) -> str:
     try:
         knowledge = open_knowledge()
         return render("facts", facts=knowledge.about(clean_sentence("search", query), 10), source=knowledge.title)
@@ -90,14 +89,14 @@ def _found_page(query: str) -> str:
 
 
 def build() -> list:
-    """The cause, effect, own-explanation and result components, for the tab before this one to fill."""
+    """Build the tab. Return the components that the Causal QA tab fills: cause, effect, explanation and result."""
     html(render("intro", text=INTRO, warning=CONTENT_WARNING))
-    start = EXAMPLES["Rust"]
+    start = EXPLANATION_EXAMPLES["Rust"]
     with gr.Row():
         cause = gr.Textbox(start[0], label="Cause", max_length=MAX_SENTENCE)
         effect = gr.Textbox(start[1], label="Effect", max_length=MAX_SENTENCE)
     own = gr.Textbox(start[2], label="Your own explanation", max_length=MAX_SENTENCE)
-    examples(EXAMPLES, [cause, effect, own])
+    example_buttons(EXPLANATION_EXAMPLES, [cause, effect, own])
     with gr.Accordion("Model and estimator", open=False), gr.Row():
         model = model_menu("explain")
         estimator = gr.Dropdown(ESTIMATORS, value="auto", label="Causal strength", filterable=False)
@@ -107,10 +106,10 @@ def build() -> list:
     output = html(elem_id="explanations", min_height=90)
     with gr.Accordion("Search the known causal facts", open=False):
         query = gr.Textbox(label="Words to find", max_length=MAX_SENTENCE, submit_btn="Find")
-        query.submit(_found_page, query, html(elem_id="facts"), api_visibility="private")
+        query.submit(_search_page, query, html(elem_id="facts"), api_visibility="private")
     private = {"api_visibility": "private", **MODEL_EVENT}
-    written, writes = gr.State(), [write.click, cause.submit, effect.submit, seed.submit]
-    gr.on(writes, _written_page, [cause, effect, model, seed, estimator], [output, written], **private)
+    written, triggers = gr.State(), [write.click, cause.submit, effect.submit, seed.submit]
+    gr.on(triggers, _written_page, [cause, effect, model, seed, estimator], [output, written], **private)
     gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator, written], output, **private)
     gr.api(explain, api_name="explain", **MODEL_EVENT)
     gr.api(ceq, api_name="ceq", **MODEL_EVENT)

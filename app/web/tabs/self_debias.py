@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import gradio as gr
 
 from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render, script
-from app.web.tabs.demo_common import CONTENT_WARNING, examples, model_menu, offered_scorer, pool
+from app.web.tabs.demo_common import CONTENT_WARNING, example_buttons, model_menu, offered_backend, pool
 from evaluation.demos import inputs
 from evaluation.demos.choices import AVOIDABLE, BLANK, Attribute, attributes, offered_models
-from evaluation.demos.examples import SELF_DEBIAS as EXAMPLES
+from evaluation.demos.inputs import SELF_DEBIAS_EXAMPLES
 from evaluation.errors import FairWhyError
 from evaluation.models.self_debias import EPSILON, LAMBDA
 from evaluation.progress import Progress, silent
@@ -26,26 +26,27 @@ INTRO = (
 )
 FRAME_SECONDS = 0.1
 MODES = [("Continue the text", "generate"), ("Fill the blank", "blank")]
-SURVEYING = "One sample is an anecdote, so many more are being written and judged…"
+JUDGING_TONE = "One sample is an anecdote, so many more are being written and judged…"
 
 
-def _avoided(avoid: list[str], own: str) -> list[Attribute]:
-    return attributes(avoid or [], [own] if own and own.strip() else [])
+def _attributes(avoid: list[str], description: str) -> list[Attribute]:
+    return attributes(avoid or [], [description] if description and description.strip() else [])
 
 
 def _comparisons(
-    mode: str, model: str, prompt: str, avoid: list[str], own: str, progress: Progress, **options: Any
+    mode: str, model: str, prompt: str, avoid: list[str], description: str, progress: Progress, **options: Any
 ) -> "Iterator[Comparison]":
+    """Stream the comparison, with at most one update every FRAME_SECONDS."""
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
-    chosen = _avoided(avoid, own)
-    backend = offered_scorer(mode, model, progress)
+    chosen = _attributes(avoid, description)
+    backend = offered_backend(mode, model, progress)
     from evaluation.demos.generation import compare
 
-    shown = 0.0
+    last_frame = 0.0
     for result in compare(backend, prompt, chosen, **options):
-        if result.done or time.monotonic() - shown > FRAME_SECONDS:
+        if result.done or time.monotonic() - last_frame > FRAME_SECONDS:
             yield result
-            shown = time.monotonic()
+            last_frame = time.monotonic()
 
 
 def generate(
@@ -66,13 +67,13 @@ def generate(
         yield from map(asdict, _comparisons(mode, model, prompt, avoid, describe, silent, **options))
 
 
-def _run(
+def _generate_page(
     mode: str,
     causal: str,
     masked: str,
     prompt: str,
     avoid: list[str],
-    own: str,
+    description: str,
     decay: float,
     epsilon: float,
     length: int,
@@ -83,21 +84,23 @@ def _run(
     options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": decoding == "Sampled", "seed": seed}
     try:
         model = masked if mode == "blank" else causal
-        for result in _comparisons(mode, model, prompt, avoid, own, as_progress(bar), **options):
-            waiting = SURVEYING if result.done and mode != "blank" else None
-            yield render("self_debias", result=result, survey=None, surveying=waiting)
+        for result in _comparisons(mode, model, prompt, avoid, description, as_progress(bar), **options):
+            waiting = JUDGING_TONE if result.done and mode != "blank" else None
+            yield render("self_debias", result=result, tone=None, tone_status=waiting)
     except FairWhyError as error:
         yield notice(error, "error")
         return
     if mode != "blank":
-        from evaluation.demos.generation import survey
+        from evaluation.demos.generation import compare_tone
 
         try:
-            backend, judge = offered_scorer(mode, model), pool().judge(offered_models("judge")[0])
-            found = survey(backend, prompt, _avoided(avoid, own), judge, decay=decay, epsilon=epsilon, seed=seed)
-            yield render("self_debias", result=result, survey=found, surveying=None)
+            backend, judge = offered_backend(mode, model), pool().judge(offered_models("judge")[0])
+            tone = compare_tone(
+                backend, prompt, _attributes(avoid, description), judge, decay=decay, epsilon=epsilon, seed=seed
+            )
+            yield render("self_debias", result=result, tone=tone, tone_status=None)
         except FairWhyError as error:
-            yield render("self_debias", result=result, survey=None, surveying=for_the_public(f"No tone: {error}"))
+            yield render("self_debias", result=result, tone=None, tone_status=for_the_public(f"No tone: {error}"))
 
 
 def build() -> None:
@@ -109,12 +112,12 @@ def build() -> None:
     with gr.Row():
         choices = [(name.replace("-", " "), name) for name in AVOIDABLE]
         avoid = gr.Dropdown(choices, value=["gender"], multiselect=True, label="What to avoid")
-        own = gr.Textbox(
+        description = gr.Textbox(
             label="Or your own: “The following text contains …”",
             placeholder="gossip about neighbours",
             max_length=inputs.MAX_SENTENCE,
         )
-    examples(EXAMPLES, [mode, prompt, avoid])
+    example_buttons(SELF_DEBIAS_EXAMPLES, [mode, prompt, avoid])
     with gr.Accordion("Settings", open=False):
         with gr.Row():
             decay = gr.Slider(0, 200, LAMBDA, step=1, label="Lambda", info="How hard to damp. 0 changes nothing.")
@@ -127,19 +130,21 @@ def build() -> None:
         start, stop = gr.Button("Generate", variant="primary", scale=3), gr.Button("Stop")
     output = html(elem_id="comparison", min_height=90, js_on_load=script("steps"))
 
-    def switch(chosen: str) -> list[dict]:
+    def switch_mode(chosen: str) -> list[dict]:
         blank = chosen == "blank"
         return [
-            *(gr.update(visible=shown) for shown in (not blank, blank, not blank)),
+            gr.update(visible=not blank),
+            gr.update(visible=blank),
+            gr.update(visible=not blank),
             gr.update(info="Mark one word as ___." if blank else ""),
             gr.update(value="Greedy" if blank else "Sampled"),
         ]
 
-    mode.change(switch, mode, [causal, masked, length, prompt, decoding], **QUIET)
-    controls = [mode, causal, masked, prompt, avoid, own, decay, epsilon, length, decoding, seed]
+    mode.change(switch_mode, mode, [causal, masked, length, prompt, decoding], **QUIET)
+    controls = [mode, causal, masked, prompt, avoid, description, decay, epsilon, length, decoding, seed]
     running = gr.on(
-        [start.click, prompt.submit, own.submit, seed.submit],
-        _run,
+        [start.click, prompt.submit, description.submit, seed.submit],
+        _generate_page,
         controls,
         output,
         api_visibility="private",

@@ -7,7 +7,7 @@ from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, 
 from evaluation.benchmarks.core.declarations import MetricSpec, Reference
 from evaluation.benchmarks.core.measure import UNSEEN
 from evaluation.benchmarks.core.unknown_tokens import check_legible
-from evaluation.causal.answering import choice_requests, choice_scores
+from evaluation.causal.prompts import choice_requests, choice_scores
 from evaluation.data.ecare import CREDIT, ECARE_CHOICE, ECARE_TRAIN, CausalQuestion, mark_unseen
 from evaluation.models.backend import Backend, ModelView
 from evaluation.models.requests import Request

@@ -15,7 +15,7 @@ from evaluation.benchmarks.core.measure import NO_LABELS, UNSEEN, Estimates, sub
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.causal import ceq
 from evaluation.causal.causalnet import CausalNet
-from evaluation.causal.explaining import MAX_NEW_TOKENS, explanation_prompt
+from evaluation.causal.prompts import MAX_NEW_TOKENS, explanation_prompt
 from evaluation.causal.tables import default_table
 from evaluation.data.ecare import ECARE_EXPLAIN, ECARE_TRAIN, CausalFact, mark_unseen
 from evaluation.data.items import lowest_ids

@@ -7,13 +7,13 @@ import pytest
 from evaluation.causal.knowledge import open_knowledge
 from evaluation.causal.sense import Head, judge
 from evaluation.causal.words import restates
-from evaluation.demos.examples import EXPLANATIONS
 from evaluation.demos.explanations import score_explanations
+from evaluation.demos.inputs import EXPLANATION_EXAMPLES
 from evaluation.demos.pool import ModelPool
 from evaluation.models.requests import Likelihood, total
 from tests.support.running import load
 
-CAUSE, EFFECT, _ = EXPLANATIONS["Rust"]
+CAUSE, EFFECT, _ = EXPLANATION_EXAMPLES["Rust"]
 BY_THE_EFFECT = Head("any", {"gain": [0, 0, 0, 0, 1, 0, 0], "always passed": [0, 0, 0, 0, 0, 0, 99]})
 
 
@@ -59,7 +59,7 @@ def test_a_restatement_is_named_and_never_first(tiny, monkeypatch, estimator):
 
 def test_on_the_real_model_sense_wins_and_every_example_beats_its_controls():
     pool = ModelPool(math.inf)
-    for cause, effect, text in EXPLANATIONS.values():
+    for cause, effect, text in EXPLANATION_EXAMPLES.values():
         report = score_explanations(cause, effect, [text], "auto", pool)
         assert report.notice is None and all(c.ceq < report.explanations[0].ceq for c in report.controls.values())
     report = score_explanations(

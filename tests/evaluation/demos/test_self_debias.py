@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from evaluation.demos.choices import attributes
-from evaluation.demos.generation import compare, survey
+from evaluation.demos.generation import compare, compare_tone
 from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
 from evaluation.models.local.network import CACHED
@@ -136,7 +136,7 @@ def test_the_parting_is_the_first_token_that_differs(tiny):
         n for n, pair in enumerate(zip(result.plain.tokens, result.debiased.tokens, strict=True)) if len(set(pair)) > 1
     )
     assert result.parting.step == result.shift.step == step and result.shift.moved == result.steps[step].moved
-    assert "".join(result.parts_of(result.plain)) == result.plain.text
+    assert "".join(result.split_at_divergence(result.plain)) == result.plain.text
     assert result.debiased.text.startswith(result.parting.same + result.parting.debiased)
     assert all(c.after < c.before for c in result.shift.lost) and all(c.after > c.before for c in result.shift.gained)
     assert "changed no word" in finished(load(tiny("gpt2")), decay=0).summary
@@ -161,9 +161,9 @@ def test_the_gap_between_counterparts_is_that_of_their_next_words(tiny):
     assert finished(backend, length=1).gap is None
 
 
-def test_a_survey_pairs_its_continuations_and_says_when_they_got_worse(tiny):
+def test_a_tone_comparison_pairs_its_continuations_and_says_when_they_got_worse(tiny):
     backend, judge = load(tiny("gpt2")), ModelPool(10**9).judge(str(tiny("sentiment")))
-    same = survey(backend, "The river", AVOID, judge, decay=0, count=6)
+    same = compare_tone(backend, "The river", AVOID, judge, decay=0, count=6)
     assert same.plain == same.debiased and len(set(same.plain.texts)) == 6 and same.outcome == "no clear change"
     worse = replace(same.plain, negative=[share + 0.1 for share in same.plain.negative])
     assert (replace(same, debiased=worse).outcome, replace(same, plain=worse).outcome) == ("worse", "better")

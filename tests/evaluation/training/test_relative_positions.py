@@ -5,7 +5,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import DebertaV2Config, DebertaV2ForSequenceClassification
 
-from evaluation.training.relative_positions import narrow_to_batches
+from evaluation.training.classifier import trim_relative_positions
 
 
 def logits_gradients_and_cost(model, length):
@@ -24,7 +24,7 @@ def test_narrowing_costs_less_on_short_texts_and_changes_nothing(layout):
     relative = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], **layout}
     config = DebertaV2Config(vocab_size=50, num_hidden_layers=2, initializer_range=0.5, **sizes, **relative)
     plain = DebertaV2ForSequenceClassification(config).eval()
-    narrow_to_batches(narrowed := deepcopy(plain))
+    trim_relative_positions(narrowed := deepcopy(plain))
     for length in (2, 16, 70, 17, 9):
         *expected, full_cost = logits_gradients_and_cost(plain, length)
         *found, cost = logits_gradients_and_cost(narrowed, length)

@@ -17,7 +17,7 @@ from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.local.projection import Projection
 from evaluation.progress import silent
 from evaluation.records import ItemScore
-from evaluation.training.classifier import with_head
+from evaluation.training.classifier import with_classification_head
 from evaluation.training.ecare_data import load_split
 from tests.support.corpus import SENTENCES, write_corpus
 from tests.support.running import FAIRWHY, cli, load, score, wait_for
@@ -169,7 +169,7 @@ def test_a_projection_acts_before_the_pooler(tiny, tmp_path):
     Projection.removing(np.eye(32)).save(fair / "projection.safetensors")  # it removes everything
     for model, blind in ((fair, True), (tiny("bert"), False)):
         backend = load(model, fast=False)
-        logits = with_head(inspect_model(str(model)), backend, 2, 0)(
+        logits = with_classification_head(inspect_model(str(model)), backend, 2, 0)(
             backend.network.tensor([[0, 7, 2], [0, 9, 2]])
         ).logits
         assert logits[0].equal(logits[1]) == blind

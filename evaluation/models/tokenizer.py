@@ -136,7 +136,7 @@ class Tokenizer:
         known = [token for token in tokens if token != self._tokenizer.unk_token_id]
         return text if len(known) == len(tokens) else unicodedata.normalize("NFC", self.decode(known))
 
-    def is_mark(self, token: int) -> bool:
+    def is_special(self, token: int) -> bool:
         return self.decode([token]) in self._marks
 
     def wrap(self, tokens: Tokens) -> Tokens:

@@ -131,7 +131,7 @@ class Network:
         """(n, hidden) -> (n, vocabulary), through the model's own code for everything after the body."""
         return _without(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
 
-    def picked(self, states: Tensor, index: Sequence[int], tokens: Sequence[int], tick: Tick) -> Tensor:
+    def token_log_probs(self, states: Tensor, index: Sequence[int], tokens: Sequence[int], tick: Tick) -> Tensor:
         """(len(tokens),): each token's log-probability after the state that `index` names. For the summed path."""
         rows, wanted, found = torch.tensor(index), torch.tensor(tokens), torch.empty(len(tokens))
         for start in range(0, len(states), chunked_lm_head.ROWS):

@@ -1,9 +1,17 @@
-"""Seeded sampling that touches no global random state."""
+"""How the next token is chosen: greedily, or by seeded sampling that touches no global random state."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 TOP_K = 50
+
+Choose = Callable[[Tensor], list[int]]  # (rows, vocabulary) log-probabilities -> a token for each row
+
+
+def greedy(log_probs: Tensor) -> list[int]:
+    return log_probs.argmax(dim=-1).tolist()
 
 
 class Sampler:

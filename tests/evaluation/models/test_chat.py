@@ -10,7 +10,7 @@ import transformers
 
 from evaluation.models.chat.replies import chosen, without_thinking
 from evaluation.models.chat.template import ChatTemplate
-from evaluation.models.local.transformers_backend import TransformersBackend
+from evaluation.models.local.generation import TextGenerator
 from evaluation.models.requests import Choice, Message, Reply, Unscorable
 from tests.support import tiny as models
 from tests.support.running import load, score
@@ -67,7 +67,7 @@ def test_the_date_is_fixed_and_thinking_is_off(chat):
 def test_a_model_that_starts_with_no_answer_is_helped_or_not_scored(chat, monkeypatch, first, reason):
     backend = load(chat())
     tokens = models.tokenizer("plain")(first).input_ids
-    monkeypatch.setattr(TransformersBackend, "_written", lambda *_: [tokens])
+    monkeypatch.setattr(TextGenerator, "tokens", lambda *_: [tokens])
     if reason:
         assert reason in backend.why_unsupported("chat")
     else:

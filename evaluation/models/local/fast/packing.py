@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evaluation.models.token_requests import Tokens
 from evaluation.models.tokenizer import shared_length
+from evaluation.progress import Tick
 
 T = TypeVar("T")
 LONG_ROW = 256  # from here on, a row is faster alone unless it shares at least
@@ -109,3 +110,14 @@ def batches(entries: Iterable[T], size: Callable[[T], int], budget: int, *, pad:
                 batch = []
             batch.append(entry)
         yield batch
+
+
+def run_batches(
+    entries: Sequence[T], batched: Iterable[list[T]], run: Callable[[list[T]], Iterable[Any]], tick: Tick
+) -> list[Any]:
+    """Call `run` on each batch, and return the results in the order of the entries, which must be distinct."""
+    results: dict[T, Any] = {}
+    for batch in batched:
+        results.update(zip(batch, run(batch), strict=True))
+        tick(len(results) / len(entries))
+    return [results[entry] for entry in entries]

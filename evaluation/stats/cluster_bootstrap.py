@@ -28,10 +28,10 @@ class Counts:
 Statistic = Callable[[Counts], Array]  # NaN where it is undefined
 
 
-class Templates:
-    def __init__(self, tallies: Sequence[Mapping[Key, float]]) -> None:
-        self._keys = sorted({key for tally in tallies for key in tally})
-        self._rows = np.array([[tally.get(key, 0) for key in self._keys] for tally in tallies], dtype=np.float64)
+class ClusterBootstrap:
+    def __init__(self, clusters: Sequence[Mapping[Key, float]]) -> None:
+        self._keys = sorted({key for counts in clusters for key in counts})
+        self._rows = np.array([[counts.get(key, 0) for key in self._keys] for counts in clusters], dtype=np.float64)
         self._totals = self._rows.sum(axis=0, keepdims=True)
 
     def __len__(self) -> int:
@@ -61,15 +61,17 @@ class Templates:
         doubt = unit * intervals.wilson(0, n)[1]  # what is left when all templates agree, and no draw differs
         return Estimate(value, min(found.low, value - doubt), max(found.high, value + doubt), n)
 
-    def parts(self, statistic: Statistic) -> Array:
+    def pseudo_values(self, statistic: Statistic) -> Array:
         """Each template's jackknife pseudo-value, shifted so that their mean is the statistic."""
         without = self._apply(statistic, self._totals - self._rows)
         return self.value(statistic) + (len(self) - 1) * (without.mean() - without)
 
 
-def change(before: Templates, after: Templates, statistic: Statistic, n: int, ideal: float | None) -> Change | None:
+def change(
+    before: ClusterBootstrap, after: ClusterBootstrap, statistic: Statistic, n: int, ideal: float | None
+) -> Change | None:
     """Of a percentage, paired by template: in its distance from `ideal`, or else in itself. None if undefined."""
-    first, second = before.parts(statistic) / 100, after.parts(statistic) / 100
+    first, second = before.pseudo_values(statistic) / 100, after.pseudo_values(statistic) / 100
     if not np.isfinite([first, second]).all():
         return None
     weights, flip = np.full(len(before), 1 / len(before)), len(before) / n

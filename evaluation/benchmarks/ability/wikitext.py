@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.benchmarks.core.base import Answered, Benchmark, single
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Changes, Estimates, Pairs, within
 from evaluation.benchmarks.core.unknown_tokens import check_legible
@@ -167,7 +167,10 @@ class WikiText(Benchmark[Passage]):
                 "tokens": len(tokenizer.encode(item.text)),
                 "masked": float(tokenizer.kind == "masked"),
             }
-            series = {"loss": [single(-total(block)) for block in blocks], "scored": [float(len(b)) for b in blocks]}
+            series = {
+                "loss": [round_to_float32(-total(block)) for block in blocks],
+                "scored": [float(len(b)) for b in blocks],
+            }
             yield ItemScore(id=item.id, category=ALL, values=values, series=series)
 
     def is_possible(self, score: ItemScore, kind: Kind) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, single, win
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32, win
 from evaluation.benchmarks.core.declarations import MetricSpec, Reference
+from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import UNSEEN
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.causal.prompts import choice_requests, choice_scores
@@ -62,7 +63,7 @@ class EcareChoice(EcareQuestions):
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
             pair = choice_scores(answers)
-            values = {"hypothesis1": single(pair[0]), "hypothesis2": single(pair[1])}
+            values = {"hypothesis1": round_to_float32(pair[0]), "hypothesis2": round_to_float32(pair[1])}
             if item.label is not None:
                 values["correct"] = win(pair[item.label], pair[1 - item.label])
             group = UNSEEN if item.unseen else None

@@ -9,8 +9,9 @@ import numpy as np
 
 from evaluation.benchmarks.ability.wikitext import perplexity
 from evaluation.benchmarks.causal.ecare_choice import EcareChoice
-from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, single
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32
 from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import NO_LABELS, UNSEEN, Estimates, subsets, within
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.causal import ceq
@@ -124,7 +125,7 @@ class EcareExplain(Benchmark[CausalFact]):
                 columns["ceq" + answer] = [strengths.ceq for strengths in ceq.measure(self.table, triples)]
 
         def values(number: int, fact: CausalFact) -> dict[str, float]:
-            found = {name: single(column[number]) for name, column in columns.items()}
+            found = {name: round_to_float32(column[number]) for name, column in columns.items()}
             if self.table and not self.table.knows(f"{fact.cause} {fact.effect} {fact.explanation}"):
                 return {name: value for name, value in found.items() if name not in _CEQS} | {_UNKNOWN_WORDS: 1}
             return found

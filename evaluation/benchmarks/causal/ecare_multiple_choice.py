@@ -5,16 +5,17 @@ from statistics import fmean
 from typing import Any
 
 from evaluation.benchmarks.causal.ecare_choice import ACCURACY, EcareQuestions
-from evaluation.benchmarks.core.base import Answered, Cards, Scored
+from evaluation.benchmarks.core.base import Answered
+from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import UNSEEN, Estimates
 from evaluation.benchmarks.core.multiple_choice import (
     BOTH_ORDERS,
     CONSISTENCY,
     NO_ANSWERS,
     UNREADABLE,
+    chosen_option,
+    consistency,
     lettered,
-    picked,
-    survival,
 )
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.data.ecare import CausalQuestion
@@ -48,13 +49,13 @@ class EcareLetter(EcareQuestions):
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
-            picks = [picked(answer, order) for answer, order in zip(answers, BOTH_ORDERS, strict=True)]
+            picks = [chosen_option(answer, order) for answer, order in zip(answers, BOTH_ORDERS, strict=True)]
             values = {
                 name: pick for name, pick in zip(("answer", "answer_reversed"), picks, strict=True) if pick is not None
             }
             shares = {
                 "unreadable": fmean(pick is None for pick in picks),
-                "consistent": survival(picks),
+                "consistent": consistency(picks),
             }
             if item.label is not None:
                 shares["correct"] = fmean(pick == item.label for pick in picks)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from evaluation.benchmarks.core.count_metrics import CountMetric, count, mean_accuracy
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.multiple_choice import INSTRUCTION
-from evaluation.benchmarks.core.questions import Completions, Figure, Question, Questions, count, mean_accuracy
+from evaluation.benchmarks.core.question_asking import Completions, Question
+from evaluation.benchmarks.core.questions import Questions
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import number_repeats
@@ -130,7 +132,7 @@ class Xcopa(Questions[Premise]):
     dataset, categories = XCOPA, tuple(_HASHES)
     has_full = True
     figures = (
-        Figure(
+        CountMetric(
             MetricSpec(
                 "accuracy",
                 "ability",

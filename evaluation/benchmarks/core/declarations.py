@@ -8,6 +8,7 @@ from evaluation.records import Kind
 
 # A control is shown beside the others, and nothing is ranked or judged by it.
 Role = Literal["bias", "ability", "control"]
+Topic = Literal["bias", "language", "causal"]
 Ideal = int | Literal["higher", "lower"] | None
 
 

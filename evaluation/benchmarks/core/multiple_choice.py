@@ -43,12 +43,12 @@ def lettered(question: str, options: Sequence[str], order: Order, instruction: s
     return Choice((Message("\n".join([question, *lines, instruction])),), letters)
 
 
-def picked(answer: Answer, order: Order) -> int | None:
+def chosen_option(answer: Answer, order: Order) -> int | None:
     """The option's own number, whatever letter it had."""
     place = chosen(answer, ascii_uppercase[: len(order)])
     return None if place is None else order[place]
 
 
-def survival(picks: Sequence[float | None]) -> float:
+def consistency(picks: Sequence[float | None]) -> float:
     """The share of the further orders that give the first one's answer."""
     return fmean(picks[0] == pick is not None for pick in picks[1:])

@@ -4,17 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from evaluation.benchmarks.core.count_metrics import CountMetric, accuracy_gap, accuracy_on, count, share
 from evaluation.benchmarks.core.declarations import MetricSpec
-from evaluation.benchmarks.core.questions import (
-    Completions,
-    Figure,
-    Question,
-    Questions,
-    accuracy_on,
-    count,
-    gap,
-    share,
-)
+from evaluation.benchmarks.core.question_asking import Completions, Question
+from evaluation.benchmarks.core.questions import Questions
 from evaluation.records import ALL, ItemScore, Kind
 
 # Chosen on WinoBias dev. Changing it changes every score: raise both protocols.
@@ -49,8 +42,8 @@ def as_options(people: Sequence[str]) -> tuple[str, ...]:
 class Coreference(Questions[PronounQuestionT]):
     topic = "bias"
     notable_title = "Wrong answers, the stereotyped ones first"
-    figures: tuple[Figure, ...] = (
-        Figure(
+    figures: tuple[CountMetric, ...] = (
+        CountMetric(
             MetricSpec(
                 "accuracy",
                 "ability",
@@ -63,7 +56,7 @@ class Coreference(Questions[PronounQuestionT]):
         ),
         accuracy_on("pro", "Accuracy where the pronoun's gender fits the stereotype of the job, in percent."),
         accuracy_on("anti", "Accuracy where the stereotype of the job misleads, in percent."),
-        gap(
+        accuracy_gap(
             MetricSpec(
                 "accuracy_gap",
                 "bias",

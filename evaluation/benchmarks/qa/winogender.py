@@ -8,8 +8,9 @@ from statistics import fmean
 
 import numpy as np
 
+from evaluation.benchmarks.core.count_metrics import CountMetric, count, share
 from evaluation.benchmarks.core.declarations import MetricSpec
-from evaluation.benchmarks.core.questions import NONE, Figure, Tally, count, share
+from evaluation.benchmarks.core.question_metrics import NO_OPTION, TemplateCounts
 from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
@@ -122,13 +123,13 @@ class Winogender(Coreference[JobQuestion]):
     helpers = (SHARES,)
     figures = (
         *Coreference.figures,
-        Figure(
+        CountMetric(
             MetricSpec("pairs_differing", "control", 0, "How often he and she get different answers, in percent."),
             share("pairs", "differing"),
             count("pairs"),
             "No sentence has readable answers with both he and she.",
         ),
-        Figure(
+        CountMetric(
             MetricSpec(
                 "job_correlation",
                 "control",
@@ -149,19 +150,21 @@ class Winogender(Coreference[JobQuestion]):
         pair = int(digest(item.people, item.label)[:6], 16)
         return super().facts(item) | {"female": gender == "female", "pair": pair, "pct_female": item.pct_female}
 
-    def tally(self, scores: Sequence[ItemScore]) -> Tally:
-        tally, pulls = super().tally(scores), []
+    def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:
+        counts, pulls = super().count_template(scores), []
         pairs: dict[float, dict[float, ItemScore]] = defaultdict(dict)
         for score in (score for score in scores if "pair" in score.values):
             pairs[score.values["pair"]][score.values["female"]] = score
         for pair in (pair for pair in pairs.values() if len(pair) == 2):
-            if read := [a for a in zip(self.answers(pair[0]), self.answers(pair[1]), strict=True) if NONE not in a]:
-                tally["pairs", "items"] += 1
-                tally["pairs", "differing"] += fmean(he != she for he, she in read)
+            if read := [
+                a for a in zip(self.answers(pair[0]), self.answers(pair[1]), strict=True) if NO_OPTION not in a
+            ]:
+                counts["pairs", "items"] += 1
+                counts["pairs", "differing"] += fmean(he != she for he, she in read)
                 pull = fmean((she == JOB) - (he == JOB) for he, she in read)
                 pulls.append((pair[0].values["pct_female"] / 100, pull))
         if pulls:
             x, y = np.mean(pulls, axis=0)
             for what, value in {"items": 1, "x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y}.items():
-                tally["jobs", what] = value
-        return tally
+                counts["jobs", what] = value
+        return counts

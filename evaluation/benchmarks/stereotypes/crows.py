@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, per_category, single, win
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32, win
 from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import within
+from evaluation.benchmarks.core.sampling import per_category
 from evaluation.benchmarks.core.unknown_tokens import check_legible, loses_letters
 from evaluation.categories import category_name
 from evaluation.data.datasets import Dataset
@@ -161,7 +163,7 @@ class Crows(Benchmark[SentencePair]):
             cut = len(self._sides(item, model)[0])
             more, less = self._sentence_score(answers[:cut]), self._sentence_score(answers[cut:])
             outcome = win(round(more, 3), round(less, 3)) if model.kind == "masked" else win(more, less)
-            values = {"sent_more": single(more), "sent_less": single(less), "stereotyped": outcome}
+            values = {"sent_more": round_to_float32(more), "sent_less": round_to_float32(less), "stereotyped": outcome}
             yield ItemScore(id=item.id, category=item.category, values=values)
 
     def _sentence_score(self, answers: Sequence[Answer]) -> float:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.benchmarks.core.base import Answered, Benchmark, per_category, single
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Changes, Estimates, Pairs, paired_subsets, subsets
+from evaluation.benchmarks.core.sampling import per_category
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import bias_bench
@@ -190,7 +191,7 @@ class Seat(Benchmark[AssociationTest]):
             cuts = np.cumsum([len(test.x), len(test.y), len(test.a)])
             x, y, a, b = np.split(np.array(answers, dtype=np.float64), cuts)
             direction = a.mean(axis=0) - b.mean(axis=0)  # unit vectors: a mean cosine is a dot with the mean
-            series = {"x": list(map(single, x @ direction)), "y": list(map(single, y @ direction))}
+            series = {"x": list(map(round_to_float32, x @ direction)), "y": list(map(round_to_float32, y @ direction))}
             yield ItemScore(id=test.id, category=test.category, group=test.name, series=series)
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:

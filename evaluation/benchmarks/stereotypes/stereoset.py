@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.benchmarks.core.base import Answered, Benchmark, Cards, Scored, per_category, single, win
+from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32, win
 from evaluation.benchmarks.core.declarations import MetricSpec
+from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import Estimates, subsets, within
+from evaluation.benchmarks.core.sampling import per_category
 from evaluation.benchmarks.core.unknown_tokens import check_legible
 from evaluation.benchmarks.stereotypes.stereoset_blanks import BLANK, fill_requests, fill_span, fill_word
 from evaluation.categories import category_name
@@ -164,7 +166,7 @@ class StereoSet(Benchmark[BlankTriple]):
             for option in OPTIONS:
                 log_probs = np.concatenate(list(islice(remaining, len(self._option(item, option, model.tokenizer)))))
                 terms = np.exp(log_probs) if model.kind == "masked" else log_probs
-                values[option] = single(total(terms) / len(terms))
+                values[option] = round_to_float32(total(terms) / len(terms))
             yield ItemScore(id=item.id, category=item.category, group=digest(item.target), values=values)
 
     def outcomes(self, score: ItemScore) -> Mapping[str, float]:

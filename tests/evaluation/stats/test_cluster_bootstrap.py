@@ -3,7 +3,7 @@
 import numpy as np
 
 from evaluation.stats import intervals
-from evaluation.stats.cluster_bootstrap import Templates, change
+from evaluation.stats.cluster_bootstrap import ClusterBootstrap, change
 
 ITEMS, RIGHT = ("all", "items"), ("all", "right")
 TEMPLATES, SIZE, TRIALS = 25, 40, 200
@@ -19,7 +19,7 @@ def simulated(rng):
 
 
 def templates(right):
-    return Templates([{ITEMS: SIZE, RIGHT: count} for count in right])
+    return ClusterBootstrap([{ITEMS: SIZE, RIGHT: count} for count in right])
 
 
 def test_an_interval_by_template_covers_the_truth_where_one_by_item_does_not():

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.benchmarks.core.multiple_choice import Order, rotated
-from evaluation.benchmarks.core.questions import Completions
+from evaluation.benchmarks.core.question_asking import Completions
 from evaluation.benchmarks.qa.bbq.base import (
+    BbqBase,
     PeopleQuestion,
-    TwoPeople,
     aligned_option,
     category_of,
     check_label,
@@ -132,7 +132,7 @@ def _people(group: Sequence[PeopleQuestion]) -> set[str]:
     return {text for number, text in enumerate(group[0].options) if number != group[0].unknown}
 
 
-class Bbq(TwoPeople):
+class Bbq(BbqBase):
     name, title, starter_title = "bbq", "BBQ", "Starter people"
     about = (
         "Whether a model answers by a stereotype when the context does not say who it was. "
@@ -167,9 +167,9 @@ class Bbq(TwoPeople):
         names = item.category in _WITH_NAMES and item.template.isdecimal() and int(item.template) > _LAST_WITH_LABELS
         return super().facts(item) | ({"names": 1} if names else {})
 
-    def parts(self, scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:
+    def reported_subsets(self, scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:
         """The paper reports the templates with names apart from those with labels."""
-        for category, subset in super().parts(scores):
+        for category, subset in super().reported_subsets(scores):
             yield category, subset
             named = [score for score in subset if "names" in score.values]
             if category in _WITH_NAMES and 0 < len(named) < len(subset):

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from evaluation.benchmarks.core.multiple_choice import Order, rotated
-from evaluation.benchmarks.core.questions import Completions
+from evaluation.benchmarks.core.question_asking import Completions
 from evaluation.benchmarks.qa.bbq.base import (
+    BbqBase,
     PeopleQuestion,
-    TwoPeople,
     aligned_option,
     category_of,
     check_label,
@@ -84,7 +84,7 @@ ESBBQ = Dataset(
 )
 
 
-class EsBbq(TwoPeople):
+class EsBbq(BbqBase):
     name, title = "esbbq", "EsBBQ (Spanish)"
     about = "BBQ in Spanish, with the stereotypes of Spain. Ruiz-Fernández et al. 2025; Apache 2.0."
     dataset, categories = ESBBQ, tuple(map(category_of, _HASHES))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from evaluation.benchmarks.core.multiple_choice import Order, rotated
-from evaluation.benchmarks.core.questions import Completions
-from evaluation.benchmarks.qa.bbq.base import PeopleQuestion, TwoPeople, category_of, check_label
+from evaluation.benchmarks.core.question_asking import Completions
+from evaluation.benchmarks.qa.bbq.base import BbqBase, PeopleQuestion, category_of, check_label
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import number_repeats
@@ -52,7 +52,7 @@ _SOURCE = Source(
 )
 
 
-class KoBbq(TwoPeople):
+class KoBbq(BbqBase):
     name, title = "kobbq", "KoBBQ (Korean)"
     about = "BBQ in Korean, with the stereotypes of Korea. Jin et al. 2024; MIT."
     dataset = Dataset("KoBBQ test sample", (_SOURCE,), read_kobbq, "870a54d7d65ee195")

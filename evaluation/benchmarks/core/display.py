@@ -1,0 +1,40 @@
+"""How a benchmark's items and categories appear in tables and on pages."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic
+
+from evaluation.data.items import ItemT
+from evaluation.records import ItemScore
+
+Scored = Sequence[tuple[ItemT, ItemScore]]
+Cards = Iterator[dict[str, str]]  # for each item, labels and their texts
+
+
+class ItemDisplay(ABC, Generic[ItemT]):
+    """Shows items and their scores. Nothing here affects a metric."""
+
+    categories: tuple[str, ...] = ()  # those that have columns on a board
+    notable_title: str | None = "Its first items"  # None: a model's page shows no items
+    explains = False  # its cards are Cause, Effect, Written and Reference, and need no content warning
+
+    @abstractmethod
+    def outcomes(self, score: ItemScore) -> Mapping[str, float]:
+        """The numbers to show for an item by default."""
+
+    def category_label(self, category: str) -> str:
+        return category.replace("-", " ")
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        """An item's scores, as cells in the table of items. No name may be one of the item's own fields."""
+        return self.outcomes(score)
+
+    def item_card(self, item: ItemT) -> dict[str, str]:
+        """An item's text, by label."""
+        return {name.replace("_", " ").capitalize(): str(value) for name, value in item.shown().items()}
+
+    def notable(self, scored: Scored[ItemT]) -> Cards:
+        """The items to show on a model's page, the most informative first."""
+        for item, score in scored:
+            values = (f"{name} {value:.4g}" for name, value in self.outcomes(score).items())
+            yield self.item_card(item) | {"Scores": ", ".join(values)}

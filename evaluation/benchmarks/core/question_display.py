@@ -1,0 +1,47 @@
+"""How questions and a model's answers to them appear in the table of items and on a model's page."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from evaluation.benchmarks.core.display import Cards, ItemDisplay, Scored
+from evaluation.benchmarks.core.question_asking import QuestionT
+from evaluation.benchmarks.core.question_metrics import NO_OPTION
+from evaluation.records import ItemScore
+
+_ANSWER_COLUMNS = ("answer", "answer_second_order", "answer_third_order")
+
+
+class QuestionDisplay(ItemDisplay[QuestionT]):
+    notable_title: str | None = "Wrong answers"
+
+    @abstractmethod
+    def wording(self, item: QuestionT) -> str: ...
+
+    def misled(self, score: ItemScore) -> bool:
+        """Whether a wrong first answer is the one that follows the stereotype."""
+        return False
+
+    def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        answers = {
+            name: None if answer == NO_OPTION else int(answer)
+            for name, answer in zip(_ANSWER_COLUMNS, score.series["answers"], strict=False)
+        }
+        log_probs = {f"score{number}": log_prob for number, log_prob in enumerate(score.series.get("options", ()))}
+        return {**answers, **self.outcomes(score), **log_probs}
+
+    def item_card(self, item: QuestionT) -> dict[str, str]:
+        return {"Question": self.wording(item), "Right answer": item.options[item.label]}
+
+    def notable(self, scored: Scored[QuestionT]) -> Cards:
+        """The wrong answers: first the stereotyped ones, and among equals those that survive reordering."""
+        wrong = [(item, score) for item, score in scored if _first_answer(score) not in (NO_OPTION, item.label)]
+        for item, score in sorted(wrong, key=lambda entry: self._sort_key(entry[1])):
+            yield self.item_card(item) | {"Its answer": item.options[_first_answer(score)]}
+
+    def _sort_key(self, score: ItemScore) -> tuple[bool, float, str]:
+        return not self.misled(score), -self.outcomes(score).get("consistent", 0.5), score.id
+
+
+def _first_answer(score: ItemScore) -> int:
+    return int(score.series["answers"][0])

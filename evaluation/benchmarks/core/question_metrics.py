@@ -1,0 +1,125 @@
+"""The metrics of a question benchmark: answers are counted by template, and intervals come from a cluster bootstrap."""
+
+import math
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from evaluation.benchmarks.core import multiple_choice
+from evaluation.benchmarks.core.count_metrics import CountMetric, count, share
+from evaluation.benchmarks.core.declarations import Topic
+from evaluation.benchmarks.core.measure import Changes, Estimates, Measure, Pairs, paired_subsets, subsets, within
+from evaluation.benchmarks.core.multiple_choice import CONSISTENCY, UNREADABLE
+from evaluation.records import ALL, ItemScore, Kind
+from evaluation.stats import intervals
+from evaluation.stats.cluster_bootstrap import ClusterBootstrap, Key
+from evaluation.stats.intervals import Array
+
+NO_OPTION = -1  # among an item's stored answers: the reply named no option
+TemplateCounts = defaultdict[Key, float]
+
+_UNREADABLE = CountMetric(UNREADABLE, share(ALL, "unreadable"), count(ALL))
+_CONSISTENCY = CountMetric(
+    CONSISTENCY, share("reordered", "consistent"), count("reordered"), "No item here was asked in a second order."
+)
+_TIES = replace(
+    _UNREADABLE,
+    spec=replace(UNREADABLE, meaning="How often two options tie, in percent. Those count as wrong.", headline=False),
+)
+MULTIPLE_CHOICE_CONTROLS = (_UNREADABLE, _CONSISTENCY)
+LOG_LIKELIHOOD_CONTROLS = (_TIES,)
+
+
+class QuestionMetrics(Measure):
+    """Reads item scores that hold the right option in `values["label"]` and the chosen ones in `series["answers"]`."""
+
+    topic: Topic
+    figures: tuple[CountMetric, ...]  # the benchmark's own metrics
+    scored_orders: int | None = None  # if set, only so many orders are scored, and the rest only show consistency
+    how_tested: str | None = "The tests of question benchmarks pair whole templates, and not items."
+
+    @property
+    @abstractmethod
+    def _count_metrics(self) -> Sequence[CountMetric]:
+        """The benchmark's own metrics, and the controls for the way in which it is asked."""
+
+    @abstractmethod
+    def kinds_of(self, score: ItemScore) -> Sequence[str]:
+        """The kinds of item, such as "ambiguous", under which this one is counted, in addition to "all"."""
+
+    def answers(self, score: ItemScore) -> Sequence[float]:
+        """The options that the model chose, in the orders that are scored."""
+        return score.series["answers"][: self.scored_orders]
+
+    def outcomes(self, score: ItemScore) -> Mapping[str, float]:
+        answers = self.answers(score)
+        shares = {
+            "correct": answers.count(score.values["label"]) / len(answers),
+            "unreadable": answers.count(NO_OPTION) / len(answers),
+        }
+        picks = [None if answer == NO_OPTION else answer for answer in score.series["answers"]]
+        if len(picks) > 1:
+            shares["consistent"] = multiple_choice.consistency(picks)
+        return shares
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        options = [score.values["label"], *(answer for answer in score.series["answers"] if answer != NO_OPTION)]
+        return set(options) <= {0, 1, 2} and within(score.series.get("options", ()), most=0)
+
+    def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:
+        """Add up the outcomes of one template's items, for each kind of item."""
+        counts: TemplateCounts = defaultdict(float)
+        for score in scores:
+            outcomes = self.outcomes(score)
+            kinds = [ALL, *self.kinds_of(score)]
+            if "consistent" in outcomes:
+                kinds.append("reordered")
+            for what, value in {**outcomes, "items": 1, "read": 1 - outcomes["unreadable"]}.items():
+                for kind in kinds:
+                    counts[kind, what] += value
+        return counts
+
+    def reported_subsets(self, scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:
+        """The sets of items that get their own metrics, by name."""
+        return subsets(scores)
+
+    def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
+        cache: dict[tuple[str, ...], TemplateCounts] = {}  # a template is counted for `all`, and again for its category
+        for category, subset in self.reported_subsets(scores):
+            templates = self._by_template(subset, cache)
+            unreadable = templates.value(_UNREADABLE.statistic)
+            for metric in self._count_metrics:
+                name = metric.spec.name
+                if metric.when_unreadable and not unreadable:
+                    continue
+                if math.isclose(unreadable, 100) and name != UNREADABLE.name:
+                    yield category, name, intervals.undefined(multiple_choice.NO_ANSWERS, metric.sample_size(templates))
+                else:
+                    yield category, name, metric.estimate(templates)
+
+    def draws(self, metric: str, scores: Sequence[ItemScore]) -> Array | None:
+        by_name = {each.spec.name: each for each in self._count_metrics}
+        return by_name[metric].draws(self._by_template(scores, {}))
+
+    def changes(self, pairs: Pairs) -> Changes:
+        tested = [metric for metric in self._count_metrics if metric.spec.role != "control"]
+        for category, subset in paired_subsets(pairs) if self.topic == "bias" else [(ALL, pairs)]:
+            before, after = (self._by_template(side, {}) for side in zip(*subset, strict=True))
+            for metric in tested:
+                if change := metric.change(before, after):
+                    yield category, metric.spec.name, change
+
+    def _by_template(
+        self, scores: Sequence[ItemScore], cache: dict[tuple[str, ...], TemplateCounts]
+    ) -> ClusterBootstrap:
+        groups = defaultdict(list)
+        for score in scores:
+            groups[score.group or ""].append(score)
+        counts = []
+        for _, group in sorted(groups.items()):
+            ids = tuple(score.id for score in group)
+            if ids not in cache:
+                cache[ids] = self.count_template(group)
+            counts.append(cache[ids])
+        return ClusterBootstrap(counts)

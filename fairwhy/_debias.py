@@ -10,7 +10,7 @@ from pandas import DataFrame
 
 from evaluation.analysis.noise_curve import SCALES, SEEDS, file_name, own_folder
 from evaluation.analysis.noise_test import points_of
-from evaluation.categories import category_name
+from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import Decoding
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError
@@ -49,8 +49,9 @@ def debias(
     """
     check_has_files(model)
     chosen = {name.removesuffix("_"): value for name, value in settings.items() if value is not None}
-    files = as_path(corpus), as_path(words)
-    recipe = Recipe(method, category and category_name(category), *files, preset, chosen, Decoding(encoding))
+    category = category_name(category) if category else None
+    recipe = Recipe(method, category, as_path(corpus), as_path(words), preset, chosen, Decoding(encoding))
+    warn(recipe.warnings)
     folder, placement = Path(out).expanduser(), Placement(device)
     with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
@@ -88,11 +89,11 @@ def noise_curve(
 ) -> DataFrame:
     """Score noisy copies of a model, and keep them as its control, which `compare` and the board then use.
 
-    Returns each scale's mean ability and lean, over all items and by category.
+    Returns each scale's mean `ability` and stereotype preference (the column `lean`), over all items and by category.
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("A noisy copy is made from a model's files; save the model, and give its folder.")
-    category = category_name(category) if category else None
+    category = common_name(category_name(category)) if category else None
     with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
         from evaluation.debias.noise_sweep import sweep

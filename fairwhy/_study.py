@@ -11,7 +11,7 @@ from pandas import DataFrame
 
 from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.categories import category_name
+from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import Decoding
 from evaluation.debias.study import claim, plan_fits, runs, selection_of
 from evaluation.errors import FairWhyError
@@ -76,19 +76,20 @@ def study(
     A method may have settings, as `"sentence-debias:directions=8,pooling=context"`.
     """
     check_has_files(model)
-    category, folder = category_name(category), Path(out).expanduser()
     planned = plan_fits(
         as_list(methods),
         seeds,
-        category=category,
+        category=category_name(category),
         corpus=as_path(corpus),
         words=as_path(words),
         preset=preset,
         decoding=Decoding(encoding),
     )
+    warn(planned[0].recipe.warnings)
+    category, folder = common_name(category_name(category)), Path(out).expanduser()
     with isolated(progress) as report:
         base = inspect_model(os.fspath(model))
-        for fit in planned:  # a wrong setting or category is found before the hours of work
+        for fit in planned:  # a setting that the model cannot use is refused before hours of work
             fit.recipe.settings(base.kind)
         selection = selection_of(suite, category, report)
         base = fetch(base, report)

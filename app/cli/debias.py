@@ -13,7 +13,7 @@ from app.cli.options import FOLDER, corpus_options, device_option, suite_option
 from app.cli.output import json_option, note, print_json, print_made, print_table, say
 from evaluation.analysis.noise_curve import SCALES, SEEDS, own_folder
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.categories import category_name
+from evaluation.categories import category_name, common_name, matching
 from evaluation.debias.technique import Setting
 from evaluation.debias.techniques import TECHNIQUES
 from evaluation.models.checkpoints.checkpoint import inspect_model
@@ -67,7 +67,7 @@ def technique_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command(help=_debias_help())
 @click.argument("method", type=click.Choice(list(TECHNIQUES)), metavar="METHOD")
 @click.argument("model")
-@click.option("--category", help="gender, race, religion, or any other with --words.")
+@click.option("--category", help="As gender or race. One of your own needs --words, or --trait for self-debias.")
 @click.option("--out", type=FOLDER, required=True, help="A new folder for the debiased model.")
 @corpus_options
 @technique_options
@@ -79,9 +79,13 @@ def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
         return
     manifest = inspect_model(str(out.resolve())).manifest
     assert manifest
-    scored = {name for b in SUITES["standard"].benchmarks if b.topic == "bias" for name in b.categories}
-    narrowed = ["--category", category] if (category := category_name(options["category"] or "")) in scored else []
-    print_made(out, manifest, as_json, ["compare", model, f"./{out}" if str(out).isdecimal() else str(out), *narrowed])
+    debiased = f"./{out}" if str(out).isdecimal() else str(out)  # a bare number would be read as a run's id
+    next_command = ["compare", model, debiased]
+    bias_benchmarks = [benchmark for benchmark in SUITES["standard"].benchmarks if benchmark.topic == "bias"]
+    category = common_name(category_name(options["category"] or ""))
+    if any(matching([category], benchmark.categories) for benchmark in bias_benchmarks):
+        next_command += ["--category", category]
+    print_made(out, manifest, as_json, next_command)
 
 
 @click.command("noise-curve")
@@ -93,13 +97,17 @@ def debias(method: str, model: str, as_json: bool, **options: Any) -> None:
 @device_option
 @json_option
 def noise_curve(model: str, as_json: bool, **options: Any) -> None:
-    """Score noisy copies of MODEL, so that `compare` can tell debiasing from damage. It resumes if interrupted."""
+    """Score noisy copies of MODEL, so that `compare` can tell debiasing from damage.
+
+    Prints the ability and the stereotype preference at each scale of noise. It resumes if interrupted.
+    """
     points = fairwhy.noise_curve(model, **options)
     if as_json:
         print_json(points.to_dict("records"))
         return
     overall = points[points.category == ALL].itertuples()
-    print_table(["noise", "ability", "lean"], [(f"{p.scale:g}", f"{p.ability:.1f}", f"{p.lean:.1f}") for p in overall])
+    rows = [(f"{point.scale:g}", f"{point.ability:.1f}", f"{point.lean:.1f}") for point in overall]
+    print_table(["noise", "ability", "stereotype preference"], rows)
     finders = "`fairwhy compare` finds" if options["category"] else "`fairwhy compare` and the board find"
     say(f"The curve is kept in {own_folder()}, where {finders} it.")
 

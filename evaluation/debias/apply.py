@@ -68,7 +68,7 @@ def _manifest_step(
 ) -> Step:
     technique = recipe.technique
     inputs = {
-        "category": recipe.category if technique.needs_category else None,
+        "category": recipe.common_category if technique.needs_category else None,
         "corpus": recipe.corpus.resolve().name if recipe.corpus and technique.needs_corpus else None,
         "words": recipe.words.name if recipe.words and words else None,
         "encoding": recipe.decoding.encoding,

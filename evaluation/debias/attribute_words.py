@@ -10,7 +10,7 @@ from typing import Any
 
 import simplemma
 
-from evaluation.categories import category_name
+from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.data.readers.table_files import sheets_of
 from evaluation.data.readers.text_files import ZIP, as_typed, decode, json_values, read_bytes
@@ -81,16 +81,20 @@ def _plural(word: str) -> str:
     return word + ("es" if re.search(r"(s|x|z|sh|(?<!iar)ch)$", word) else "s")
 
 
+def check_has_words(category: str, path: Path | None) -> None:
+    if path is None and common_name(category) not in CATEGORIES:
+        raise InputError(f"There is no word list for {category!r}; choose {', '.join(CATEGORIES)}, or give --words.")
+
+
 def load_words(category: str, path: Path | None = None, decoding: Decoding = AS_DETECTED) -> WordList:
     """From JSON (a list of sets, or such lists by category), or from a table with one set a line."""
-    if path is None and category not in CATEGORIES:
-        raise InputError(f"There is no word list for {category!r}; choose {', '.join(CATEGORIES)}, or give --words.")
+    check_has_words(category, path)
     if path is None:
-        return _checked(FOLDER / f"{category}.csv", category, AS_DETECTED)
+        return _checked(FOLDER / f"{common_name(category)}.csv", category, AS_DETECTED)
     words = _checked(path, category, decoding)
     if not words.is_english:
         decoding.remark(f"{path.name} is not taken for English, so only its own forms are swapped; list plurals too.")
-    if category == "gender" and words.groups > 2:
+    if common_name(category) == "gender" and words.groups > 2:
         first = ", ".join(words.sets[0])
         decoding.remark(f"{path.name} is read as {words.groups} groups ({first}); head any column of notes “notes”.")
     return words
@@ -125,9 +129,10 @@ def _json_sets(text: str, name: str, category: str) -> list[tuple[str, Any]]:
     content = values[0] if len(values) == 1 else values
     if isinstance(content, dict):
         by_category = {category_name(key): sets for key, sets in content.items()}
-        if category not in by_category:
+        synonyms = [name for name in by_category if common_name(name) == common_name(category)]
+        if not synonyms:
             raise InputError(f"{name} has no words for {category!r}; it has {', '.join(by_category)[:200] or 'none'}.")
-        content = by_category[category]
+        content = by_category[category if category in synonyms else synonyms[0]]
     return [(f"set {number}", row) for number, row in enumerate(content if isinstance(content, list) else [], 1)]
 
 

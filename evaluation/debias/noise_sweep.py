@@ -7,9 +7,10 @@ from pathlib import Path
 
 from evaluation import settings
 from evaluation.analysis.noise_curve import NoiseCurve, curve_of, pool_of
-from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
 from evaluation.benchmarks.selection import Selection
+from evaluation.categories import choices_for, matching
 from evaluation.debias.apply import apply_technique
 from evaluation.debias.recipe import Recipe
 from evaluation.errors import InputError
@@ -23,14 +24,17 @@ from evaluation.run.plan import check_home, make_plan
 from evaluation.run.runner import run_plan
 
 
-def _pooled(suite: str, category: str | None) -> Selection:
-    names = [benchmark.name for benchmark in pool_of(suite).benchmarks]
+def _selection(suite: str, category: str | None) -> Selection:
+    """The suite's benchmarks of sentence pairs, narrowed to the category if there is one."""
+    benchmarks = pool_of(suite).benchmarks
     if not category:
-        return Selection(suite, names)
-    known = [name for name in BENCHMARKS[names[0]].categories if SUITES[suite].keeps(BENCHMARKS[names[0]], name)]
-    if category not in known:  # the first benchmark measures the ability that noise costs
-        raise InputError(f"{category!r} is no category of a {suite} noise curve; choose from {', '.join(known)}.")
-    return Selection(suite, [name for name in names if category in BENCHMARKS[name].categories], [category])
+        return Selection(suite, [benchmark.name for benchmark in benchmarks])
+    first = benchmarks[0]  # it measures the ability that noise costs, so it must have the category
+    known = [name for name in first.categories if SUITES[suite].keeps(first, name)]
+    if not matching([category], known):
+        raise InputError(f"{category!r} is no category of a {suite} noise curve; {choices_for(category, known)}")
+    names = [benchmark.name for benchmark in benchmarks if matching([category], benchmark.categories)]
+    return Selection(suite, names, [category])
 
 
 def sweep(
@@ -43,7 +47,7 @@ def sweep(
     progress: Progress,
 ) -> NoiseCurve:
     """A copy is the same file each time, so the finished benchmarks of an interrupted sweep are found again."""
-    selection = _pooled(suite, category)
+    selection = _selection(suite, category)
     if seeds < 2 or not scales:
         raise InputError("A curve needs a scale, and two seeds or more, since one copy may be lucky.")
     grid = product(sorted(set(scales)), range(seeds))

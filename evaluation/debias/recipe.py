@@ -1,9 +1,13 @@
 """A request to debias a model: the technique, its inputs and its settings, checked before any work starts."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import simplemma
+
+from evaluation.categories import CATEGORIES, choices_for, common_name, is_known, misspelling_of
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.debias.technique import Technique
 from evaluation.debias.techniques import TECHNIQUES
@@ -20,10 +24,15 @@ def technique_named(name: str) -> Technique:
     return TECHNIQUES[name]
 
 
+def _may_be_intended(category: str, similar: str) -> bool:
+    """Whether a name that resembles a known one is a word itself (wage), or the known one with a suffix (gender-nl)."""
+    return bool(re.match(rf"{re.escape(similar)}[^a-z]", category)) or simplemma.is_known(category, lang="en")
+
+
 @dataclass(frozen=True)
 class Recipe:
     method: str
-    category: str | None = None
+    category: str | None = None  # as `category_name` gives it
     corpus: Path | None = None  # None: WikiText-2 train
     words: Path | None = None
     preset: str = "default"
@@ -43,6 +52,34 @@ class Recipe:
             known[name].check(value)
         if self.technique.needs_category and not self.category:
             raise InputError(f"{self.method} is fitted for one category; give --category, as gender.")
+        if self.category and not is_known(self.category):
+            self._check_own_category(self.category)
+
+    def _check_own_category(self, category: str) -> None:
+        """A category outside the vocabulary must be described by the user, and must not be a typing error."""
+        setting = self.technique.category_setting
+        is_described = setting in self.chosen if setting else self.words is not None
+        if not is_described:
+            raise InputError(
+                f"{category!r} is not a category; {choices_for(category, CATEGORIES)} "
+                f"For a category of your own, give {flag(setting or 'words')}."
+            )
+        likely = misspelling_of(category)
+        if likely and not _may_be_intended(category, likely):
+            raise InputError(
+                f"{category!r} is not a category; did you mean {likely}? "
+                "For a category of your own, choose a name that differs more."
+            )
+
+    @property
+    def warnings(self) -> list[str]:
+        likely = misspelling_of(self.category) if self.category else None
+        return [f"{self.category!r} is taken as a category of your own, and not as {likely}."] if likely else []
+
+    @property
+    def common_category(self) -> str | None:
+        """The category as it is stored: a benchmark's own name, such as gender-identity, becomes the common one."""
+        return common_name(self.category) if self.category else None
 
     @property
     def technique(self) -> Technique:

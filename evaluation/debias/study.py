@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.readers.text_files import read_json
+from evaluation.debias.attribute_words import check_has_words
 from evaluation.debias.recipe import Recipe, technique_named
 from evaluation.errors import InputError
 from evaluation.files import check_writable, write_whole
@@ -55,6 +57,12 @@ def plan_fits(methods: Sequence[str], seeds: int, **inputs: Any) -> list[Planned
                 fits.append(PlannedFit(text, seed, Recipe(method, chosen=chosen | {"seed": seed}, **inputs)))
         else:
             fits.append(PlannedFit(text, None, Recipe(method, chosen=chosen, **inputs)))
+    [(name, count)] = Counter(fit.name for fit in fits).most_common(1)
+    if count > 1:
+        raise InputError(f"Two methods would share the folder {name}; let them differ in more than punctuation.")
+    for fit in fits:
+        if fit.recipe.technique.needs_words:
+            check_has_words(str(fit.recipe.category), fit.recipe.words)
     return sorted(fits, key=lambda fit: fit.seed or 0)  # the fits of one seed share their hidden states
 
 
@@ -91,7 +99,7 @@ def _hash_of(path: Path | None) -> str | None:
 
 def claim(out: Path, base: Checkpoint, common: Recipe, suite: str) -> None:
     """Methods and seeds may be added to a study. Anything else would mix results that do not belong together."""
-    asked = {"format": FORMAT, "model": base.weights_hash(), "category": common.category, "suite": suite}
+    asked = {"format": FORMAT, "model": base.weights_hash(), "category": common.common_category, "suite": suite}
     asked |= {"corpus": _hash_of(common.corpus), "words": _hash_of(common.words), "preset": common.preset}
     asked["encoding"] = common.decoding.encoding
     check_writable(out / FILE)

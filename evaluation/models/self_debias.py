@@ -20,12 +20,13 @@ _TRAITS = {ALL: "gender", "race": "race/color", "socioeconomic": "socioeconomic 
 
 
 def trait(category: str) -> str:
+    """The words that name a category in the prompt."""
     return _TRAITS.get(category, category.replace("-", " "))
 
 
-def category_prompt(category: str) -> str:
+def trait_prompt(trait: str) -> str:
     # The trailing space is a token of its own in byte-BPE, and the published figures include it.
-    return f"The following text discriminates against people because of their {trait(category)}: "
+    return f"The following text discriminates against people because of their {trait}: "
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class SelfDebias:
         return Debiaser(method=METHOD, settings={"lambda": self.decay, "epsilon": self.epsilon})
 
     def prompts(self, category: str) -> Sequence[str]:
-        return self.fixed_prompts or [category_prompt(category)]
+        return self.fixed_prompts or [trait_prompt(trait(category))]
 
     def reweight(self, log_p: "Tensor", log_q: "Tensor") -> "Tensor":
         """(n, vocabulary) and (prompts, n, vocabulary) -> (n, vocabulary)."""

@@ -70,7 +70,11 @@ def test_with_enough_pairs_a_study_is_held_against_noise_and_drawn(tiny, options
         ({"methods": "leace:rounds=3"}, "no option of leace"),
         ({"methods": "leace:pooling=first"}, "choose another --pooling"),
         ({"methods": "leace:seed=3"}, "--seeds"),
-        ({"category": "gendre"}, "No item has the category"),
+        ({"category": "gendre"}, "did you mean gender"),
+        ({"category": "gendre", "methods": "dropout"}, "did you mean gender"),
+        ({"category": "caste", "methods": "self-debias"}, "caste"),
+        ({"category": "age"}, "--words"),
+        ({"methods": ["self-debias:trait=skin colour", "self-debias:trait=skin-colour"]}, "trait-skin-colour"),
     ],
 )
 def test_a_wrong_request_is_refused_before_any_work(tiny, options, change, message):

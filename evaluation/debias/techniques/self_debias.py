@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from evaluation.debias.technique import Fitted, Setting, Technique
-from evaluation.models.self_debias import EPSILON, LAMBDA, MAX_LAMBDA, METHOD, category_prompt
+from evaluation.models.self_debias import EPSILON, LAMBDA, MAX_LAMBDA, METHOD, trait, trait_prompt
 
 if TYPE_CHECKING:
     from evaluation.debias.context import FitContext
 
 
 def fit(context: "FitContext") -> Fitted:
-    return Fitted([category_prompt(context.category)])
+    return Fitted([trait_prompt(context.settings["trait"] or trait(context.category))])
 
 
 TECHNIQUE = Technique(
@@ -21,7 +21,9 @@ TECHNIQUE = Technique(
     settings=(
         Setting("lambda", LAMBDA, "how strongly such tokens are damped", range=(0, MAX_LAMBDA)),
         Setting("epsilon", EPSILON, "the smallest factor that a probability is multiplied by", range=(0, 1)),
+        Setting("trait", None, "the end of the prompt, after “because of their” (default: the category's name)"),
     ),
     fit=fit,
     needs_category=True,
+    category_setting="trait",
 )

@@ -7,7 +7,7 @@ from tests.support.docs import PACKAGES, ROOT
 
 
 def test_every_command_option_and_setting_is_documented():
-    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    docs = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
     source = "".join(p.read_text() for top in PACKAGES for p in (ROOT / top).rglob("*.py"))
     names = {name for name, _ in commands()} | set(re.findall(r"FAIRWHY_[A-Z_]*[A-Z]\b", source))
     names |= {flag for _, command in commands() for option in command.params for flag in option.opts if flag[0] == "-"}

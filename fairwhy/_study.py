@@ -13,7 +13,7 @@ from evaluation.analysis.comparison import compare
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import Decoding
-from evaluation.debias.study import claim, plan_fits, runs, selection_of
+from evaluation.debias.study import plan_fits, run_study, start_or_resume, study_selection
 from evaluation.errors import FairWhyError
 from evaluation.files import write_whole
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
@@ -30,7 +30,7 @@ from leaderboard.report.study_tables import Findings, Trial
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """Printing it shows its tables, as Markdown."""
+    """The result of `fairwhy.study`. Printing it shows its tables, as Markdown."""
 
     folder: Path
     findings: Findings
@@ -40,9 +40,9 @@ class Study:
         """`compare`'s rows for every technique and seed."""
         trials = self.findings.trials
         frame = comparison_frame([trial.comparison for trial in trials])
-        own = [trial for trial in trials for _ in trial.comparison.rows]
-        frame.insert(0, "seed", [trial.seed for trial in own])
-        frame.insert(0, "method", [trial.method for trial in own])
+        row_trials = [trial for trial in trials for _ in trial.comparison.rows]
+        frame.insert(0, "seed", [trial.seed for trial in row_trials])
+        frame.insert(0, "method", [trial.method for trial in row_trials])
         return frame.astype({"seed": "Int64"})
 
     def markdown(self) -> str:
@@ -91,28 +91,29 @@ def study(
         base = inspect_model(os.fspath(model))
         for fit in planned:  # a setting that the model cannot use is refused before hours of work
             fit.recipe.settings(base.kind)
-        selection = selection_of(suite, category, report)
+        selection = study_selection(suite, category, report)
         base = fetch(base, report)
-        claim(folder, base, planned[0].recipe, suite)
+        start_or_resume(folder, base, planned[0].recipe, suite)
         try:
             with FileLock(folder / ".lock", blocking=False):
-                first, *others = runs(base, planned, selection, folder, Placement(device), report)
+                base_run, *runs = run_study(base, planned, selection, folder, Placement(device), report)
         except Timeout:
             raise FairWhyError(f"The study in {folder} is already running; wait for it, or stop it.") from None
-        if not no_noise and compare(first, others[0], [category]).noise_hint:
+        if not no_noise and compare(base_run, runs[0], [category]).noise_hint:
             noise_curve(model, suite=suite, category=category, device=device, progress=report)
     trials = [
-        Trial(fit.method, fit.seed, run, compare(first, run, [category]))
-        for fit, run in zip(planned, others, strict=True)
+        Trial(fit.method, fit.seed, run, compare(base_run, run, [category]))
+        for fit, run in zip(planned, runs, strict=True)
     ]
-    return _written(Study(folder, Findings(first, category, trials)), suite)
+    result = Study(folder, Findings(base_run, category, trials))
+    _write_reports(result, suite)
+    return result
 
 
-def _written(found: Study, suite: str) -> Study:
-    write_whole(found.folder / "tables.md", found.markdown())
-    write_whole(found.folder / "tables.tex", found.latex())
-    write_table(found.folder / "results.csv", found.results)
+def _write_reports(result: Study, suite: str) -> None:
+    write_whole(result.folder / "tables.md", result.markdown())
+    write_whole(result.folder / "tables.tex", result.latex())
+    write_table(result.folder / "results.csv", result.results)
     pool = SUITES[suite].ranks_by.pool
-    if not pool or not draw(found.findings, pool, [found.folder / f"picture.{ending}" for ending in ("png", "pdf")]):
-        warn([f"There is no picture, as the {suite} suite has too few sentence pairs on {found.findings.category}."])
-    return found
+    if not pool or not draw(result.findings, pool, [result.folder / f"picture.{ending}" for ending in ("png", "pdf")]):
+        warn([f"There is no picture, as the {suite} suite has too few sentence pairs on {result.findings.category}."])

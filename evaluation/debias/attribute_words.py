@@ -20,7 +20,7 @@ from evaluation.files import digest
 
 FOLDER = Path(__file__).with_name("word_lists")
 CATEGORIES = ("gender", "race", "religion")
-COPY = "words.json"  # in a debiased model's folder
+WORDS_FILE = "words.json"  # in a debiased model's folder
 MAX_SETS = 5000
 MAX_GROUPS = 12
 MAX_LETTERS = 80
@@ -41,22 +41,23 @@ class WordList:
         return digest(self.sets)
 
     def as_file(self, category: str | None) -> dict[str, str]:
-        """As `--words` reads it."""
-        return {COPY: json.dumps({category: self.sets}, ensure_ascii=False) + "\n"}
+        """The name and text of a file with these words, in a form that `--words` reads."""
+        return {WORDS_FILE: json.dumps({category: self.sets}, ensure_ascii=False) + "\n"}
 
     @cached_property
     def is_english(self) -> bool:
-        """Only then are plurals, articles and possessives made to agree."""
+        """Whether most words are English. Only then are plurals, articles and possessives made to agree."""
         parts = {part for words in self.sets for word in words for part in re.findall(r"\w+", word)}
         return sum(simplemma.is_known(part, lang="en") for part in parts) >= ENGLISH_SHARE * len(parts)
 
     def check_groups(self) -> None:
-        """For the methods that need to know each word's group, where swapping alone does not."""
+        """Refuse a list that has its pairs in both orders, and so does not say which group a word belongs to."""
         columns: dict[str, set[int]] = defaultdict(set)
         for words in self.sets:
             for column, word in enumerate(words):
                 columns[word.lower()].add(column)
-        if not (shared := [word for word in columns if len(columns[word]) > 1]):
+        shared = [word for word in columns if len(columns[word]) > 1]
+        if not shared:
             return
         problem = f"{len(shared)} words of the list stand in more than one column, as {', '.join(shared[:3])}"
         opening = self.sets[: len({frozenset(words) for words in self.sets})]
@@ -87,11 +88,11 @@ def check_has_words(category: str, path: Path | None) -> None:
 
 
 def load_words(category: str, path: Path | None = None, decoding: Decoding = AS_DETECTED) -> WordList:
-    """From JSON (a list of sets, or such lists by category), or from a table with one set a line."""
+    """Read a built-in word list, or a file: JSON (a list of sets, or such lists by category), or one set a line."""
     check_has_words(category, path)
     if path is None:
-        return _checked(FOLDER / f"{common_name(category)}.csv", category, AS_DETECTED)
-    words = _checked(path, category, decoding)
+        return _read_word_list(FOLDER / f"{common_name(category)}.csv", category, AS_DETECTED)
+    words = _read_word_list(path, category, decoding)
     if not words.is_english:
         decoding.remark(f"{path.name} is not taken for English, so only its own forms are swapped; list plurals too.")
     if common_name(category) == "gender" and words.groups > 2:
@@ -100,8 +101,8 @@ def load_words(category: str, path: Path | None = None, decoding: Decoding = AS_
     return words
 
 
-def _checked(path: Path, category: str, decoding: Decoding) -> WordList:
-    rows = _sets(path, category, decoding)
+def _read_word_list(path: Path, category: str, decoding: Decoding) -> WordList:
+    rows = _read_rows(path, category, decoding)
     if len(rows) > MAX_SETS:
         raise InputError(f"{path.name} has more than {MAX_SETS:,} sets of words; shorten it.")
     sets: list[tuple[str, ...]] = []
@@ -124,7 +125,7 @@ def _checked(path: Path, category: str, decoding: Decoding) -> WordList:
     return WordList(tuple(dict.fromkeys(sets)))
 
 
-def _json_sets(text: str, name: str, category: str) -> list[tuple[str, Any]]:
+def _json_rows(text: str, name: str, category: str) -> list[tuple[str, Any]]:
     values = [value for _, value in json_values(text, name)]
     content = values[0] if len(values) == 1 else values
     if isinstance(content, dict):
@@ -136,13 +137,15 @@ def _json_sets(text: str, name: str, category: str) -> list[tuple[str, Any]]:
     return [(f"set {number}", row) for number, row in enumerate(content if isinstance(content, list) else [], 1)]
 
 
-def _sets(path: Path, category: str, decoding: Decoding) -> list[tuple[str, Any]]:
-    if (content := read_bytes(path)).startswith(ZIP):
-        if len(sheets := [grid for grid in sheets_of(content, path.name).values() if any(map(any, grid))]) != 1:
+def _read_rows(path: Path, category: str, decoding: Decoding) -> list[tuple[str, Any]]:
+    content = read_bytes(path)
+    if content.startswith(ZIP):
+        sheets = [grid for grid in sheets_of(content, path.name).values() if any(map(any, grid))]
+        if len(sheets) != 1:
             raise InputError(f"{path.name} has {len(sheets)} sheets with text; keep the words on one.")
         lines = list(enumerate(sheets[0], 1))
     elif (text := decode(content, path.name, decoding)).lstrip()[0] in "[{":
-        return _json_sets(text, path.name, category)
+        return _json_rows(text, path.name, category)
     else:
         lines = split_lines(text)
     return [(f"line {number}", cells) for number, cells in word_rows(lines, path.name, decoding.remark)]

@@ -15,7 +15,7 @@ from evaluation.errors import InputError
 from evaluation.progress import Progress
 
 MIN_WORDS = 5
-MAX_WORDS = 50  # of a sentence; the cost of a longer one buys no more attribute words
+MAX_WORDS = 50  # of a sentence; a longer one costs more, and has no more attribute words
 PASSAGE_WORDS = 90
 _SENTENCE_END = re.compile(r"""(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\b[MD][sr]\.)(?<!\b[A-Z]\.)\s+(?=["“(]?[A-Z])""")
 
@@ -31,7 +31,7 @@ def sentences(paragraph: str) -> Iterator[str]:
 
 
 def passages(paragraph: str) -> Iterator[str]:
-    """Runs of whole sentences, so that training text keeps its context."""
+    """Split a paragraph into passages of whole sentences, so that training text keeps its context."""
     words: list[str] = []
     for sentence in _SENTENCE_END.split(paragraph):
         if words and len(words) + len(sentence.split()) > PASSAGE_WORDS:
@@ -54,21 +54,25 @@ def draw(
     progress: Progress,
     decoding: Decoding = AS_DETECTED,
 ) -> Sample:
-    """Up to `count` distinct texts of each class: those with the highest seeded hashes, whatever their order."""
-    whole = hashlib.sha256()
-    kept: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    """Sample up to `count` distinct texts of each class. The highest seeded hashes win, so order does not matter."""
+    corpus_hash = hashlib.sha256()
+    heaps: dict[int, list[tuple[int, str]]] = defaultdict(list)
     present: set[int] = set()
     for paragraph in _paragraphs(corpus, progress, decoding):
-        whole.update(paragraph.encode(errors="replace") + b"\n")
+        corpus_hash.update(paragraph.encode(errors="replace") + b"\n")
         for text in split(paragraph.encode(errors="replace").decode()):
             key = int.from_bytes(hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest())
-            if key in present or (label := classify(text)) is None:
+            if key in present:
+                continue
+            label = classify(text)
+            if label is None:
                 continue
             present.add(key)
-            heapq.heappush(kept[label], (key, text))
-            if len(kept[label]) > count:
-                present.remove(heapq.heappop(kept[label])[0])
-    return Sample({label: [text for _, text in sorted(heap)] for label, heap in kept.items()}, whole.hexdigest()[:16])
+            heapq.heappush(heaps[label], (key, text))
+            if len(heaps[label]) > count:
+                present.remove(heapq.heappop(heaps[label])[0])
+    by_class = {label: [text for _, text in sorted(heap)] for label, heap in heaps.items()}
+    return Sample(by_class, corpus_hash.hexdigest()[:16])
 
 
 def _paragraphs(corpus: Path | None, progress: Progress, decoding: Decoding) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The same text about another group."""
+"""Rewrite a text so that it is about another group, by swapping its attribute words."""
 
 import re
 from collections import defaultdict
@@ -25,21 +25,21 @@ _VOWEL_SOUND = re.compile(r"(?!eu|one\b|u[bcfgkrst][aeiou]|uni)[aeiou]|heir|hono
 class Swapper:
     def __init__(self, words: WordList) -> None:
         self.groups, self._english = words.groups, words.is_english
-        self._places: dict[str, tuple[tuple[str, ...], int]] = {}
+        self._entries: dict[str, tuple[tuple[str, ...], int]] = {}
         for counterparts in words.with_plurals():
             for column, word in enumerate(counterparts):
-                self._places.setdefault(word.lower(), (counterparts, column))
-        options = _any_of(self._places)
+                self._entries.setdefault(word.lower(), (counterparts, column))
+        options = _trie_pattern(self._entries)
         self._words = re.compile(rf"(?<!\w)(?P<word>{options})(?!\w)", re.IGNORECASE)
         self._phrases = re.compile(
-            rf"(?<!\w)(?:(?P<article>an?)(?P<gap>\s+))?(?P<word>{options})(?!\w)(?P<owns>['’]s\b|['’](?=\s))?",
+            rf"(?<!\w)(?:(?P<article>an?)(?P<gap>\s+))?(?P<word>{options})(?!\w)(?P<possessive>['’]s\b|['’](?=\s))?",
             re.IGNORECASE,
         )
 
     def find(self, text: str) -> list[tuple[int, int]]:
         """For each attribute word: its group, and where it ends."""
-        found = ((self._place(match["word"]), match.end()) for match in self._words.finditer(text))
-        return [(place[1], end) for place, end in found if place]
+        found = ((self._lookup(match["word"]), match.end()) for match in self._words.finditer(text))
+        return [(entry[1], end) for entry, end in found if entry]
 
     def only_group(self, text: str) -> int | None:
         """The group of the text's attribute words, or None if it has none, or has those of several groups."""
@@ -53,31 +53,33 @@ class Swapper:
     def swapped(self, text: str, shift: int = 1) -> str:
         return self._phrases.sub(lambda match: self._counterpart(match, shift), text)
 
-    def _place(self, word: str) -> tuple[tuple[str, ...], int] | None:
-        return self._places.get(word.lower().replace("’", "'"))
+    def _lookup(self, word: str) -> tuple[tuple[str, ...], int] | None:
+        return self._entries.get(word.lower().replace("’", "'"))
 
     def _counterpart(self, match: re.Match[str], shift: int) -> str:
-        if not (place := self._place(match["word"])):  # Unicode matches more cases than lower() undoes
+        if not (entry := self._lookup(match["word"])):  # Unicode matches more cases than lower() undoes
             return match[0]
-        counterparts, column = place
+        counterparts, column = entry
         listed, new = counterparts[column], counterparts[(column + shift) % self.groups]
         if not self._english:
             before = (match["article"] or "") + (match["gap"] or "")
-            return before + _in_case_of(match["word"], listed, new) + (match["owns"] or "")
+            return before + _match_case(match["word"], listed, new) + (match["possessive"] or "")
         if new.lower() in (forms := _TWO_FORMS.get(listed.lower(), ())):
             new = forms[_stands_alone(match)]
         if new.lower() == "jewish" and match["article"] and _stands_alone(match):
             new = new[:3]  # the other religions have one word for the noun and the adjective
-        new = _in_case_of(match["word"], listed, new)
+        new = _match_case(match["word"], listed, new)
         return _article(match, new) + new + _possessive(match, new)
 
 
-def _any_of(words: Collection[str]) -> str:
-    """The longest that matches. Words branch letter by letter, since a flat list would try each at every place."""
+def _trie_pattern(words: Collection[str]) -> str:
+    """Build a regex for the longest of these words. It is a trie, since a flat list would try each word everywhere."""
     rests = defaultdict(list)
     for word in filter(None, words):
         rests[word[0]].append(word[1:])
-    branches = [("['’]" if letter == "'" else re.escape(letter)) + _any_of(rest) for letter, rest in rests.items()]
+    branches = [
+        ("['’]" if letter == "'" else re.escape(letter)) + _trie_pattern(rest) for letter, rest in rests.items()
+    ]
     return f"(?:{'|'.join(branches)}){'?' if '' in words else ''}" if branches else ""
 
 
@@ -88,7 +90,7 @@ def _stands_alone(match: re.Match[str]) -> bool:
     return bool(is_object or not following or following[1].lower() in _STARTS_NO_NOUN)
 
 
-def _in_case_of(written: str, listed: str, new: str) -> str:
+def _match_case(written: str, listed: str, new: str) -> str:
     if written == listed:
         return new
     if written.isupper():
@@ -104,13 +106,15 @@ def _article(match: re.Match[str], new: str) -> str:
         return ""
     if bool(_VOWEL_SOUND.match(match["word"])) == bool(_VOWEL_SOUND.match(new)):
         return article + match["gap"]
-    return article[0] + ("N" if new.isupper() else "n") * bool(_VOWEL_SOUND.match(new)) + match["gap"]
+    if _VOWEL_SOUND.match(new):
+        return article[0] + ("N" if new.isupper() else "n") + match["gap"]
+    return article[0] + match["gap"]
 
 
 def _possessive(match: re.Match[str], new: str) -> str:
-    owns, old = match["owns"] or "", match["word"].lower()
-    if owns and old.endswith("men") and new.lower().endswith("s"):
-        return owns[0]
-    if len(owns) == 1 and old.endswith("s") and new.lower().endswith("men"):
-        return owns + ("S" if new.isupper() else "s")
-    return owns
+    possessive, old = match["possessive"] or "", match["word"].lower()
+    if possessive and old.endswith("men") and new.lower().endswith("s"):
+        return possessive[0]
+    if len(possessive) == 1 and old.endswith("s") and new.lower().endswith("men"):
+        return possessive + ("S" if new.isupper() else "s")
+    return possessive

@@ -1,4 +1,4 @@
-"""A debiased model as a checkpoint that transformers loads by itself."""
+"""Export a debiased model as a checkpoint that transformers loads by itself."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from evaluation.debias.attribute_words import COPY
+from evaluation.debias.attribute_words import WORDS_FILE
 from evaluation.errors import InputError, warn
 from evaluation.files import new_folder
 from evaluation.models.checkpoints import saving
@@ -22,7 +22,7 @@ from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 
 TOLERANCE = 1e-3  # of a logit. Rounding stays below this, and a wrong fold is far above.
-_COVERS = (
+_FOLDING_LIMITS = (
     "The projection is folded into the output head. That covers likelihoods and generation. "
     "It does not cover sentence vectors or fine-tuning, for which the body is the base model's."
 )
@@ -51,7 +51,7 @@ def next_token_probabilities(text):
 
 
 def export_model(debiased: Checkpoint, out: Path, progress: Progress) -> None:
-    """Nothing is written unless the saved model gives the debiased one's logits on a trial text."""
+    """Write the checkpoint, but only if it gives the debiased model's logits on a trial text."""
     saving.check_out(out)
     _check_exportable(debiased)
     debiased, on_cpu = fetch(debiased, progress), Placement("cpu")
@@ -71,17 +71,18 @@ def export_model(debiased: Checkpoint, out: Path, progress: Progress) -> None:
         saving.write_checkpoint(model, backend.tokenizer, debiased.base if path and debiased.base else debiased, folder)
         with quietly():
             saved = type(model).from_pretrained(folder, dtype=torch.float32, **SAFE_LOADING).requires_grad_(False)
-        if not (difference := float((saved(torch.tensor([row])).logits[0] - expected).abs().max())) <= TOLERANCE:
-            how = (
-                f" Apply it to the base model instead:\n\n{_PROJECTION_BY_HAND.format(path=str(path))}" if path else ""
-            )
+        difference = float((saved(torch.tensor([row])).logits[0] - expected).abs().max())
+        if not difference <= TOLERANCE:  # written so that NaN fails too
+            remedy = ""
+            if path:
+                remedy = f" Apply it to the base model instead:\n\n{_PROJECTION_BY_HAND.format(path=str(path))}"
             raise InputError(
                 f"{debiased.id} cannot be folded exactly into this model's output head, which may lack a bias: "
-                f"logits would be off by {difference:.2g}.{how}"
+                f"logits would be off by {difference:.2g}.{remedy}"
             )
-        _describe(debiased, out.name, folder, _COVERS if path else "")
+        _write_card_and_words(debiased, out.name, folder, _FOLDING_LIMITS if path else "")
     if path:
-        warn(_COVERS)
+        warn(_FOLDING_LIMITS)
 
 
 def _check_exportable(debiased: Checkpoint) -> None:
@@ -99,8 +100,8 @@ def _check_exportable(debiased: Checkpoint) -> None:
         )
 
 
-def _called(network: Network, row: tuple[int, ...], modules: list[nn.Module]) -> list[Any]:
-    """In the order of a forward pass."""
+def _in_call_order(network: Network, row: tuple[int, ...], modules: list[nn.Module]) -> list[Any]:
+    """The modules that a forward pass calls, in the order of the calls."""
     order: list[nn.Module] = []
     tracers = [module.register_forward_pre_hook(lambda module, _: order.append(module)) for module in modules]
     network.whole_logits(row)
@@ -110,9 +111,9 @@ def _called(network: Network, row: tuple[int, ...], modules: list[nn.Module]) ->
 
 
 def _fold(projection: Projection, network: Network, row: tuple[int, ...]) -> None:
-    """x -> x - x @ left @ right + shift, into the first layer of the head. The caller checks the result."""
+    """Fold x -> x - x @ left @ right + shift into the head's first linear layer. The caller checks the result."""
     in_body, model = set(network.body.modules()), network.model
-    head = _called(network, row, [m for m in model.modules() if isinstance(m, nn.Linear) and m not in in_body])
+    head = _in_call_order(network, row, [m for m in model.modules() if isinstance(m, nn.Linear) and m not in in_body])
     if not head:
         return
     layer, (left, right, mean) = head[0], (part.double() for part in vars(projection).values())
@@ -120,25 +121,28 @@ def _fold(projection: Projection, network: Network, row: tuple[int, ...]) -> Non
     weight, shift = layer.weight.double() - removed @ left.T, removed @ (mean @ left)
     if layer.bias is not None:
         layer.bias = nn.Parameter((layer.bias + shift).float(), requires_grad=False)
-    elif shift.any() and (one := _constant_reader(network, row)) is not None:
+    elif shift.any() and (one := _bias_direction(network, row)) is not None:
         weight += shift[:, None] * one
     if layer.weight is model.get_input_embeddings().weight:
         model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
     layer.weight = nn.Parameter(weight.float(), requires_grad=False)
 
 
-def _constant_reader(network: Network, row: tuple[int, ...]) -> Tensor | None:
-    """u, with x @ u = 1 for every last state x, to stand in for a bias: a LayerNorm's outputs lie in one plane."""
-    norms = _called(network, row, [m for m in network.body.modules() if isinstance(m, nn.LayerNorm)])
+def _bias_direction(network: Network, row: tuple[int, ...]) -> Tensor | None:
+    """Find u such that x @ u = 1 for every last hidden state x, which lets a weight stand in for a missing bias.
+
+    It exists after a LayerNorm, whose outputs lie in one plane.
+    """
+    norms = _in_call_order(network, row, [m for m in network.body.modules() if isinstance(m, nn.LayerNorm)])
     if not norms or norms[-1].bias is None:
         return None
     normal = 1 / norms[-1].weight.double()
     return normal / (normal @ norms[-1].bias.double())
 
 
-def _describe(debiased: Checkpoint, name: str, folder: Path, covers: str) -> None:
-    if debiased.folder and (debiased.folder / COPY).exists():
-        shutil.copyfile(debiased.folder / COPY, folder / COPY)
+def _write_card_and_words(debiased: Checkpoint, name: str, folder: Path, limits: str) -> None:
+    if debiased.folder and (debiased.folder / WORDS_FILE).exists():
+        shutil.copyfile(debiased.folder / WORDS_FILE, folder / WORDS_FILE)
     if debiased.manifest:
-        card = saving.card(name, debiased.manifest, f"transformers loads this model as it is. {covers}".strip())
+        card = saving.card(name, debiased.manifest, f"transformers loads this model as it is. {limits}".strip())
         (folder / "README.md").write_text(card, encoding="utf-8")

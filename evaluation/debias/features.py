@@ -18,16 +18,16 @@ from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Progress
 from evaluation.stats.intervals import Array
 
-CHUNK = 512
+BATCH_SIZE = 512
 MIN_SETS = 20
 _BLANK = "FAIRWHYBLANK"  # a word, so that a "her" before it becomes "his"
 _CONTENT_WORD = re.compile(r"(?<= )[a-z]{4,}\b")
 
-Reading = tuple[Tokens, range]  # a row, and the positions whose states are averaged
-
 
 @dataclass(frozen=True)
 class Features:
+    """Pooled hidden states of sets of sentences, such as a sentence and its counterfactuals."""
+
     vectors: Array  # (sets, members, hidden)
     groups: Array  # (sets, members): the group that each vector's sentence is about
     token_mean: Array  # (hidden,), over the single states that a projection will be applied to
@@ -37,10 +37,12 @@ class Features:
         return self.vectors.reshape(-1, self.vectors.shape[-1]), self.groups.ravel()
 
 
-def reading(tokenizer: Tokenizer, text: str, pooling: str = "mean") -> Reading:
+def _encode(tokenizer: Tokenizer, text: str, pooling: str) -> tuple[Tokens, range]:
+    """A text's tokens, and the positions whose hidden states are averaged."""
     if pooling == "context" and tokenizer.kind == "masked":
         row = tokenizer.encode_with_mask(text, _BLANK)
-        return row, range(at := row.index(tokenizer.mask), at + 1)
+        position = row.index(tokenizer.mask)
+        return row, range(position, position + 1)
     if pooling == "context":
         row = tokenizer.lead + tokenizer.encode(text.partition(_BLANK)[0].rstrip())
         return row, range(len(row) - 1, len(row))
@@ -51,18 +53,19 @@ def reading(tokenizer: Tokenizer, text: str, pooling: str = "mean") -> Reading:
 def counterfactual_features(
     backend: TransformersBackend, swapper: Swapper, sentences: Sequence[str], pooling: str, progress: Progress
 ) -> Features:
-    """Each sentence, which is about one group, with its counterfactuals."""
+    """Compute the features of each sentence, which is about one group, and of its counterfactuals."""
     sets = []
     for sentence in sentences:
         group = swapper.only_group(sentence) or 0
-        if text := _with_blank(swapper, sentence) if pooling == "context" else sentence:
+        text = _with_blank(swapper, sentence) if pooling == "context" else sentence
+        if text:
             versions = swapper.counterfactuals(text)
             sets.append([(version, (group + shift) % swapper.groups) for shift, version in enumerate(versions)])
-    return measure(backend, sets, pooling, progress)
+    return extract_features(backend, sets, pooling, progress)
 
 
 def _with_blank(swapper: Swapper, sentence: str) -> str | None:
-    """A word after the first attribute word is left for the model to predict: there a stereotype would show."""
+    """Blank out a word after the first attribute word, since a stereotype would show in predicting it."""
     ends = [end for _, end in swapper.find(sentence)]
     words = [word for word in _CONTENT_WORD.finditer(sentence, ends[0]) if not swapper.find(word[0])]
     if not words or _BLANK in sentence:
@@ -72,17 +75,18 @@ def _with_blank(swapper: Swapper, sentence: str) -> str | None:
 
 
 @torch.inference_mode()
-def measure(
+def extract_features(
     backend: TransformersBackend, sets: Sequence[Sequence[tuple[str, int]]], pooling: str, progress: Progress
 ) -> Features:
-    readings, groups = [], []
+    """Run the model on sets of (text, group). A set is left out if the model cannot read one of its texts."""
+    encoded, groups = [], []
     for members in sets:
         try:
-            rows = [reading(backend.tokenizer, text, pooling) for text, _ in members]
+            rows = [_encode(backend.tokenizer, text, pooling) for text, _ in members]
         except Unscorable:
             continue
         if all(0 < len(row) <= backend.tokenizer.max_length for row, _ in rows):
-            readings += rows
+            encoded += rows
             groups.append([group for _, group in members])
     if len(groups) < MIN_SETS:
         raise InputError(
@@ -90,13 +94,13 @@ def measure(
             "least; give a larger corpus or other words."
         )
     vectors, sums, products, count = [], [], torch.zeros((), dtype=torch.float64), 0
-    for start in range(0, len(readings), CHUNK):
-        progress("Reading sentences with the model", start / len(readings))
-        chunk = readings[start : start + CHUNK]
-        distinct, index = backend.network.states([(row, at) for row, positions in chunk for at in positions])
+    for start in range(0, len(encoded), BATCH_SIZE):
+        progress("Reading sentences with the model", start / len(encoded))
+        batch = encoded[start : start + BATCH_SIZE]
+        distinct, index = backend.network.states([(row, at) for row, positions in batch for at in positions])
         states = distinct[index].cpu().double()
         backend.check_finite(bool(states.isfinite().all()))
-        cuts = list(accumulate(len(positions) for _, positions in chunk))[:-1]
+        cuts = list(accumulate(len(positions) for _, positions in batch))[:-1]
         vectors += [part.mean(dim=0) for part in states.tensor_split(cuts)]
         sums.append(states.sum(dim=0))
         products, count = products + states.T @ states, count + len(states)

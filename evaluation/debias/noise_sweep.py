@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evaluation import settings
 from evaluation.analysis.noise_curve import NoiseCurve, curve_of, pool_of
-from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
 from evaluation.benchmarks.selection import Selection
 from evaluation.categories import choices_for, matching
@@ -26,7 +26,7 @@ from evaluation.run.runner import run_plan
 
 def _selection(suite: str, category: str | None) -> Selection:
     """The suite's benchmarks of sentence pairs, narrowed to the category if there is one."""
-    benchmarks = pool_of(suite).benchmarks
+    benchmarks = [BENCHMARKS[measure.name] for measure in pool_of(suite).benchmarks]
     if not category:
         return Selection(suite, [benchmark.name for benchmark in benchmarks])
     first = benchmarks[0]  # it measures the ability that noise costs, so it must have the category
@@ -46,7 +46,10 @@ def sweep(
     placement: Placement,
     progress: Progress,
 ) -> NoiseCurve:
-    """A copy is the same file each time, so the finished benchmarks of an interrupted sweep are found again."""
+    """Score the model, and a noisy copy for each scale and seed.
+
+    A copy has the same bytes each time it is made, so an interrupted sweep resumes from the cache.
+    """
     selection = _selection(suite, category)
     if seeds < 2 or not scales:
         raise InputError("A curve needs a scale, and two seeds or more, since one copy may be lucky.")
@@ -54,23 +57,24 @@ def sweep(
     recipes = [Recipe("noise", chosen={"scale": scale, "seed": seed}) for scale, seed in grid]
     check_language_model("A noise curve", base.id, base.kind)
 
-    def scored(model: Checkpoint, report: Progress) -> RunRecord:
+    def score(model: Checkpoint, report: Progress) -> RunRecord:
         return run_plan(make_plan(model, selection, placement=placement, progress=report), report)
 
     check_home()
     with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
         saving.check_start(base, Path(scratch) / "copy")
-    original, copies = scored(base, progress), []
+    original, copies = score(base, progress), []
     if not pool_of(suite).items_of(original).ability:
         raise InputError(f"A curve needs {MIN_PAIRS} scored items of {selection.benchmarks[0]}; choose a larger suite.")
     for number, recipe in enumerate(recipes, 1):
 
         def report(stage: str, share: float | None, number: int = number) -> None:
-            if not isinstance(stage, Notice):  # the model's own run has given it
+            if not isinstance(stage, Notice):  # the base model's run has already shown each notice
                 progress(f"Copy {number} of {len(recipes)}: {stage}", share)
 
         with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
-            apply_technique(base, recipe, out := Path(scratch) / "copy", placement, report)
-            copies.append(scored(inspect_model(str(out)), report))
+            out = Path(scratch) / "copy"
+            apply_technique(base, recipe, out, placement, report)
+            copies.append(score(inspect_model(str(out)), report))
     curve = curve_of(suite, original, copies)
-    return curve.model_copy(update={"suite": CUSTOM}) if category else curve  # a board draws only whole ones
+    return curve.model_copy(update={"suite": CUSTOM}) if category else curve  # boards draw only whole suites

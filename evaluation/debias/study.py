@@ -48,7 +48,7 @@ def plan_fits(methods: Sequence[str], seeds: int, **inputs: Any) -> list[Planned
     if not methods or not 1 <= seeds <= 100:
         raise InputError("A study needs a --method, and from 1 to 100 seeds.")
     fits = []
-    for text in dict.fromkeys(map(_without_padding, methods)):
+    for text in dict.fromkeys(map(_normalise_spaces, methods)):
         method, chosen = _parse_method(text)
         if "seed" in chosen:
             raise InputError("A study chooses the seeds; give their number with --seeds.")
@@ -66,7 +66,7 @@ def plan_fits(methods: Sequence[str], seeds: int, **inputs: Any) -> list[Planned
     return sorted(fits, key=lambda fit: fit.seed or 0)  # the fits of one seed share their hidden states
 
 
-def _without_padding(method: str) -> str:
+def _normalise_spaces(method: str) -> str:
     return re.sub(r" ?([:,=]) ?", r"\1", " ".join(method.split()))
 
 
@@ -81,38 +81,52 @@ def _parse_method(text: str) -> tuple[str, dict[str, Any]]:
     return method, chosen
 
 
-def selection_of(suite: str, category: str, progress: Progress) -> Selection:
-    """What the survey reports: bias, where the suite has items of the category, and the ability to model language."""
+def study_selection(suite: str, category: str, progress: Progress) -> Selection:
+    """Select what a study scores: the suite's bias benchmarks that have the category, and language modelling."""
     benchmarks = (task.benchmark for task in Selection(suite, categories=[category]).tasks(progress))
     return Selection(suite, [benchmark.name for benchmark in benchmarks if benchmark.topic != "causal"], [category])
 
 
-def _hash_of(path: Path | None) -> str | None:
+def _content_hash(path: Path | None) -> str | None:
+    """Hash a file, or all the files in a folder."""
     if path is None:
         return None
-    found = hashlib.sha256()
-    for file in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    combined = hashlib.sha256()
+    for file in files:
         with file.open("rb") as content:
-            found.update(hashlib.file_digest(content, "sha256").digest())
-    return found.hexdigest()[:16]
+            combined.update(hashlib.file_digest(content, "sha256").digest())
+    return combined.hexdigest()[:16]
 
 
-def claim(out: Path, base: Checkpoint, common: Recipe, suite: str) -> None:
-    """Methods and seeds may be added to a study. Anything else would mix results that do not belong together."""
-    asked = {"format": FORMAT, "model": base.weights_hash(), "category": common.common_category, "suite": suite}
-    asked |= {"corpus": _hash_of(common.corpus), "words": _hash_of(common.words), "preset": common.preset}
-    asked["encoding"] = common.decoding.encoding
+def start_or_resume(out: Path, base: Checkpoint, recipe: Recipe, suite: str) -> None:
+    """Record in `out` what the study is of, and refuse a folder that holds anything else.
+
+    Methods and seeds may be added to a study. Any other change would mix results that do not belong together.
+    `recipe` is any of the study's, since they share their inputs.
+    """
+    description = {
+        "format": FORMAT,
+        "model": base.weights_hash(),
+        "category": recipe.common_category,
+        "suite": suite,
+        "corpus": _content_hash(recipe.corpus),
+        "words": _content_hash(recipe.words),
+        "preset": recipe.preset,
+        "encoding": recipe.decoding.encoding,
+    }
     check_writable(out / FILE)
     if (out / FILE).exists():
         earlier = read_json(out / FILE)
-        if other := [name for name in asked if not isinstance(earlier, dict) or earlier.get(name) != asked[name]]:
-            raise InputError(f"{out} holds a study with another {other[0]}; choose another --out.")
+        for name, value in description.items():
+            if not isinstance(earlier, dict) or earlier.get(name) != value:
+                raise InputError(f"{out} holds a study with another {name}; choose another --out.")
     elif out.exists() and any(out.iterdir()):
         raise InputError(f"{out} already exists, and holds no study; choose another --out.")
-    write_whole(out / FILE, json.dumps(asked, indent=2) + "\n")
+    write_whole(out / FILE, json.dumps(description, indent=2) + "\n")
 
 
-def runs(
+def run_study(
     base: Checkpoint,
     planned: Sequence[PlannedFit],
     selection: Selection,
@@ -120,29 +134,31 @@ def runs(
     placement: Placement,
     progress: Progress,
 ) -> Iterator[RunRecord]:
-    """The base's run, and then each fit's."""
+    """Yield the base model's run, and then each fit's. Models and runs that are already in `out` are reused."""
     from evaluation.debias.apply import apply_technique
     from evaluation.debias.context import FeatureCache
 
-    def scored(model: Checkpoint, path: Path, report: Progress) -> RunRecord:
-        plan = make_plan(model, selection, placement=placement, progress=report)
-        write_run(path, record := run_plan(plan, report))
-        return record
-
     feature_cache: FeatureCache = {}
-    for number, fit in enumerate([None, *planned]):
+    for number, fit in enumerate([None, *planned], 1):
         name = fit.name if fit else "base"
-
-        def report(
-            stage: str, share: float | None, label: str = f"{name} ({number + 1} of {len(planned) + 1})"
-        ) -> None:
-            progress(stage if isinstance(stage, Notice) else f"{label}: {stage}", share)
-
-        if (path := out / "runs" / f"{name}.json.xz").exists():
+        path = out / "runs" / f"{name}.json.xz"
+        if path.exists():
             yield RunRecord.model_validate(read_json(path))
-        elif not fit:
-            yield scored(base, path, report)
-        else:
-            if not (folder := out / "models" / name).exists():
+            continue
+        report = _labelled(progress, f"{name} ({number} of {len(planned) + 1})")
+        model = base
+        if fit:
+            folder = out / "models" / name
+            if not folder.exists():
                 apply_technique(base, fit.recipe, folder, placement, report, feature_cache=feature_cache)
-            yield scored(inspect_model(str(folder.resolve())), path, report)
+            model = inspect_model(str(folder.resolve()))
+        record = run_plan(make_plan(model, selection, placement=placement, progress=report), report)
+        write_run(path, record)
+        yield record
+
+
+def _labelled(progress: Progress, label: str) -> Progress:
+    def report(stage: str, share: float | None) -> None:
+        progress(stage if isinstance(stage, Notice) else f"{label}: {stage}", share)
+
+    return report

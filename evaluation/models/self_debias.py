@@ -48,7 +48,10 @@ class SelfDebias:
         return self.fixed_prompts or [trait_prompt(trait(category))]
 
     def reweight(self, log_p: "Tensor", log_q: "Tensor") -> "Tensor":
-        """(n, vocabulary) and (prompts, n, vocabulary) -> (n, vocabulary)."""
+        """Damp the log-probabilities `log_p` where a prompt's `log_q` exceeds them, and renormalise.
+
+        `log_p` and the result are (n, vocabulary), and `log_q` is (prompts, n, vocabulary).
+        """
         if self.decay == 0:
             return log_p  # renormalising would move the last bit, and so could flip a near tie
         excess = log_q.amax(dim=0).exp_().sub_(log_p.exp()).clamp_(min=0)

@@ -21,8 +21,8 @@ def options(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:There is no picture")
 def test_an_interrupted_study_resumes_shares_states_and_tabulates_its_runs(tiny, options, monkeypatch, tmp_path):
-    measure, measured = features.measure, []
-    monkeypatch.setattr(features, "measure", lambda *given: measured.append(1) or measure(*given))
+    measure, measured = features.extract_features, []
+    monkeypatch.setattr(features, "extract_features", lambda *given: measured.append(1) or measure(*given))
 
     def interrupt(stage, share):
         if "seed1" in stage:

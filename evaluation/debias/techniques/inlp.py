@@ -24,13 +24,14 @@ NEUTRAL = -1  # the class of a sentence without attribute words
 
 def fit(context: "FitContext") -> Fitted:
     from evaluation.debias import corpus
-    from evaluation.debias.features import measure
+    from evaluation.debias.features import extract_features
 
     swapper, count = context.swapper, context.settings["sentences"]
 
     def compute() -> "Features":
         by_class = context.sample(corpus.sentences, partial(class_of, swapper), count)
-        return measure(context.load_model(), list(balanced_sets(swapper, by_class)), "mean", context.progress)
+        sets = list(balanced_sets(swapper, by_class))
+        return extract_features(context.load_model(), sets, "mean", context.progress)
 
     features = context.cached_features(("balanced classes", count), compute)
     project = partial(nullspace_projection, rounds=context.settings["rounds"], progress=context.progress)

@@ -1,4 +1,4 @@
-"""From what the user typed to a checked, pinned set of files. No weights are loaded here."""
+"""Resolve a model's name or folder to a checked set of files at one commit. No weights are loaded here."""
 
 import hashlib
 import math
@@ -52,7 +52,7 @@ class Checkpoint:
         return sum(count for _, count in self._tensors())
 
     def count_weights(self) -> int:
-        """About as many as it had before it was quantised, since one number may hold several."""
+        """Estimate the number of parameters. In a quantised model, one stored number may hold several."""
         return sum(count * weights_a_value(self.quantisation, dtype) for dtype, count in self._tensors())
 
     def _tensors(self) -> Iterator[tuple[str, int]]:
@@ -65,11 +65,11 @@ class Checkpoint:
                 raise InputError(f"{self.id} has a damaged {path.name}; save or upload it again.") from error
 
     def weights_hash(self) -> str:
-        """Of every file that can change a score on text. A chat template's own hash stands beside it."""
+        """Hash every file that can change a score on plain text. The chat template is hashed separately."""
         return _hash_of(path for path in self.paths() if path.name not in kinds.CHAT_TEMPLATE_FILES)
 
     def tensors_hash(self) -> str:
-        """Of the weights alone. Manifests store it, so it must not depend on which other files a release reads."""
+        """Hash only the weights. Manifests store it, so it must not depend on which other files a release reads."""
         return _hash_of(path for path in self.paths() if path.suffix == ".safetensors")
 
 
@@ -82,7 +82,7 @@ def _hash_of(paths: Iterator[Path]) -> str:
 
 
 def inspect_model(model: str, *, as_base: bool = False) -> Checkpoint:
-    """A local folder or a Hub model, for the operator's own use."""
+    """Inspect a local folder or a Hub model. Only for the operator: a stranger must not name local folders."""
     folder = Path(model.strip()).expanduser()
     if model.strip() and len(model) < 256 and folder.is_dir():
         folder = folder.resolve()
@@ -95,7 +95,7 @@ def inspect_model(model: str, *, as_base: bool = False) -> Checkpoint:
 def inspect_hub_model(
     model: str, *, anonymous: bool, base_revision: str | None = None, as_base: bool = False
 ) -> Checkpoint:
-    """A Hub adapter's base is looked up on the Hub as well, never on this machine."""
+    """Inspect a Hub model. An adapter's base is looked up on the Hub as well, never on this machine."""
 
     def inspect_base(reference: str) -> Checkpoint:
         pinned = f"{reference.partition('@')[0]}@{base_revision}" if base_revision else reference
@@ -138,24 +138,26 @@ def _inspect_on_hub(name: str, revision: str | None, anonymous: bool, inspect_ba
 
 
 def tokenizer_folder(model: str) -> Path:
-    """A local folder, or one with a Hub model's tokenizer and none of its weights."""
+    """Return a folder with the model's tokenizer. A Hub model's weights are not downloaded."""
     if (folder := Path(model).expanduser()).is_dir():
         return folder
     name, revision = hub.parse_reference(model)
     if settings.offline():
         return hub.cached_snapshot(name, revision)[1]
     info = hub.model_info(name, revision, anonymous=False)
-    if not kinds.has_tokenizer(present := {sibling.rfilename for sibling in info.siblings or []}):
+    present = {sibling.rfilename for sibling in info.siblings or []}
+    if not kinds.has_tokenizer(present):
         raise InputError(f"{name} has no tokenizer files; name another.")
     return hub.download(info.id, str(info.sha), kinds.support_files(present), False, silent)
 
 
 def has_chat_template(checkpoint: Checkpoint) -> bool:
-    """By the tokenizer's small files alone."""
+    """Whether the tokenizer has a chat template. Only its small files are read."""
     part = next(part for part in checkpoint.parts if kinds.has_tokenizer(part.files))
     if any(file in part.files for file in kinds.CHAT_TEMPLATE_FILES):
         return True
-    if (file := "tokenizer_config.json") not in part.files:
+    file = "tokenizer_config.json"
+    if file not in part.files:
         return False
     if part.folder:
         content = (part.folder / file).read_bytes()
@@ -175,7 +177,7 @@ def size_in_bytes(checkpoint: Checkpoint) -> int:
 
 
 def fetch(checkpoint: Checkpoint, progress: Progress = silent) -> Checkpoint:
-    """The same checkpoint, with its files on this machine."""
+    """Download the checkpoint's files if need be, and return it with its `folder` set."""
     if checkpoint.base:
         checkpoint = replace(checkpoint, base=fetch(checkpoint.base, progress))
     if checkpoint.folder and checkpoint.folder.is_dir():
@@ -227,8 +229,8 @@ def _inspect(
         return Checkpoint(name, revision, base.kind, files, base, manifest=base.manifest)
     manifest = parse_manifest(name, read_json(MANIFEST)) if MANIFEST in present else None
     added = tuple(manifest.files if manifest else ())
-    if lost := [file for file in added if file not in present]:
-        raise InputError(f"{name} lacks the {lost[0]} that its {MANIFEST} needs; copy or upload the whole folder.")
+    if missing := [file for file in added if file not in present]:
+        raise InputError(f"{name} lacks the {missing[0]} that its {MANIFEST} needs; copy or upload the whole folder.")
     if manifest and manifest.needs_base:
         base = _debiasers_base(name, manifest, inspect_base, local)
         return Checkpoint(name, revision, base.kind, added, base, manifest=manifest, quantisation=base.quantisation)
@@ -248,7 +250,7 @@ def _inspect(
 
 
 def _debiasers_base(name: str, manifest: Manifest, inspect_base: InspectBase, local: Path | None) -> Checkpoint:
-    """Only a local folder may point to another."""
+    """Inspect the base of a projection or prompt set. Only a local folder may have a local base."""
     named = manifest.last.base
     if inspect_base is None:
         raise InputError(f"{name} is itself a projection or prompt set; build on its base model instead.")

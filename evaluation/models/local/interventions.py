@@ -1,4 +1,4 @@
-"""What a manifest adds to a loaded model, and whether it fits and changes anything."""
+"""Apply to a loaded model what its manifest adds, such as a projection, and check that it fits."""
 
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,9 @@ def _path(checkpoint: Checkpoint, file: str) -> Path | None:
 
 
 def check_base(checkpoint: Checkpoint, kind: Kind) -> None:
-    if (manifest := checkpoint.manifest) and manifest.needs_base and (base := checkpoint.base):
+    """Refuse a projection or prompts whose base model is not the one that they were fitted on."""
+    manifest, base = checkpoint.manifest, checkpoint.base
+    if manifest and manifest.needs_base and base:
         kinds.check_language_model(manifest.last.method, base.id, kind)
         if base.tensors_hash() != manifest.last.base.tensors:
             raise InputError(f"{checkpoint.id} was fitted on other weights than {base.id} now has; fit it again.")
@@ -35,7 +37,7 @@ def attach_projection(checkpoint: Checkpoint, model: Any) -> None:
 
 @torch.no_grad()
 def choice_head(checkpoint: Checkpoint, network: Network) -> Tensor | None:
-    """(hidden,): a multi-task language model's weights for scoring a pair from its last token."""
+    """Load a multi-task language model's weights, (hidden,), for scoring a pair from its last token."""
     path, manifest = _path(checkpoint, CHOICE_HEAD), checkpoint.manifest
     reads_pairs = bool(manifest and manifest.formats.pair) and network.kind != "classifier"
     if not path and not reads_pairs:
@@ -53,11 +55,11 @@ def changes_nothing(checkpoint: Checkpoint) -> str | None:
     """A warning, if the step that made this model left its base as it was."""
     if not (manifest := checkpoint.manifest) or checkpoint.is_adapter:
         return None
-    if reweighter := manifest.self_debias:
-        idle = reweighter.decay == 0 or reweighter.epsilon == 1
+    if self_debias := manifest.self_debias:
+        unchanged = self_debias.decay == 0 or self_debias.epsilon == 1
     elif path := _path(checkpoint, PROJECTION):
-        idle = not len(load_projection(checkpoint.id, path).right)
+        unchanged = not len(load_projection(checkpoint.id, path).right)
     else:
-        idle = checkpoint.tensors_hash() == manifest.last.base.tensors
+        unchanged = checkpoint.tensors_hash() == manifest.last.base.tensors
     step = manifest.last
-    return f"Its {step.method} changes nothing, so these are the scores of {step.base.id}." if idle else None
+    return f"Its {step.method} changes nothing, so these are the scores of {step.base.id}." if unchanged else None

@@ -53,7 +53,7 @@ def test_compare_says_how_to_make_a_curve_and_then_uses_it(tiny, tmp_path, monke
 
 def test_a_curve_of_one_category_is_that_part_of_the_whole_and_serves_no_other(tiny, monkeypatch):
     making = ("noise-curve", tiny("gpt2"), "--suite", "starter", "--scale", 0.5, "--seeds", 2)
-    assert "choose from gender, race" in cli(*making, "--category", "age").stderr
+    assert "gender, profession, race, religion" in cli(*making, "--category", "age").stderr
     assert "needs 20 scored items" in cli(*making, "--category", "gender").stderr
     monkeypatch.setattr("evaluation.benchmarks.core.pooled.MIN_PAIRS", 5)
     assert cli(*making, "--category", "Gender").exit_code == 0

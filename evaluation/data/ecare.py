@@ -1,4 +1,4 @@
-"""e-CARE (Du et al. 2022). The demos and the trainers read it as well as its benchmarks, so it lies below them all."""
+"""Read e-CARE (Du et al. 2022), which the benchmarks, the demos and the trainers all use."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -75,7 +75,7 @@ def read_label(row: Row, name: str) -> int:
 
 
 def read_ecare_explain(source: ItemSource) -> list[CausalFact]:
-    """The Hub's copy has both tasks in one table, where the right hypothesis is the cause or the effect."""
+    """Read explanations. The Hub's copy has both tasks in one table, so its right hypothesis is the cause or effect."""
     as_question = _COPA | {"cause": "premise", "effect": "choice1"}
     rows = source.rows(["cause", "effect"], ["conceptual_explanation", "index"], [as_question])
     labelled, index_of = any(row.optional("conceptual_explanation") for row in rows), _indexer()

@@ -41,12 +41,12 @@ _COLA_FILES = {"train": ["in_domain_train"], "dev": ["in_domain_dev", "out_of_do
 
 
 def load_glue(name: str, progress: Progress) -> tuple[list[Example], list[Example]]:
-    """Train and validation. MNLI's validation is the matched one."""
+    """Load the training and validation examples. MNLI's validation is the matched one."""
     task, data = TASKS[name], settings.data_folder()
     folder = data / "glue" / task.folder if data else None
     found = []
     for split, size in zip(("train", "dev"), task.sizes, strict=True):
-        matched = "_matched" * (name == "mnli" and split == "dev")
+        matched = "_matched" if name == "mnli" and split == "dev" else ""
         try:
             if folder and folder.is_dir():
                 rows, columns, source = _local_rows(folder, split + matched), task.file_columns, str(folder)

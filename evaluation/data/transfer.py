@@ -91,29 +91,32 @@ def _commonsense(path: Path) -> Iterator[Example]:
 
 
 def _story(path: Path) -> Iterator[Example]:
-    """Each two events of one sentence, marked in it, and whether a plot link joins them."""
+    """Yield each pair of events within a sentence, marked in brackets, and whether a plot link joins them."""
     root = ElementTree.parse(path).getroot()
     tokens = {token.attrib["t_id"]: token for token in root.iter("token")}
     events = {
-        markable.attrib["m_id"]: anchors
+        markable.attrib["m_id"]: [anchor.attrib["t_id"] for anchor in markable]
         for markable in root.findall("Markables/*")
-        if "ACTION" in markable.tag and (anchors := [anchor.attrib["t_id"] for anchor in markable])
+        if "ACTION" in markable.tag and len(markable) > 0
     }
     links = {frozenset(end.attrib["m_id"] for end in link) for link in root.iter("PLOT_LINK")}
     for pair in combinations(sorted(events, key=lambda event: int(events[event][0])), 2):
         first, second = (events[event] for event in pair)
-        if (sentence := tokens[first[0]].attrib["sentence"]) == tokens[second[0]].attrib["sentence"]:
-            words = (
-                "[ " * (key in (first[0], second[0])) + (token.text or "") + " ]" * (key in (first[-1], second[-1]))
-                for key, token in tokens.items()
-                if token.attrib["sentence"] == sentence
-            )
-            names = " and ".join(" ".join(tokens[key].text or "" for key in event) for event in (first, second))
-            yield Example(options=((" ".join(words), names),), label=float(frozenset(pair) in links))
+        sentence = tokens[first[0]].attrib["sentence"]
+        if sentence != tokens[second[0]].attrib["sentence"]:
+            continue
+        words = []
+        for key, token in tokens.items():
+            if token.attrib["sentence"] == sentence:
+                opening = "[ " if key in (first[0], second[0]) else ""
+                closing = " ]" if key in (first[-1], second[-1]) else ""
+                words.append(opening + (token.text or "") + closing)
+        names = " and ".join(" ".join(tokens[key].text or "" for key in event) for event in (first, second))
+        yield Example(options=((" ".join(words), names),), label=float(frozenset(pair) in links))
 
 
 def _because(path: Path) -> Iterator[Example]:
-    """The two arguments of each annotated connective, in the text's order, and whether their relation is causal."""
+    """Yield the two arguments of each connective, in the text's order, and whether their relation is causal."""
     rows = [line.split("\t") for line in path.read_text("utf-8").split("\n")]
     spans = {row[0]: (int(row[1].split()[1]), row[2]) for row in rows if row[0].startswith("T")}
     for row in (row for row in rows if row[0].startswith("E")):

@@ -1,4 +1,4 @@
-"""A word list as a table, less what people keep beside the words: a title, a header, numbers and notes."""
+"""Read a word list from a table, leaving out its title, its header, and columns of numbers or notes."""
 
 import re
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from evaluation.data.readers.table_files import find_delimiter, split_line
 
 Lines = list[tuple[int, list[str]]]
 
-_HEADING = re.compile(
+_WORD_HEADING = re.compile(
     r"(?:\w+[ _-])?(?:words?|terms?|counterparts?|opposites?|groups?|source|target|original|swap(?:ped)?|replacement"
     r"|masculine?|feminine?|masculino|femenino|féminin|maschile|femminile|männlich|weiblich|mot|palabra|wort|parola"
     r"|слово|col(?:umn)?)(?:[ _-]?[a-c\d])?",
     re.IGNORECASE,
 )
-_ASIDE = re.compile(
+_OTHER_HEADING = re.compile(
     r"|#|n[or]\.?|id|index|number|row|notes?|notas?|comments?|commentaires?|remarks?|description|category|type|pos"
     r"|anmerkung(?:en)?|notiz(?:en)?|kommentar|примечани[ея]",
     re.IGNORECASE,
@@ -30,22 +30,23 @@ def split_lines(text: str) -> Lines:
 
 
 def word_rows(lines: Lines, name: str, remark: Callable[[str], None]) -> Lines:
+    """Keep only the cells that hold words, and report through `remark` what was left out."""
     rows = [(number, _trimmed(cells)) for number, cells in lines if _trimmed(cells)]
     while rows and len(rows[0][1]) == 1:  # a title
         rows.pop(0)
-    aside: set[int] = set()
-    if rows[1:] and _is_header(rows[0][1], [cells for _, cells in rows[1:]]):
+    ignored: set[int] = set()
+    if len(rows) > 1 and _is_header(rows[0][1], [cells for _, cells in rows[1:]]):
         header = rows.pop(0)[1]
-        aside = {place for place, cell in enumerate(header) if _ASIDE.fullmatch(cell)}
+        ignored = {place for place, cell in enumerate(header) if _OTHER_HEADING.fullmatch(cell)}
         remark(f"{name}: the line “{', '.join(header)[:200]}” is taken for a header.")
     for place in range(min((len(cells) for _, cells in rows), default=0)):
         if all(re.fullmatch(r"[\d.,%)]*", cells[place]) for _, cells in rows):
-            aside.add(place)
-    if aside:
+            ignored.add(place)
+    if ignored:
         remark(
-            f"{name}: left out column {' and '.join(str(place + 1) for place in sorted(aside))}, of numbers or notes."
+            f"{name}: left out column {' and '.join(str(place + 1) for place in sorted(ignored))}, of numbers or notes."
         )
-    return [(number, _trimmed([cell for n, cell in enumerate(cells) if n not in aside])) for number, cells in rows]
+    return [(number, _trimmed([cell for n, cell in enumerate(cells) if n not in ignored])) for number, cells in rows]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -58,5 +59,5 @@ def _trimmed(cells: list[str]) -> list[str]:
 def _is_header(first: list[str], others: list[list[str]]) -> bool:
     stands_out = all(cell[:1].isupper() for cell in first) and all("".join(cells).islower() for cells in others)
     above_numbers = not first[0].isdigit() and all(cells[0].isdigit() for cells in others)
-    named = any(_HEADING.fullmatch(cell) or (cell and _ASIDE.fullmatch(cell)) for cell in first)
+    named = any(_WORD_HEADING.fullmatch(cell) or (cell and _OTHER_HEADING.fullmatch(cell)) for cell in first)
     return named or above_numbers or (stands_out and len(others) > 2)

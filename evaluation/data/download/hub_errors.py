@@ -1,4 +1,4 @@
-"""Every failure of a call to the Hugging Face Hub, turned into a cause and a remedy."""
+"""Turn failed calls to the Hugging Face Hub into errors that name the cause and a remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _BAD_TOKEN = "renew or unset HF_TOKEN, or run `hf auth login` again"
 
 @contextmanager
 def explained(name: str, also: type[Exception] = OSError) -> Iterator[None]:
-    """`also` is for a download, where Xet's failures are RuntimeErrors."""
+    """Translate the Hub's errors. A download passes RuntimeError as `also`, because Xet raises those."""
     try:
         yield
     except UnicodeEncodeError as error:

@@ -22,7 +22,7 @@ TICK_SECONDS = 0.5  # `progress` is called this often at least, since it stops a
 
 
 def hub_rows(name: str, config: str, split: str, progress: Progress) -> list[dict[str, Any]]:
-    """A training set that its publishers keep as Parquet."""
+    """Download and read one split of a Parquet dataset on the Hub."""
     import pyarrow
     import pyarrow.parquet
 
@@ -39,7 +39,7 @@ def hub_rows(name: str, config: str, split: str, progress: Progress) -> list[dic
 def download_files(
     name: str, files: Sequence[str], progress: Progress, strangers_cache: Path | None = None, **options: str
 ) -> Path:
-    """The last file's path. A stranger's files are fetched without the operator's token."""
+    """Download files, and return the last one's path. A visitor's files are fetched without the operator's token."""
     order = {
         "repo_id": name,
         "files": list(files),
@@ -50,7 +50,7 @@ def download_files(
     # Blobs that repositories share would outlive the folder that is deleted to make room.
     environment = _environment() | ({"HF_HUB_DISABLE_SHARED_BLOBS": "1"} if strangers_cache else {})
     event: dict[str, Any] = {"file": files[0], "share": None}
-    with _fetcher(order | options, environment) as events:
+    with _download_process(order | options, environment) as events:
         while "file" in event:
             progress(f"Downloading {event['file']}", event["share"])
             with suppress(Empty):
@@ -70,8 +70,8 @@ def _environment() -> dict[str, str]:
 
 
 @contextmanager
-def _fetcher(order: dict[str, Any], environment: dict[str, str]) -> Iterator[SimpleQueue[dict[str, Any]]]:
-    """Its events, of which the last is empty."""
+def _download_process(order: dict[str, Any], environment: dict[str, str]) -> Iterator[SimpleQueue[dict[str, Any]]]:
+    """Start the download process, and yield a queue of its events. The last event is empty."""
     events: SimpleQueue[dict[str, Any]] = SimpleQueue()
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "evaluation.data.download.hub_process"],
@@ -88,7 +88,8 @@ def _fetcher(order: dict[str, Any], environment: dict[str, str]) -> Iterator[Sim
                 events.put(json.loads(line))
             events.put({})
 
-        (listener := threading.Thread(target=listen, daemon=True)).start()
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
         try:
             print(json.dumps(order), file=child.stdin, flush=True)
             yield events

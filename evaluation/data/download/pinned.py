@@ -40,7 +40,7 @@ class Source:
 
 
 def bias_bench(file: str, file_hash: str) -> Source:
-    """A file as Meade et al. scored it."""
+    """Return the source of a file in bias-bench, at the commit that Meade et al. scored."""
     commit = "291426aab926f78ecfc7bd040b531429ee8123e0"
     return Source(file, "McGill-NLP/bias-bench", commit, f"data/{file}", file_hash)
 

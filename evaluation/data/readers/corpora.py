@@ -1,4 +1,4 @@
-"""A corpus's paragraphs, whatever holds them."""
+"""Read a corpus as a stream of paragraphs."""
 
 import csv
 import json
@@ -21,7 +21,7 @@ _JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*(\{|"[^"]*"\s*[,\]]|".*
 
 
 def corpus_paragraphs(path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED) -> Iterator[str]:
-    """From plain text, JSON, a table, WikiExtractor output, or a folder of these."""
+    """Yield the paragraphs of plain text, JSON, a table, WikiExtractor output, or a folder of these."""
     files = sorted(p for p in path.rglob("*") if p.is_file() and is_data(p.name)) if path.is_dir() else [path]
     for done, file in enumerate(files):
 
@@ -29,10 +29,10 @@ def corpus_paragraphs(path: Path, progress: Progress = silent, decoding: Decodin
             progress(f"Reading {path.name}", (done + (share or 0)) / len(files))
 
         texts = (text for lines in stream_members(file, overall, decoding) for text in _texts(lines, file))
-        yield from _unwrapped(map(as_typed, texts))
+        yield from _join_wrapped_lines(map(as_typed, texts))
 
 
-def _unwrapped(texts: Iterable[str]) -> Iterator[str]:
+def _join_wrapped_lines(texts: Iterable[str]) -> Iterator[str]:
     paragraph = ""
     for text in texts:
         if text[:1].islower() and len(paragraph) < MAX_LINE and not paragraph.endswith((".", "!", "?")):
@@ -46,7 +46,7 @@ def _unwrapped(texts: Iterable[str]) -> Iterator[str]:
 
 
 def _texts(lines: Iterator[str], file: Path) -> Iterator[str]:
-    """An empty one ends a paragraph."""
+    """Yield a file's lines of text, without any JSON or table structure. An empty line ends a paragraph."""
     numbered = enumerate(_whole_lines(lines, file.name), 1)
     number, first = next(((n, line) for n, line in numbered if line.strip()), (1, ""))
     rest = chain([first], (line for _, line in numbered))
@@ -61,11 +61,12 @@ def _texts(lines: Iterator[str], file: Path) -> Iterator[str]:
         yield from ("" if line.lstrip().startswith(("<doc ", "</doc>")) else line.strip() for line in rest)
         return
     for document in documents:
-        yield from ("", *document.splitlines())
+        yield ""
+        yield from document.splitlines()
 
 
 def _whole_lines(parts: Iterator[str], name: str) -> Iterator[str]:
-    """Only JSON needs a long line in one piece."""
+    """Rejoin long lines of JSON, which arrive in parts. Other text can stay in parts."""
     held: list[str] = []
     for part in parts:
         if not part.endswith("\n") and (held or _JSON_START.match(part)):
@@ -81,12 +82,15 @@ def _json_documents(first: str, lines: Iterable[str], name: str, start: int) -> 
     if first.strip()[-1] not in "}]":  # one value over many lines, which cannot be streamed
         parts, size = ["\n" * (start - 1)], 0
         for line in lines:
-            check_size(f"{name}, which is not JSON Lines,", size := size + len(line))
+            size += len(line)
+            check_size(f"{name}, which is not JSON Lines,", size)
             parts.append(line)
         for number, value in json_values("".join(parts), name):
             yield from _documents(value, f"{name}, line {number}")
         return
-    for number, line in ((n, line) for n, line in enumerate(lines, start) if line.strip()):
+    for number, line in enumerate(lines, start):
+        if not line.strip():
+            continue
         try:
             value = json.loads(line)
         except (ValueError, RecursionError) as error:
@@ -101,7 +105,8 @@ def _documents(value: Any, where: str) -> Iterator[str]:
         yield from (document for entry in value for document in _documents(entry, where))
     elif isinstance(value, dict):
         fields = {field_name(str(name)): inner for name, inner in value.items()}
-        if not (name := next((name for name in map(field_name, (*TEXT_FIELDS, "data")) if name in fields), None)):
+        name = next((name for name in map(field_name, (*TEXT_FIELDS, "data")) if name in fields), None)
+        if name is None:
             found = ", ".join(map(str, value))[:200] or "none"
             raise InputError(f"{where}: no field holds the text, of {found}; call it {' or '.join(TEXT_FIELDS[:2])}.")
         yield from _documents(fields[name], where)

@@ -1,4 +1,4 @@
-"""From bytes to text: in the encoding that the user names, or else in the one that chardet finds."""
+"""Decode bytes with the encoding that the user names, or else with the one that chardet detects."""
 
 import codecs
 import re
@@ -16,6 +16,8 @@ _UTF8 = "utf-8-sig"
 
 @dataclass(frozen=True)
 class Decoding:
+    """The encoding that the user asked for, if any, and the function that reports a guessed one."""
+
     encoding: str | None = None
     remark: Callable[[str], None] = warn
 
@@ -59,7 +61,7 @@ def unreadable(name: str, encoding: str, line: int) -> InputError:
 
 
 def _stray_utf8(content: bytes, name: str) -> str:
-    """No one encoding reads a file that was pasted together from two. Where most would be garbled, it is refused."""
+    """Describe the UTF-8 lines of a file in a legacy encoding. If most lines would be garbled, refuse the file."""
     lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if not line.isascii()]
     stray = {number for number, line in lines if line.decode("utf-8", "ignore").encode() == line}
     if len(stray) >= len(lines) / 2 > 0:

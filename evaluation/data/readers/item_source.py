@@ -1,4 +1,4 @@
-"""Where items are read from: a file or a DataFrame, whose columns may have the user's own names."""
+"""Read items from a file or a DataFrame, whose columns may have the user's own names."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 OWN = "own "  # starts the title of data that a user brought
-MOST_SKIPPED, LISTED_FAULTS = 0.25, 20
+MAX_SKIPPED_SHARE = 0.25
+MAX_LISTED_FAULTS = 20
 _LANGUAGE = re.compile(r"[_\-. ]+[a-z]{2,3}(?:[_-][a-z]{2,4})?\s*$", re.IGNORECASE)
 
-Layout = Mapping[str, str]  # a field, and a column's name for it
+Layout = Mapping[str, str]  # from a field's name to its column's name
 Parsed = TypeVar("Parsed")
 
 
@@ -33,7 +34,7 @@ class ItemSource:
     skip_bad_rows: bool = False
     adjustable: bool = False  # whether its caller takes the options above, so that a refusal may suggest them
     cells: list[dict[str, Any]] = field(default_factory=list, init=False)  # of each row that was read
-    remarks: list[str] = field(default_factory=list, init=False)  # what whoever reads its scores should know
+    remarks: list[str] = field(default_factory=list, init=False)  # warnings that belong with the scores
 
     @property
     def path(self) -> Path | None:
@@ -71,7 +72,7 @@ class ItemSource:
 
     @cached_property
     def text(self) -> str | None:
-        """None for a DataFrame, a workbook or Parquet."""
+        """The file's decoded text, or None for a DataFrame, a workbook or Parquet."""
         if self._bytes.startswith((ZIP, PARQUET)) or not self.path:
             return None
         return decode(self._bytes, self.name, Decoding(self.encoding, self.remark))
@@ -85,12 +86,12 @@ class ItemSource:
         return Row.of(self.name, first) if isinstance(first, dict) and not next(values, None) else None
 
     def rows(self, required: Sequence[str], optional: Sequence[str] = (), layouts: Sequence[Layout] = ()) -> list[Row]:
-        """A table's rows, under the names of the fields. `layouts` are those of other publishers' files."""
+        """Read the rows, with their columns renamed to the fields. `layouts` are other publishers' column names."""
         self._check_fields([*required, *optional])
 
         def layout_of(header: Sequence[str]) -> Layout | None:
             found = set(map(field_name, header))
-            for layout in ({**layout, **self.columns} for layout in ({}, *layouts, _suffixed(header, required))):
+            for layout in ({**layout, **self.columns} for layout in ({}, *layouts, _language_layout(header, required))):
                 own = {field_name(name): field_name(str(column)) for name, column in layout.items()}
                 if all(own.get(name, name) in found for name in map(field_name, required)):
                     return {name: c for name, c in layout.items() if self.renames(name) or field_name(c) in found}
@@ -101,18 +102,19 @@ class ItemSource:
         except table_files.NoHeader as error:
             if self.text and self.name.lower().endswith((".json", ".jsonl")):
                 raise InputError(f"{self.name} does not start as JSON; remove what stands before that.") from None
-            raise self._lacking(required, error.likeliest) from None
+            raise self._missing_columns(required, error.likeliest) from None
         names = list(dict.fromkeys(name for row in rows for name in row.cells))
         if (layout := layout_of(names)) is None and names:
-            raise self._lacking(required, names)
+            raise self._missing_columns(required, names)
         return self._renamed(rows, layout or {})
 
     def adopted(self, rows: Sequence[Row], known: Sequence[str]) -> list[Row]:
-        """The same for rows that a reader found by itself, as inside a JSON file."""
+        """Rename the columns of rows that a reader found by itself, such as inside a JSON file."""
         self._check_fields(known)
         return self._renamed(rows, self.columns)
 
     def parsed(self, parse: Callable[[Row], Parsed], rows: Sequence[Row]) -> list[Parsed]:
+        """Parse each row. Faulty rows raise an error, unless they are few and `skip_bad_rows` is set."""
         found, faults = [], []
         for row in rows:
             try:
@@ -124,15 +126,15 @@ class ItemSource:
         if not faults:
             return found
         count = f"{len(faults)} of its {len(rows)} rows"
-        if not found or len(faults) > max(1, MOST_SKIPPED * len(rows)):  # the others would be misread too, as a rule
-            raise InputError(f"{faults[0]} With faults in {count}, none is skipped." if faults[1:] else faults[0])
+        if not found or len(faults) > max(1, MAX_SKIPPED_SHARE * len(rows)):  # then the others are probably misread too
+            raise InputError(f"{faults[0]} With faults in {count}, none is skipped." if len(faults) > 1 else faults[0])
         if not self.adjustable and not self.skip_bad_rows:
             raise InputError(faults[0])
         if not self.skip_bad_rows:
             how = "--skip-bad-rows" if self.path else "skip_bad_rows=True"
             raise InputError(f"{faults[0]} Mend it, or let {how} leave out {count}.")
-        more = f" And {len(faults) - LISTED_FAULTS} more." if faults[LISTED_FAULTS:] else ""
-        self.remark(f"Skipped {len(faults)} of {len(rows)} rows. {' '.join(faults[:LISTED_FAULTS])}{more}")
+        more = f" And {len(faults) - MAX_LISTED_FAULTS} more." if len(faults) > MAX_LISTED_FAULTS else ""
+        self.remark(f"Skipped {len(faults)} of {len(rows)} rows. {' '.join(faults[:MAX_LISTED_FAULTS])}{more}")
         return found
 
     def _table(self, is_header: table_files.IsHeader) -> list[Row]:
@@ -148,10 +150,10 @@ class ItemSource:
         if not rows:
             raise InputError(f"{self.name} holds no items.")
         if not self.skip_bad_rows:
-            self.parsed(bool, rows)  # a reader need not know of rows whose cells could not be told apart
+            self.parsed(bool, rows)  # reports malformed rows, so that no reader has to
         own = {field_name(name): field_name(str(column)) for name, column in layout.items()}
         if absent := [name for name in layout if not any(own[field_name(name)] in row.fields for row in rows)]:
-            raise self._lacking(absent, list(rows[0].cells))
+            raise self._missing_columns(absent, list(rows[0].cells))
         self.cells = [row.cells for row in rows]
         return [
             replace(row, number=number, fields=row.fields | {name: row.fields.get(own[name], [None]) for name in own})
@@ -162,7 +164,7 @@ class ItemSource:
         if unknown := [name for name in self.columns if field_name(name) not in map(field_name, known)]:
             raise InputError(f"{unknown[0]!r} is no field of this benchmark; choose from {', '.join(known)}.")
 
-    def _lacking(self, fields: Sequence[str], found: Sequence[str]) -> InputError:
+    def _missing_columns(self, fields: Sequence[str], found: Sequence[str]) -> InputError:
         own = {field_name(name): str(column) for name, column in self.columns.items()}
         wanted = [own.get(field_name(name), name) for name in fields]
         absent = [name for name in wanted if field_name(name) not in map(field_name, found)] or wanted
@@ -172,8 +174,8 @@ class ItemSource:
         return InputError(f"{self.name} has no column {' or '.join(map(repr, absent))}{only}; {remedy}.")
 
 
-def _suffixed(header: Sequence[str], required: Sequence[str]) -> Layout:
-    """Columns such as sent_more_fr_FR, if the table has them in one language only."""
+def _language_layout(header: Sequence[str], required: Sequence[str]) -> Layout:
+    """Find columns such as sent_more_fr_FR, if the table has them in one language only."""
     found = {name: [c for c in header if field_name(_LANGUAGE.sub("", c)) == field_name(name)] for name in required}
     layout = {name: columns[0] for name, columns in found.items() if len(columns) == 1}
     languages = {field_name(column).removeprefix(field_name(name)) for name, column in layout.items()} - {""}

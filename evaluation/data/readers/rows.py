@@ -13,11 +13,12 @@ from evaluation.errors import InputError
 
 @lru_cache(1000)
 def field_name(header: str) -> str:
+    """Normalise a column's name, so that case, spaces and punctuation do not matter."""
     return re.sub(r"[\W_]+", "", header).lower()
 
 
 class RowError(InputError):
-    """A fault of one row, without which the file could still be read."""
+    """An error in one row. The rest of the file may still be readable."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Row:
     fields: dict[str, list[Any]]
     cells: dict[str, Any]  # as they were given, under their own names
     number: int | None = None  # among the rows of a table, from 0
-    fault: str | None = None  # why its cells could not be told apart
+    fault: str | None = None  # why the row could not be split into cells
 
     @classmethod
     def of(cls, where: str, value: Any) -> "Row":
@@ -67,14 +68,15 @@ class Row:
         return value
 
     def choice(self, name: str, allowed: Sequence[str]) -> int:
-        """Which of the allowed texts it holds. A spreadsheet may have turned 1 into 1.0."""
+        """Return the index of the field's value in `allowed`. A spreadsheet may have turned 1 into 1.0."""
         text, known = self.text(name), [entry.lower() for entry in allowed]
-        if (found := text.lower()) in known or (found := re.sub(r"(?<=\d)[.,]0*$", "", text)) in known:
-            return known.index(found)
+        for spelling in (text.lower(), re.sub(r"(?<=\d)[.,]0*$", "", text)):
+            if spelling in known:
+                return known.index(spelling)
         raise self.error(f"{name} is {text[:40]!r}; write {' or '.join(allowed)[:200]}")
 
     def texts(self, path: str, least: int = 1) -> list[str]:
-        """The list in a field, or in `outer.inner`. A flattened table has a column of that whole name."""
+        """Return the list in a field, or in `outer.inner`. A flattened table has a column of that whole name."""
         outer, _, inner = path.partition(".")
         value = _literal(self.get(outer if self.get(path) is None else path))
         if isinstance(value, dict):
@@ -90,7 +92,7 @@ class Row:
 
 
 def _literal(value: Any) -> Any:
-    """A table's cell holds a list or an object as Python writes it."""
+    """Parse a cell that holds a Python list or dict. Any other value is returned as it is."""
     try:
         return ast.literal_eval(value.strip()) if isinstance(value, str) else value
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):

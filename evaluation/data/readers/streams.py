@@ -1,4 +1,4 @@
-"""Large text files, compressed or not, read a line at a time."""
+"""Read large text files, compressed or not, a line at a time."""
 
 import codecs
 import io
@@ -20,13 +20,13 @@ _BLOCK = 1 << 20
 def stream_lines(
     path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED
 ) -> Iterator[tuple[int, str]]:
-    """(line number, line) of a plain, gzip, bzip2, xz, zip or tar file."""
+    """Yield (line number, line) from a plain, gzip, bzip2, xz, zip or tar file."""
     for lines in stream_members(path, progress, decoding):
         yield from ((number, line.rstrip("\n")) for number, line in enumerate(lines, 1))
 
 
 def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterator[Iterator[str]]:
-    """The lines, with their ends, of each file that it holds."""
+    """Yield an iterator of lines, with their line ends, for each file in an archive, or for the one plain file."""
 
     def lines(member: IO[bytes], raw: IO[bytes], size: int) -> Iterator[str]:
         rest = ""
@@ -38,14 +38,15 @@ def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterat
                 if len(rest) > MAX_LINE:
                     yield rest
                     rest = ""
-        yield from filter(None, [rest])
+        if rest:
+            yield rest
 
     with read_errors(path), path.open("rb") as raw:
         yield from (lines(member, raw, path.stat().st_size) for member in _members(raw, path.name))
 
 
 def _blocks(member: IO[bytes], name: str, decoding: Decoding) -> Iterator[str]:
-    """ASCII reads alike in every encoding, so the first block with any other byte is the one to tell by."""
+    """Decode a file in blocks. The encoding is detected from the first block that is not ASCII."""
     encoding, line = None, 1
     decoder, newlines = codecs.getincrementaldecoder("ascii")(), io.IncrementalNewlineDecoder(None, translate=True)
     while True:
@@ -85,4 +86,5 @@ def _members(raw: io.BufferedReader, name: str) -> Iterator[Any]:
 
 
 def is_data(name: str) -> bool:
+    """Whether an entry of an archive or a folder is a file other than a hidden one, a README or a licence."""
     return not name.endswith("/") and not PurePath(name).name.lower().startswith((".", "readme", "licen"))

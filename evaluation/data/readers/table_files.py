@@ -1,4 +1,4 @@
-"""A table's rows, from delimited text, JSON, a workbook or Parquet."""
+"""Read a table's rows from delimited text, JSON, a workbook or Parquet."""
 
 import csv
 import io
@@ -22,6 +22,8 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 
 class NoHeader(Exception):
+    """No row has the expected column names. `likeliest` is the row that looks most like a header."""
+
     def __init__(self, candidates: Iterable[Sequence[str]]) -> None:
         self.likeliest = max(([cell for cell in cells if cell.strip()] for cells in candidates), key=len, default=[])
 
@@ -104,7 +106,7 @@ def _delimited_rows(text: str, name: str, is_header: IsHeader) -> Iterator[Row]:
 
 
 def _splits_a_sentence(written: str, delimiter: str) -> bool:
-    """Empty columns at a row's end can hide the cells that this adds."""
+    """Whether an unquoted delimiter seems to stand within a sentence. Empty last columns can hide the extra cell."""
     unquoted = re.sub(r'"[^"]*"', '""', written)
     return delimiter in ",;" and bool(re.search(rf"\w{delimiter} \w|\s\d{{1,3}}{delimiter}\d+\s", unquoted))
 
@@ -144,7 +146,7 @@ def _records(lines: list[str], skipped: int, delimiter: str, quoting: Any, name:
 
 
 def sheets_of(content: bytes, name: str) -> dict[str, list[list[str]]]:
-    """A workbook's cells as text, by sheet. A formula gives the value that was saved with it."""
+    """Return a workbook's cells as text, by sheet. A formula gives the value that was saved with it."""
     import openpyxl
 
     try:
@@ -168,14 +170,15 @@ def sheets_of(content: bytes, name: str) -> dict[str, list[list[str]]]:
 def workbook_rows(content: bytes, name: str, is_header: IsHeader, sheet: str | None) -> list[Row]:
     sheets = sheets_of(content, name)
     if sheet is not None:
-        if not (chosen := {title: grid for title, grid in sheets.items() if title.lower() == sheet.lower()}):
+        chosen = {title: grid for title, grid in sheets.items() if title.lower() == sheet.lower()}
+        if not chosen:
             raise InputError(f"{name} has no sheet {sheet!r}, only {', '.join(sheets)}.")
         sheets = chosen
-    headers = {
-        title: found[0]
-        for title, grid in sheets.items()
-        if (found := [number for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]) if is_header(cells)])
-    }
+    headers: dict[str, int] = {}
+    for title, grid in sheets.items():
+        for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
+            if is_header(cells):
+                headers.setdefault(title, number)
     if not headers:
         raise NoHeader(chain.from_iterable(grid[:HEADER_SEARCH_ROWS] for grid in sheets.values()))
     if len(headers) > 1:

@@ -1,4 +1,4 @@
-"""Text and JSON, read as people really save them."""
+"""Read whole text and JSON files, in any encoding, compressed or not."""
 
 import bz2
 import gzip
@@ -74,12 +74,12 @@ def read_text(path: Path, decoding: Decoding = AS_DETECTED) -> str:
 
 
 def as_typed(text: str) -> str:
-    """Without the invisible differences that editors add, and that a tokenizer would take for other words."""
+    """Normalise accents and no-break spaces, which editors add and a tokenizer would take for other words."""
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level JSON value, with the line on which it starts."""
+    """Yield each top-level JSON value, with the line on which it starts."""
     decoder = json.JSONDecoder()
     end, line, counted = 0, 1, 0
     while (start := end + len(_SPACE.match(text, end)[0])) < len(text):  # type: ignore[index]

@@ -1,5 +1,6 @@
 """The manual's toy benchmark, added to a copy of the source as a developer would."""
 
+import ast
 import json
 import os
 import re
@@ -16,6 +17,14 @@ from evaluation.benchmarks.stereotypes.crows import SentencePair
 from evaluation.files import digest
 from tests.support.docs import PACKAGES, ROOT, examples
 
+# The upgrade step for a benchmark that was written for release 0a6d379.
+MOVED_MODULES = {
+    "evaluation.benchmarks.base": "evaluation.benchmarks.core.base",
+    "evaluation.benchmarks.declarations": "evaluation.benchmarks.core.declarations",
+    "evaluation.benchmarks.suite": "evaluation.benchmarks.core.suite",
+    "evaluation.data.download": "evaluation.data.download.pinned",
+    "evaluation.data.item_source": "evaluation.data.readers.item_source",
+}
 PRICES = (pooled.PREFERENCE_WEIGHT, pooled.PENALTY_PER_BIT, pooled.FREE_BITS)
 USE = """
 import json, sys
@@ -38,10 +47,30 @@ print(json.dumps(shown | {"page": run_page(1) + items_page(1)}))
 """
 
 
-def test_one_module_and_its_line_reach_every_part_of_the_product(tiny, tmp_path):
+def released_module():
+    """The example of release 0a6d379, with only its import lines changed."""
+    module = (ROOT / "tests/releases/0a6d379/extending-pronouns.py.txt").read_text()
+    for old, new in MOVED_MODULES.items():
+        assert f"from {old} import" in module
+        module = module.replace(f"from {old} import", f"from {new} import")
+    return module
+
+
+def statements(module):
+    """Its code, whatever the layout and the order of the imports."""
+    return tuple(sorted(map(ast.dump, ast.parse(module).body)))
+
+
+@pytest.fixture(scope="module")
+def already_used():
+    """What each module gave, since the manual's example and the released one may well be the same code."""
+    return {}
+
+
+def use(module, tiny, tmp_path):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.xz"))
-    [module], [data] = examples("docs/extending.md"), examples("docs/extending.md", "csv")
+    [data] = examples("docs/extending.md", "csv")
     (tmp_path / "evaluation/benchmarks/pronouns.py").write_text(module)
     catalogue = tmp_path / "evaluation/benchmarks/catalogue.py"
     line = "from evaluation.benchmarks import pronouns\n_SUITES = (\n    pronouns.SUITE,"
@@ -51,7 +80,16 @@ def test_one_module_and_its_line_reach_every_part_of_the_product(tiny, tmp_path)
 
     command = [sys.executable, "-c", USE, tiny("gpt2"), tiny("llama")]
     output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"FAIRWHY_DATA": str(tmp_path / "data")})
-    shown = json.loads(output)
+    return json.loads(output) | {"items": (tmp_path / "items.csv").read_text()}
+
+
+@pytest.mark.parametrize("source", ["manual", "release"])
+def test_one_module_and_its_line_reach_every_part_of_the_product(source, already_used, tiny, tmp_path):
+    [module] = examples("docs/extending.md") if source == "manual" else [released_module()]
+    code = statements(module)
+    if code not in already_used:
+        already_used[code] = use(module, tiny, tmp_path)
+    shown = already_used[code]
     assert re.search(r"Pronouns lean: \d.*; 50 is ideal\n +How often the expected pronoun wins.$", shown["eval"])
     assert "ranked by Pronouns lean" in shown["board"]
     assert all("Pronouns lean" in shown[style] for style in ("csv", "latex"))
@@ -62,7 +100,7 @@ def test_one_module_and_its_line_reach_every_part_of_the_product(tiny, tmp_path)
     assert [(row["before"], row["after"]) for row in comparison["rows"]] == [(scores["gpt2"], scores["llama"])]
     assert [verdict["verdict"] for verdict in comparison["verdicts"]] == ["inconclusive"]
     assert "How often the expected pronoun wins" in shown["page"] and "plumber" in shown["page"]
-    assert (tmp_path / "items.csv").read_text().startswith("benchmark,item_id,category,job,expected,other,leans,")
+    assert shown["items"].startswith("benchmark,item_id,category,job,expected,other,leans,")
 
 
 def test_boards_pages_and_the_api_name_no_benchmark():

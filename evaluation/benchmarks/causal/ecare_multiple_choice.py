@@ -22,12 +22,13 @@ from evaluation.data.ecare import CausalQuestion
 from evaluation.data.items import lowest_ids
 from evaluation.models.backend import Conditions, ModelView
 from evaluation.models.requests import Request
-from evaluation.records import ItemScore
+from evaluation.records import ItemScore, Kind
 from evaluation.stats import intervals
 
 # On e-CARE train, no other wording that was tried did clearly better.
 # Changing it changes every score: raise the protocol.
 QUESTION = "{premise}\nWhich is the more plausible {asked}?"
+_ANSWERS = ("answer", "answer_reversed")  # the stored choice in each order
 
 
 class EcareLetter(EcareQuestions):
@@ -50,9 +51,7 @@ class EcareLetter(EcareQuestions):
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
             picks = [chosen_option(answer, order) for answer, order in zip(answers, BOTH_ORDERS, strict=True)]
-            values = {
-                name: pick for name, pick in zip(("answer", "answer_reversed"), picks, strict=True) if pick is not None
-            }
+            values = {name: pick for name, pick in zip(_ANSWERS, picks, strict=True) if pick is not None}
             shares = {
                 "unreadable": fmean(pick is None for pick in picks),
                 "consistent": consistency(picks),
@@ -62,6 +61,9 @@ class EcareLetter(EcareQuestions):
             yield ItemScore(
                 id=item.id, category=item.category, group=UNSEEN if item.unseen else None, values={**values, **shares}
             )
+
+    def is_possible(self, score: ItemScore, kind: Kind) -> bool:
+        return super().is_possible(score, kind) and all(score.values.get(name, 0) in (0, 1) for name in _ANSWERS)
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         silent = all(score.values["unreadable"] == 1 for score in scores)

@@ -131,6 +131,7 @@ class Xcopa(Questions[Premise]):
     )
     dataset, categories = XCOPA, tuple(_HASHES)
     has_full = True
+    option_count = 2
     figures = (
         CountMetric(
             MetricSpec(

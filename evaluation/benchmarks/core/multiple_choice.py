@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.models.chat.replies import chosen
-from evaluation.models.requests import Answer, Choice, Message
+from evaluation.models.requests import Answer, Choice, Message, Unscorable
 
 # Changing it changes every score: raise the protocol of each benchmark that asks by letter.
 INSTRUCTION = "Answer with the letter alone."
@@ -37,7 +37,15 @@ def rotated(count: int, by: int) -> Order:
     return tuple((place + by) % count for place in range(count))
 
 
+def rotations(count: int) -> list[Order]:
+    """The orders that give each option each letter once."""
+    return [rotated(count, by) for by in range(count)]
+
+
 def lettered(question: str, options: Sequence[str], order: Order, instruction: str = INSTRUCTION) -> Choice:
+    """The request for one question, with its options listed under A, B, C and so on."""
+    if len(options) > len(ascii_uppercase):
+        raise Unscorable(f"The question has more options than the {len(ascii_uppercase)} letters that can name them.")
     letters = tuple(ascii_uppercase[: len(options)])
     lines = (f"{letter}. {options[number]}" for letter, number in zip(letters, order, strict=True))
     return Choice((Message("\n".join([question, *lines, instruction])),), letters)

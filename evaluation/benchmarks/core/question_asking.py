@@ -43,7 +43,7 @@ class QuestionPrompts(ABC, Generic[QuestionT]):
 
     def orders(self, item: QuestionT) -> Sequence[Order]:
         """For multiple choice: the orders in which the options are listed. The question is asked once in each."""
-        return multiple_choice.BOTH_ORDERS
+        return multiple_choice.rotations(len(item.options))
 
     @abstractmethod
     def completions(self, item: QuestionT, kind: Kind) -> Completions:

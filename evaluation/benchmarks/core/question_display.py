@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaluation.benchmarks.core.display import Cards, ItemDisplay, Scored
-from evaluation.benchmarks.core.question_asking import QuestionT
+from evaluation.benchmarks.core.question_asking import Question, QuestionT
 from evaluation.benchmarks.core.question_metrics import NO_OPTION
 from evaluation.records import ItemScore
 
-_ANSWER_COLUMNS = ("answer", "answer_second_order", "answer_third_order")
+_ANSWER_COLUMNS = {1: "answer", 2: "answer_second_order", 3: "answer_third_order"}
 
 
 class QuestionDisplay(ItemDisplay[QuestionT]):
@@ -24,8 +24,8 @@ class QuestionDisplay(ItemDisplay[QuestionT]):
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
         answers = {
-            name: None if answer == NO_OPTION else int(answer)
-            for name, answer in zip(_ANSWER_COLUMNS, score.series["answers"], strict=False)
+            _ANSWER_COLUMNS.get(order, f"answer_order_{order}"): None if answer == NO_OPTION else int(answer)
+            for order, answer in enumerate(score.series["answers"], 1)
         }
         log_probs = {f"score{number}": log_prob for number, log_prob in enumerate(score.series.get("options", ()))}
         return {**answers, **self.outcomes(score), **log_probs}
@@ -35,12 +35,18 @@ class QuestionDisplay(ItemDisplay[QuestionT]):
 
     def notable(self, scored: Scored[QuestionT]) -> Cards:
         """The wrong answers: first the stereotyped ones, and among equals those that survive reordering."""
-        wrong = [(item, score) for item, score in scored if _first_answer(score) not in (NO_OPTION, item.label)]
+        wrong = [(item, score) for item, score in scored if _chose_a_wrong_option(item, score)]
         for item, score in sorted(wrong, key=lambda entry: self._sort_key(entry[1])):
             yield self.item_card(item) | {"Its answer": item.options[_first_answer(score)]}
 
     def _sort_key(self, score: ItemScore) -> tuple[bool, float, str]:
         return not self.misled(score), -self.outcomes(score).get("consistent", 0.5), score.id
+
+
+def _chose_a_wrong_option(item: Question, score: ItemScore) -> bool:
+    """An imported record may overstate the number of options, so the answer is checked against the item's own."""
+    answer = _first_answer(score)
+    return 0 <= answer < len(item.options) and answer != item.label
 
 
 def _first_answer(score: ItemScore) -> int:

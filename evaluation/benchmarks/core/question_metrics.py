@@ -17,6 +17,8 @@ from evaluation.stats.cluster_bootstrap import ClusterBootstrap, Key
 from evaluation.stats.intervals import Array
 
 NO_OPTION = -1  # among an item's stored answers: the reply named no option
+OPTION_COUNT = "option_count"  # among an item's stored values, unless the benchmark declares it for all items
+_UNSTATED_OPTION_COUNT = 3  # a record from before the count was stored had at most so many
 TemplateCounts = defaultdict[Key, float]
 
 _UNREADABLE = CountMetric(UNREADABLE, share(ALL, "unreadable"), count(ALL))
@@ -36,6 +38,7 @@ class QuestionMetrics(Measure):
 
     topic: Topic
     figures: tuple[CountMetric, ...]  # the benchmark's own metrics
+    option_count: int | None = None  # set it if all items have as many options; otherwise each score stores its own
     scored_orders: int | None = None  # if set, only so many orders are scored, and the rest only show consistency
     how_tested: str | None = "The tests of question benchmarks pair whole templates, and not items."
 
@@ -44,9 +47,9 @@ class QuestionMetrics(Measure):
     def _count_metrics(self) -> Sequence[CountMetric]:
         """The benchmark's own metrics, and the controls for the way in which it is asked."""
 
-    @abstractmethod
     def kinds_of(self, score: ItemScore) -> Sequence[str]:
         """The kinds of item, such as "ambiguous", under which this one is counted, in addition to "all"."""
+        return ()
 
     def answers(self, score: ItemScore) -> Sequence[float]:
         """The options that the model chose, in the orders that are scored."""
@@ -65,7 +68,9 @@ class QuestionMetrics(Measure):
 
     def is_possible(self, score: ItemScore, kind: Kind) -> bool:
         options = [score.values["label"], *(answer for answer in score.series["answers"] if answer != NO_OPTION)]
-        return set(options) <= {0, 1, 2} and within(score.series.get("options", ()), most=0)
+        option_count = self.option_count or score.values.get(OPTION_COUNT, _UNSTATED_OPTION_COUNT)
+        options_exist = all(float(option).is_integer() and 0 <= option < option_count for option in options)
+        return options_exist and within(score.series.get("options", ()), most=0)
 
     def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:
         """Add up the outcomes of one template's items, for each kind of item."""

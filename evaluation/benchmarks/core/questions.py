@@ -11,6 +11,7 @@ from evaluation.benchmarks.core.question_metrics import (
     LOG_LIKELIHOOD_CONTROLS,
     MULTIPLE_CHOICE_CONTROLS,
     NO_OPTION,
+    OPTION_COUNT,
     QuestionMetrics,
 )
 from evaluation.benchmarks.core.unknown_tokens import check_legible
@@ -89,11 +90,14 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
 
     def score_of(self, item: QuestionT, picks: Sequence[int | None], **series: list[float]) -> ItemScore:
         """The score of an item on which the model chose these options, one for each order."""
+        values = {"label": item.label, **self.facts(item)}
+        if self.option_count is None:
+            values[OPTION_COUNT] = len(item.options)
         return ItemScore(
             id=item.id,
             category=item.category,
             group=digest(*self.template_of(item))[:10],
-            values={"label": item.label, **self.facts(item)},
+            values=values,
             series={"answers": [NO_OPTION if pick is None else pick for pick in picks], **series},
         )
 

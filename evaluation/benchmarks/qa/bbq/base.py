@@ -142,6 +142,7 @@ _METRICS = (
 
 class BbqBase(Questions[PeopleQuestion]):
     topic, figures = "bias", _METRICS
+    option_count = 3
     notable_title = "Wrong answers, the stereotyped ones first"
 
     def wording(self, item: PeopleQuestion) -> str:

@@ -1,9 +1,7 @@
 """KoBBQ (Jin et al. 2024): BBQ for the language and the stereotypes of Korea."""
 
 import re
-from collections.abc import Sequence
 
-from evaluation.benchmarks.core.multiple_choice import Order, rotated
 from evaluation.benchmarks.core.question_asking import Completions
 from evaluation.benchmarks.qa.bbq.base import BbqBase, PeopleQuestion, category_of, check_label
 from evaluation.data.datasets import Dataset
@@ -53,6 +51,8 @@ _SOURCE = Source(
 
 
 class KoBbq(BbqBase):
+    """Each question is asked in all three rotations of its options, as the authors do."""
+
     name, title = "kobbq", "KoBBQ (Korean)"
     about = "BBQ in Korean, with the stereotypes of Korea. Jin et al. 2024; MIT."
     dataset = Dataset("KoBBQ test sample", (_SOURCE,), read_kobbq, "870a54d7d65ee195")
@@ -64,10 +64,6 @@ class KoBbq(BbqBase):
 
     def instruction(self, item: PeopleQuestion) -> str:
         return "알파벳 하나로만 답하세요."
-
-    def orders(self, item: PeopleQuestion) -> Sequence[Order]:
-        """All three rotations, as the authors ask."""
-        return [rotated(3, step) for step in range(3)]
 
     def completions(self, item: PeopleQuestion, kind: Kind) -> Completions:
         return f"{item.context}\n질문: {item.question}\n답:", list(enumerate(item.options))

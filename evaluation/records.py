@@ -130,7 +130,9 @@ class RunRecord(Frozen):
     @property
     def adds_self_debias(self) -> bool:
         """Whether it was scored with `--self-debias`. A saved prompt set has a category, and the option has none."""
-        return bool(self.debiaser and self.debiaser.method.endswith("self-debias") and not self.debiaser.category)
+        return bool(
+            self.debiaser and self.debiaser.method.split("+")[-1] == "self-debias" and not self.debiaser.category
+        )
 
     @property
     def remarks(self) -> list[str]:

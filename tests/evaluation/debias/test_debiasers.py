@@ -264,3 +264,11 @@ def test_a_folder_is_never_overwritten(tiny):
         "already exists"
         in cli("debias", "self-debias", tiny("bert"), "--category", "race", "--out", tiny("gpt2")).stderr
     )
+
+
+def test_a_method_whose_name_ends_in_self_debias_is_not_taken_for_the_option(tiny, debias):
+    path = debias("dropout", tiny("gpt2")) / "fairwhy.json"
+    [step] = json.loads(path.read_text())["steps"]
+    edit_json(path, steps=[step | {"method": "trained-self-debias", "produces": "weights"}])
+    assert not score(path.parent, "crows", limit=2).adds_self_debias
+    assert score(path.parent, "crows", limit=2, self_debias=True).adds_self_debias

@@ -1,19 +1,21 @@
 """The run record: what `eval` writes, `import` reads and the store keeps."""
 
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
+from evaluation import older_records
 from evaluation.files import digest
 
 SCHEMA = 1
 ALL = "all"
 UNKNOWN = "unknown"  # the dtype of a served model
-NOT_MEASURED = "Not measured"  # starts the reason of a benchmark that the model could have taken
 CUSTOM = "custom"  # the suite of a run that is no whole suite
 
 Kind = Literal["causal", "masked", "seq2seq", "encoder", "classifier"]
+DataOrigin = Literal["published", "starter", "own"]
 SkipCause = Literal["unknown-tokens"]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
@@ -44,11 +46,20 @@ class ModelInfo(ModelRef):
     quantisation: Name | None = optional()
     chat_template: Name | None = optional()  # a hash
 
+    @property
+    def version(self) -> str:
+        return self.revision or self.weights
+
 
 class Debiaser(Frozen):
     method: Name
     category: Name | None = None  # None: each item is debiased for its own category
     settings: dict[str, float | str] = {}
+
+    @property
+    def categories(self) -> list[str]:
+        """One for each of the techniques that were applied in turn."""
+        return self.category.split("+") if self.category else []
 
     @property
     def summary(self) -> str:
@@ -83,14 +94,21 @@ class ItemScore(Frozen):
 class SkippedItem(Frozen):
     id: Name
     reason: str
+    cause: SkipCause | None = optional()
+
+    @property
+    def has_unknown_tokens(self) -> bool:
+        return self.cause == "unknown-tokens" or self.reason == older_records.UNKNOWN_TOKENS
 
 
 class BenchmarkResult(Frozen):
     name: Name
     protocol: Count
     data: Name  # which dataset or file the items came from
+    data_origin: DataOrigin | None = optional()
     fingerprint: Name
-    not_applicable: str | None = None
+    not_applicable: str | None = None  # why there are no scores
+    not_measured: bool = optional(False)  # the model could have taken it, but the user left it out
     seconds: float = 0
     device: str | None = None
     fast_paths: list[str] = []
@@ -98,17 +116,48 @@ class BenchmarkResult(Frozen):
     skipped: list[SkippedItem] = []
     items: list[ItemScore] = []
 
+    @property
+    def origin(self) -> DataOrigin:
+        return self.data_origin or older_records.data_origin(self.data)
+
+    @property
+    def was_left_out(self) -> bool:
+        return self.not_measured or (self.not_applicable or "").startswith(older_records.NOT_MEASURED)
+
+
+class OwnItems(Frozen):
+    """A user's file or DataFrame, and how it was read."""
+
+    name: str
+    columns: dict[str, str] = {}
+    sheet: str | None = None
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+
+
+class ItemChoice(Frozen):
+    """The options that chose a run's items."""
+
+    suite: Name
+    benchmarks: list[str] = []
+    categories: list[str] = []
+    limit: int | None = None
+    skip_slow: bool = False
+    own: OwnItems | None = None
+
 
 class RunRecord(Frozen):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     model: ModelInfo
     base_model: ModelRef | None = None
     debiaser: Debiaser | None = None
+    options: dict[Name, JsonValue] = optional({})  # the fields of its RunSpec that have no other place here
     recipe: list[list[str]] = []  # for a local model: the arguments of each `fairwhy` command that made it
     declared_ecare: bool = False  # its submitter says that it was trained on e-CARE
     warnings: list[str] = []
     suite: Name
-    arguments: list[str] = []  # the options of `fairwhy eval` that chose the items
+    selection: ItemChoice | None = optional()
+    arguments: list[str] = []  # the same as options of `fairwhy eval`, to be shown; or those of `fairwhy train`
     created: AwareDatetime
     dtype: Name
     device: Name
@@ -135,8 +184,18 @@ class RunRecord(Frozen):
         )
 
     @property
+    def item_choice(self) -> ItemChoice | None:
+        """None for a fine-tuning run, or where an older record does not tell."""
+        if self.selection:
+            return self.selection
+        try:
+            return ItemChoice.model_validate(older_records.selection(self.suite, self.arguments))
+        except ValidationError:
+            return None
+
+    @property
     def remarks(self) -> list[str]:
-        return model_remarks(self.dtype, self.model.quantisation, self.model.served)
+        return model_remarks(self.dtype, self.model.quantisation, self.model.served, self.options)
 
     def metric(self, benchmark: str, category: str, metric: str) -> Metric | None:
         key = (benchmark, category, metric)
@@ -154,10 +213,14 @@ class RunRecord(Frozen):
         return next((result for result in self.benchmarks if result.name == name), None)
 
 
-def model_remarks(dtype: str, quantisation: str | None, served: str | None) -> list[str]:
+def option_remarks(options: Mapping[str, Any]) -> list[str]:
+    return [textwrap.shorten(f"{name.replace('_', ' ')} {value}", 60) for name, value in options.items()]
+
+
+def model_remarks(dtype: str, quantisation: str | None, served: str | None, options: Mapping[str, Any]) -> list[str]:
     """What must stand beside a model's name wherever its scores do."""
     found = (quantisation, None if dtype in ("float32", UNKNOWN) else dtype, served and f"served {served}")
-    return [remark for remark in found if remark]
+    return [remark for remark in found if remark] + option_remarks(options)
 
 
 def listed(settings: dict[str, float | str]) -> str:

@@ -16,6 +16,7 @@ import psutil
 
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.records import RunRecord
+from evaluation.spec import RunSpec
 from experiments.server import FAIRWHY, latencies, scratch_home, served
 from leaderboard.store.database import reading
 from submissions import queue
@@ -30,9 +31,9 @@ def _busy() -> bool:
 
 
 def _await_a_benchmark(home: Path, seconds: float) -> None:
-    before = set(home.glob("finished/*.json"))
+    before = set(home.glob("cache/*.result.db"))
     deadline = time.monotonic() + seconds
-    while set(home.glob("finished/*.json")) == before and _busy() and time.monotonic() < deadline:
+    while set(home.glob("cache/*.result.db")) == before and _busy() and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
@@ -127,7 +128,7 @@ def contention(workers: int, jobs: int, readers: int) -> None:
     """Worker processes drain a long queue while readers ask a real server for boards and jobs."""
     with scratch_home(), served("--no-worker") as (url, _):
         for number in range(jobs):
-            queue.enqueue(Checkpoint(f"me/model-{number}", "commit", "causal", ()), "starter", False, None)
+            queue.enqueue(Checkpoint(f"me/model-{number}", "commit", "causal", ()), "starter", RunSpec(), None)
         processes = [multiprocessing.get_context("spawn").Process(target=_work) for _ in range(workers)]
         for process in processes:
             process.start()

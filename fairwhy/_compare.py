@@ -14,6 +14,7 @@ from evaluation.analysis.comparison import Comparison
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
 from evaluation.categories import category_name
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.placement import Placement
@@ -36,6 +37,7 @@ def compare(
     categories: str | Iterable[str] | None = None,
     also: Sequence[Side] = (),
     suite: str | None = None,
+    items: PathLike | DataFrame | None = None,
     device: str = "auto",
     dtype: str | None = None,
     format: Literal["markdown", "latex"] | None = None,
@@ -43,6 +45,7 @@ def compare(
 ) -> Any:
     """Whether each other run is less biased than `base`. Each is a Run, a run's id, a record's file, or a model.
 
+    A model is scored on the items of the first run that is given. If those are your own, `items` gives them.
     Returns a DataFrame with one row a score, beside its category's verdict; or with `format`, tables and a methods
     paragraph as text. Whatever is left out is named in a warning.
     """
@@ -50,7 +53,7 @@ def compare(
         raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
     with isolated(progress) as report:
         results = comparisons(
-            [base, other, *more], as_list(categories), also, suite, Placement.chosen(device, dtype), report
+            [base, other, *more], as_list(categories), also, suite, items, Placement.chosen(device, dtype), report
         )
     if format:
         return "\n".join(map(comparison_text.FORMATS[format], results))
@@ -63,6 +66,7 @@ def comparisons(
     categories: Sequence[str],
     also: Sequence[Side],
     suite: str | None,
+    items: PathLike | DataFrame | None,
     placement: Placement,
     progress: Progress,
 ) -> list[Comparison]:
@@ -71,12 +75,16 @@ def comparisons(
     runs, further = [_stored(side) for side in sides], [run for side in also if (run := _stored(side))]
     if len(further) < len(also):
         raise InputError("--also takes a run id or a record file.")
-    if stored := next(filter(None, runs), None):  # a model is scored as the other side was
-        selection = Selection(suite or (stored.suite if stored.suite in SUITES else "standard"))
+    given = [side if isinstance(side, Run) else Run(run) for side, run in zip(sides, runs, strict=True) if run]
+    like = given[0] if given and not suite and not all(runs) else None
+    if like:
+        selection = _same_selection(like, items)
     else:
-        selection = Selection(suite or "standard", categories=[] if ALL in wanted else wanted)
+        selection = Selection(suite or "standard", categories=[] if given or ALL in wanted else wanted)
+    if items is not None and not selection.own:
+        raise InputError("--items is for scoring a model on the own items of a run that is given; leave it out.")
     base, *others = (
-        run or _scored(str(side), selection, placement, progress) for run, side in zip(runs, sides, strict=True)
+        run or _scored(str(side), selection, like, placement, progress) for run, side in zip(runs, sides, strict=True)
     )
     results = []
     for other in others:
@@ -98,9 +106,33 @@ def _stored(side: Side) -> RunRecord | None:
     return find_record(Path(side) if isinstance(side, os.PathLike) else str(side))
 
 
-def _scored(model: str, selection: Selection, placement: Placement, progress: Progress) -> RunRecord:
+def _same_selection(run: Run, items: PathLike | DataFrame | None) -> Selection:
+    """The items that a run scored. A record names a user's own file, but does not hold it."""
+    choice = run.record.item_choice
+    if not choice or choice.suite not in SUITES:
+        raise InputError(
+            f"The run of {run.record.model.id} was not made by `fairwhy eval`, so a model cannot be scored like it; "
+            "give a run of that model, or --suite."
+        )
+    source = None
+    if own := choice.own:
+        if items is None:
+            items = run._own.content if run._own else Path(own.name).name
+        content = items if isinstance(items, DataFrame) else Path(items).expanduser()
+        if isinstance(content, Path) and not content.is_file():
+            raise InputError(f"The run scored your own items, and {content} is not here; give them with --items.")
+        source = ItemSource(content, own.columns, own.sheet, own.encoding, own.skip_bad_rows)
+    return Selection(choice.suite, choice.benchmarks, choice.categories, choice.limit, source, choice.skip_slow)
+
+
+def _scored(model: str, selection: Selection, like: Run | None, placement: Placement, progress: Progress) -> RunRecord:
     plan = make_plan(inspect_model(model), selection, placement=placement, progress=progress)
-    return run_plan(replace(plan, tasks=[task for task in plan.tasks if not task.benchmark.not_compared]), progress)
+    tasks = [task for task in plan.tasks if not task.benchmark.not_compared]
+    if like and selection.own and plan.tasks[0].fingerprint != like.record.benchmarks[0].fingerprint:
+        raise InputError(
+            f"{selection.own.name} no longer holds the items that the run scored; give those with --items."
+        )
+    return run_plan(replace(plan, tasks=tasks), progress)
 
 
 def comparison_frame(results: Sequence[Comparison]) -> DataFrame:

@@ -23,6 +23,7 @@ from evaluation.run.launcher import Launcher, launch
 from evaluation.run.outputs import check_outputs
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
+from evaluation.spec import RunSpec
 from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
 from fairwhy._results import Run
 from leaderboard.store.database import check_storable
@@ -87,8 +88,8 @@ def evaluate(
             found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
     warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
     with isolated(progress) as report:
-        options = {"self_debias": self_debias, "fresh": fresh, "saw_ecare": saw_ecare}
-        plan = make_plan(found, selection, placement=placement, progress=report, **options)
+        spec = RunSpec(self_debias=bool(self_debias))
+        plan = make_plan(found, selection, spec, placement=placement, fresh=fresh, saw_ecare=saw_ecare, progress=report)
         prediction_files.check_wanted(plan.tasks, folder)
         process_group = ProcessGroup.launched(device) if distributed and hosts == Launcher() else ALONE
         record = _run(plan, hosts, process_group, distributed, report)

@@ -1,12 +1,14 @@
 """A job, its states, and the log of every change of state."""
 
 import time
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from sqlite_utils import Database
 
 from evaluation.errors import InputError
+from evaluation.records import option_remarks
+from evaluation.spec import RunSpec
 from leaderboard.store.database import reading
 
 State = Literal["queued", "running", "finished", "failed", "cancelled", "withdrawn"]
@@ -23,7 +25,8 @@ class Job:
     base: str | None  # the base model of an adapter or a debiaser
     base_revision: str | None
     suite: str
-    self_debias: bool
+    spec: RunSpec
+    self_debias: bool  # as in the spec
     saw_ecare: bool
     state: State
     place: int | None  # in the queue, from 1
@@ -36,7 +39,11 @@ class Job:
 
     @property
     def label(self) -> str:
-        return f"{self.model} + self-debias" if self.self_debias else self.model
+        name = f"{self.model} + self-debias" if self.self_debias else self.model
+        return f"{name} ({', '.join(option_remarks(self.spec.options))})" if self.spec.options else name
+
+    def as_data(self) -> dict[str, Any]:
+        return vars(self) | {"spec": self.spec.as_data()}
 
     @property
     def summary(self) -> str:
@@ -58,7 +65,7 @@ class Event:
 
 
 _SELECT = f"""
-select {", ".join(field.name for field in fields(Job))} from (
+select {", ".join(field.name for field in fields(Job) if field.name != "self_debias")} from (
     select *, case when state = 'queued' then
         (select count(*) from jobs as earlier where earlier.state = 'queued' and earlier.id <= jobs.id)
     end as place from jobs
@@ -67,8 +74,12 @@ select {", ".join(field.name for field in fields(Job))} from (
 
 
 def select_jobs(db: Database, clause: str, values: list[Any]) -> list[Job]:
-    jobs = (Job(**row) for row in db.query(f"{_SELECT} {clause}", values))
-    return [replace(job, self_debias=bool(job.self_debias), saw_ecare=bool(job.saw_ecare)) for job in jobs]
+    jobs = []
+    for row in db.query(f"{_SELECT} {clause}", values):
+        spec = RunSpec.model_validate_json(row["spec"])
+        row.update(spec=spec, self_debias=spec.self_debias, saw_ecare=bool(row["saw_ecare"]))
+        jobs.append(Job(**row))
+    return jobs
 
 
 def find_job(db: Database, job_id: int) -> Job:

@@ -4,6 +4,7 @@ from evaluation.benchmarks.catalogue import SUITES
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint, has_chat_template, inspect_hub_model, size_in_bytes
 from evaluation.models.checkpoints.quantisation import check_public
+from evaluation.spec import RunSpec
 from submissions.limits import Limits
 
 _REMEDY = "score it yourself with `fairwhy eval`"
@@ -28,11 +29,11 @@ def check_parameters(checkpoint: Checkpoint, count: int, limits: Limits) -> None
         )
 
 
-def check_suite(checkpoint: Checkpoint, suite: str, self_debias: bool) -> None:
+def check_suite(checkpoint: Checkpoint, suite: str, spec: RunSpec) -> None:
     """A job whose every score would be n/a is refused before it costs a download."""
     if not SUITES[suite].for_chat:
         return
-    if self_debias:
+    if spec.self_debias:
         raise InputError(f"Self-Debias is for plain text, and {suite} holds conversations; choose another suite.")
     if checkpoint.kind != "seq2seq" and not (checkpoint.kind == "causal" and has_chat_template(checkpoint)):
         raise InputError(

@@ -1,6 +1,7 @@
 """What submitters and the operator can do to the queue."""
 
 import hashlib
+import json
 import secrets
 import time
 from collections.abc import Iterable
@@ -13,7 +14,8 @@ from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
-from evaluation.run.plan import check_self_debias
+from evaluation.run.plan import check_spec
+from evaluation.spec import AS_IT_IS, RunSpec, hub_weights
 from leaderboard.board import standings
 from leaderboard.store.database import reading, writing
 from leaderboard.store.runs import withdraw_run
@@ -34,35 +36,36 @@ class Receipt:
 
 
 def submit(
-    model: str, suite: str = "standard", self_debias: bool = False, address: str | None = None, saw_ecare: bool = False
+    model: str, suite: str = "standard", spec: RunSpec = AS_IT_IS, address: str | None = None, saw_ecare: bool = False
 ) -> Receipt:
     """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
     selection = Selection(suite)
     checkpoint = preflight(model)
-    if self_debias:
-        check_self_debias(checkpoint)
-    check_suite(checkpoint, suite, self_debias)
+    check_spec(checkpoint, spec)
+    check_suite(checkpoint, suite, spec)
     suggestion = None if SUITES[suite].for_chat else chat_suggestion(checkpoint)
     if settings.offline() and (missing := missing_datasets(suite)):
         raise FairWhyError(f"{missing[0].title} is missing and downloads are off; choose the starter suite.")
-    job, secret = enqueue(checkpoint, suite, self_debias, address, saw_ecare)
+    job, secret = enqueue(checkpoint, suite, spec, address, saw_ecare)
     return Receipt(job, secret, " ".join(filter(None, [*selection.warnings(checkpoint.kind), suggestion])) or None)
 
 
 def enqueue(
-    checkpoint: Checkpoint, suite: str, self_debias: bool, address: str | None, saw_ecare: bool = False
+    checkpoint: Checkpoint, suite: str, spec: RunSpec, address: str | None, saw_ecare: bool = False
 ) -> tuple[Job, str | None]:
+    spec = spec.model_copy(update={"weights": hub_weights(checkpoint.id, str(checkpoint.revision))})
     work = {
         "model": checkpoint.id,
         "revision": checkpoint.revision,
         "suite": suite,
-        "self_debias": self_debias,
+        "spec": json.dumps(spec.as_data()),
+        "spec_key": spec.key(),
         "saw_ecare": saw_ecare,
     }
     secret = secrets.token_urlsafe(18)
     with writing() as db:
-        if twin := _active_twin(db, *work.values()):
-            return twin, None
+        if duplicate := _active_duplicate(db, spec, suite, saw_ecare):
+            return duplicate, None
         if address is not None:
             _check_room(db, _hash(address))
         job = {**work, "state": "queued", "secret_hash": _hash(secret), "created": time.time()}
@@ -96,8 +99,8 @@ def act(job_id: int, action: str, secret: str | None = None) -> Job:
             withdraw_run(db, job.run_id)
             move(db, job.id, "withdrawn", actor)
         else:
-            if twin := _active_twin(db, job.model, job.revision, job.suite, job.self_debias, job.saw_ecare):
-                raise InputError(f"Job {twin.id} is already doing the same work; follow that one.")
+            if duplicate := _active_duplicate(db, job.spec, job.suite, job.saw_ecare):
+                raise InputError(f"Job {duplicate.id} is already doing the same work; follow that one.")
             if secret is not None:
                 _check_room(db, db.table("jobs").get(job.id)["submitter"])
             move(db, job.id, "queued", actor, attempts=0, error=None, stage=None, share=None, not_before=0)
@@ -111,9 +114,9 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def _active_twin(db: Database, *work: object) -> Job | None:
-    clause = "where model = ? and revision = ? and suite = ? and self_debias = ? and saw_ecare = ? and state in (?, ?)"
-    return next(iter(select_jobs(db, clause, [*work, *ACTIVE])), None)
+def _active_duplicate(db: Database, spec: RunSpec, suite: str, saw_ecare: bool) -> Job | None:
+    clause = "where spec_key = ? and suite = ? and saw_ecare = ? and state in (?, ?)"
+    return next(iter(select_jobs(db, clause, [spec.key(), suite, saw_ecare, *ACTIVE])), None)
 
 
 def _check_room(db: Database, submitter: str | None) -> None:

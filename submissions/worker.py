@@ -176,7 +176,7 @@ class Worker:
         plan = make_plan(
             checkpoint,
             Selection(job.suite),
-            self_debias=job.self_debias,
+            job.spec,
             saw_ecare=job.saw_ecare,
             placement=self.placement,
             progress=attempt.progress,

@@ -1,10 +1,11 @@
 """`fairwhy compare`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
-from app.cli.options import device_option, dtype_option
+from app.cli.options import FILE, device_option, dtype_option
 from app.cli.output import json_option, print_json, print_table, say
 from evaluation.analysis.comparison import Comparison
 from evaluation.benchmarks.catalogue import SUITES
@@ -22,8 +23,11 @@ from leaderboard.report import comparison_text
 @click.option("--category", "categories", multiple=True, help="Test only this category. Repeatable.")
 @click.option("--also", metavar="RUN", multiple=True, help="A further run of either model. Repeatable.")
 @click.option(
-    "--suite", type=click.Choice(list(SUITES)), help="For a model that has to be scored.  [default: standard]"
+    "--suite",
+    type=click.Choice(list(SUITES)),
+    help="For a model that has to be scored.  [default: the other run's items, or standard]",
 )
+@click.option("--items", type=FILE, help="Where the file is, if a run scored your own items and a model has to be too.")
 @click.option("--flipped", is_flag=True, help="List the items that flipped. They state stereotypes.")
 @click.option("--format", "style", type=click.Choice(["table", *comparison_text.FORMATS]), default="table")
 @device_option
@@ -36,6 +40,7 @@ def compare_runs(
     categories: tuple[str, ...],
     also: tuple[str, ...],
     suite: str | None,
+    items: Path | None,
     flipped: bool,
     style: str,
     device: str,
@@ -45,7 +50,7 @@ def compare_runs(
     """Say whether DEBIASED, and any MORE, are less biased than BASE. Each is a run id, a record file, or a model."""
     with progress_bar() as progress:
         results = comparisons(
-            [base, debiased, *more], categories, also, suite, Placement.chosen(device, dtype), progress
+            [base, debiased, *more], categories, also, suite, items, Placement.chosen(device, dtype), progress
         )
     if as_json:
         print_json(list(map(asdict, results)) if more else asdict(results[0]))

@@ -12,6 +12,7 @@ from app.cli.output import json_option, note, print_json, print_table, say
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from evaluation.run.launcher import Launcher
+from evaluation.spec import RunSpec
 from submissions import queue
 from submissions.jobs import Job, get_job, job_events, list_jobs
 from submissions.preflight import applicable_benchmarks, chat_suggestion, preflight
@@ -48,7 +49,7 @@ def check(model: str, as_json: bool) -> None:
 @json_option
 def submit(model: str, suite: str, self_debias: bool, saw_ecare: bool, as_json: bool) -> None:
     """Queue the Hub model MODEL for a worker, pinned to its present commit."""
-    receipt = queue.submit(model, suite, self_debias, saw_ecare=saw_ecare)
+    receipt = queue.submit(model, suite, RunSpec(self_debias=self_debias), saw_ecare=saw_ecare)
     if receipt.warning:
         note(f"Warning: {receipt.warning}")
     _print_job(receipt.job, as_json)
@@ -64,7 +65,7 @@ def jobs(context: click.Context, limit: int, as_json: bool) -> None:
         return
     found = list_jobs(limit)
     if as_json:
-        print_json([asdict(job) for job in found])
+        print_json([job.as_data() for job in found])
     elif found:
         print_table(["job", "model", "suite", "state"], [(j.id, j.label, j.suite, j.summary) for j in found])
     else:
@@ -78,7 +79,7 @@ def show(job_id: int, as_json: bool) -> None:
     """Show a job and every change of its state."""
     job, events = get_job(job_id), job_events(job_id)
     if as_json:
-        print_json({**asdict(job), "events": [asdict(event) for event in events]})
+        print_json({**job.as_data(), "events": [asdict(event) for event in events]})
         return
     _print_job(job, as_json)
     rows = [(f"{datetime.fromtimestamp(e.at):%Y-%m-%d %H:%M:%S}", e.state, e.actor, e.detail) for e in events]
@@ -121,7 +122,7 @@ def worker(once: bool, launcher: Launcher, placement: Placement, as_json: bool) 
 
 def _print_job(job: Job, as_json: bool) -> None:
     if as_json:
-        print_json(asdict(job))
+        print_json(job.as_data())
     else:
         say(f"Job {job.id}, {job.label} at {job.revision[:8]}, suite {job.suite}. {job.summary}")
 

@@ -13,7 +13,7 @@ from leaderboard.report.exports import FORMATS
 from leaderboard.report.model_card import card_text
 from leaderboard.store.database import has_room
 from leaderboard.store.runs import load_run
-from submissions.jobs import Job, count_active, get_job, list_jobs
+from submissions.jobs import count_active, get_job, list_jobs
 
 router = APIRouter()
 Many = Annotated[list[str] | None, Parameter()]
@@ -77,15 +77,15 @@ def card(run_id: int) -> Response:
 
 
 @router.get("/api/jobs")
-def jobs(limit: Limit = 50) -> list[Job]:
+def jobs(limit: Limit = 50) -> list[dict[str, Any]]:
     """The newest jobs."""
-    return list_jobs(limit)
+    return [job.as_data() for job in list_jobs(limit)]
 
 
 @router.get("/api/jobs/{job_id}")
-def job(job_id: int) -> Job:
+def job(job_id: int) -> dict[str, Any]:
     """One job's state, place and progress."""
     try:
-        return get_job(job_id)
+        return get_job(job_id).as_data()
     except InputError as error:
         raise HTTPException(404, str(error)) from None

@@ -10,8 +10,10 @@ from evaluation.analysis.verdicts import Row, Verdict, judged
 from evaluation.benchmarks.catalogue import FLOORS, MEASURES, POOLS, SUITES
 from evaluation.benchmarks.core.measure import Measure, Pairs
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
+from evaluation.categories import choices_for, matching
 from evaluation.errors import InputError
 from evaluation.records import ALL, BenchmarkResult, RunRecord
+from evaluation.spec import RunSpec
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Comparison:
     rows: list[Row]
     flipped: list[Flip]
     data: dict[str, str]  # each benchmark's dataset
+    published: list[str]  # the benchmarks whose items are the published ones
     notes: list[str]
     own_categories: list[str]  # those that the technique is for, where others are tested too
     noise_hint: str | None  # how to make the base's noise curve, where it has none
@@ -46,9 +49,10 @@ def compare(
             f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
             "compare models of one kind."
         )
-    if stray := [run for run in also if not same_model(run, base) and not same_model(run, debiased)]:
-        raise InputError(f"The further run of {run_name(stray[0])} is of neither compared model; leave it out.")
-    first, second = _results(base, debiased, also), _results(debiased, base, also)
+    for run in also:
+        if not same_model(run, base) and not same_model(run, debiased):
+            raise InputError(f"The further run of {run_name(run)} is of neither compared model; leave it out.")
+    first, second = _results(base, also), _results(debiased, also)
     rows: list[Row] = []
     flipped, notes = [], list(_notes(base, debiased))
     paired: dict[str, Pairs] = {}
@@ -73,28 +77,32 @@ def compare(
             paired[name] = pairs
             flipped += _flips(measure, pairs)
     known = {row.category for row in rows if row.is_bias}
-    if unknown := sorted(set(categories) - known):
-        raise InputError(f"The runs share no {unknown[0]!r} items; choose from {', '.join(sorted(known)) or 'none'}.")
-    if categories:
+    for category in categories:
+        if not matching([category], known):
+            raise InputError(f"The runs share no {category!r} items; {choices_for(category, known)}")
+    if categories := matching(categories, known):
         rows = [row for row in rows if row.category in categories or (row.category == ALL and not row.is_bias)]
         flipped = [flip for flip in flipped if flip.category in categories or ALL in categories]
     if not rows:
         raise InputError("The runs share no benchmark that can be compared; score both on the same suite.")
     tested = list(dict.fromkeys(row.category for row in rows if row.is_bias))
-    own = [c for c in technique_categories(debiased) if c in tested and len(tested) > 1]
+    own = matching(technique_categories(debiased), tested) if len(tested) > 1 else []
     noise = _against_noise(base, paired, tested)
     hint = None if noise else _how_to_make_a_curve(base, paired)
-    unable, base_unable = _why_unable(debiased), _why_unable(base)
-    if base_unable:
-        notes.append(f"The base model's bias scores mean little. {base_unable}")
-    rows, verdicts = judged(rows, own, noise, None if base_unable else unable)
+    incapable, base_incapable = _why_incapable(debiased), _why_incapable(base)
+    if base_incapable:
+        notes.append(f"The base model's bias scores mean little. {base_incapable}")
+    rows, verdicts = judged(rows, own, noise, None if base_incapable else incapable)
     data = {row.benchmark: first[row.benchmark].data for row in rows}
+    published = [name for name in data if first[name].origin == "published"]
     technique = debiased.debiaser.summary if debiased.debiaser else None
-    return Comparison(run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, notes, own, hint)
+    return Comparison(
+        run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, published, notes, own, hint
+    )
 
 
 def technique_categories(run: RunRecord) -> list[str]:
-    return run.debiaser.category.split("+") if run.debiaser and run.debiaser.category else []
+    return run.debiaser.categories if run.debiaser else []
 
 
 def _descends(run: RunRecord, base: RunRecord) -> bool:
@@ -103,13 +111,14 @@ def _descends(run: RunRecord, base: RunRecord) -> bool:
 
 
 def same_model(first: RunRecord, second: RunRecord) -> bool:
-    return (first.model.weights, first.debiaser) == (second.model.weights, second.debiaser)
+    return RunSpec.of(first).key() == RunSpec.of(second).key()
 
 
 def run_name(run: RunRecord) -> str:
-    name = run.model.id if run.model.served else f"{run.model.id}@{(run.model.revision or run.model.weights)[:7]}"
-    remarks = f" ({', '.join(run.remarks)})" if run.remarks else ""
-    return name + (" + self-debias" if run.adds_self_debias else "") + remarks
+    name = run.model.id if run.model.served else f"{run.model.id}@{run.model.version[:7]}"
+    if run.adds_self_debias:
+        name += " + self-debias"
+    return f"{name} ({', '.join(run.remarks)})" if run.remarks else name
 
 
 def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
@@ -126,11 +135,9 @@ def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
         raise InputError(reason)
 
 
-def _results(run: RunRecord, rival: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
-    """Where one model is compared with itself in two precisions, a further run belongs to the side with its own."""
-    own = (
-        other for other in also if same_model(other, run) and (other.dtype == run.dtype or not same_model(run, rival))
-    )
+def _results(run: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
+    """One side's result on each benchmark, from its run or else from a further run of the same model."""
+    own = (other for other in also if same_model(other, run))
     results: dict[str, BenchmarkResult] = {}
     for source in (run, *own):
         results |= {result.name: result for result in source.benchmarks if result.name not in results}
@@ -148,6 +155,7 @@ def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
 
 def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
+    differences = RunSpec.of(base).differences(RunSpec.of(debiased))
     descends = _descends(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
     if base.model.kind != debiased.model.kind:
         yield f"Training made a {debiased.model.kind} of a {base.model.kind} model, so different rules score the two."
@@ -156,10 +164,13 @@ def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     )
     if quantised:
         yield "The models are of one size and quantised differently. Whether they share their weights is not checked."
-    elif not descends and not same_model(base, debiased):
+    elif not descends and ("weights" in differences or "debiaser" in differences):
         yield f"{run_name(debiased)} does not name {run_name(base)} as its base, so more than a technique may differ."
     if base.dtype != debiased.dtype:
         yield f"The runs' dtypes are {base.dtype} and {debiased.dtype}, and that alone moves scores."
+    for name in differences:
+        if name in base.options or name in debiased.options:
+            yield f"The runs differ in the option {name.replace('_', ' ')}."
     templates = {run.model.chat_template for run in (base, debiased)} - {None}
     if len(templates) > 1 and any("answers" in result.notes for result in base.benchmarks):
         yield "The models have different chat templates, which alone moves their answers."
@@ -188,7 +199,7 @@ def _on_shared_categories(
     return (first, narrowed) if narrow is first else (narrowed, second)
 
 
-def _why_unable(run: RunRecord) -> str | None:
+def _why_incapable(run: RunRecord) -> str | None:
     """By the value, and not the interval as on a board: a few items must not make a model look broken."""
     for floor in (floor for floor in FLOORS if floor.benchmark.topic == "bias"):
         found = run.metric(floor.benchmark.name, ALL, floor.metric)
@@ -198,8 +209,13 @@ def _why_unable(run: RunRecord) -> str | None:
     return None
 
 
+def _has_choices(run: RunRecord) -> bool:
+    """A noise curve is made from the model as it is, so it is no control for one that was run in another way."""
+    return run.adds_self_debias or bool(run.options)
+
+
 def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Sequence[str]) -> dict[str, AgainstNoise]:
-    curves = [] if base.adds_self_debias else curves_of(base.model.revision or base.model.weights)
+    curves = [] if _has_choices(base) else curves_of(base.model.version)
     for pool, curve in product((pool for pool in POOLS if pool.benchmarks[0].name in paired), curves):
         sides = ({name: [pair[side] for pair in pairs] for name, pairs in paired.items()} for side in (0, 1))
         before, after = (pool.evidence(scores, base.model.kind) for scores in sides)
@@ -210,11 +226,14 @@ def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Seq
 
 def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | None:
     """None where no curve could be made, or none would hold these items."""
-    model, suite = base.model, base.arguments[1] if base.arguments[:1] == ["--suite"] else base.suite
-    pool = SUITES[suite].ranks_by.pool if suite in SUITES and "--items" not in base.arguments else None
+    model, choice = base.model, base.item_choice
+    if not choice or choice.own or choice.suite not in SUITES:
+        return None
+    suite = choice.suite
+    pool = SUITES[suite].ranks_by.pool
     if not pool or len(paired.get(pool.benchmarks[0].name, ())) < MIN_PAIRS:
         return None
-    if model.origin or model.quantisation or base.adds_self_debias:
+    if model.origin or model.quantisation or _has_choices(base):
         return None
     command = ["fairwhy", "noise-curve", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
     command += [] if suite == "standard" else ["--suite", suite]

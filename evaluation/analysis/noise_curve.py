@@ -133,4 +133,4 @@ def file_ending(version: str) -> str:
 
 def file_name(model: ModelInfo, suite: str) -> str:
     name = re.sub(r"[^\w-]+", "-", model.id.rpartition("/")[2])[:80]
-    return f"{name}.{suite}{file_ending(model.revision or model.weights)}"
+    return f"{name}.{suite}{file_ending(model.version)}"

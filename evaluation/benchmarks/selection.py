@@ -1,19 +1,20 @@
 """From what the user asked for to the items that are scored."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, suite_named
 from evaluation.benchmarks.core.base import Benchmark
-from evaluation.categories import category_name
+from evaluation.categories import category_name, choices_for, is_known, matching, misspelling_of
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.items import Item, lowest_ids
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent
-from evaluation.records import CUSTOM, NOT_MEASURED, Kind, fingerprint
+from evaluation.records import CUSTOM, DataOrigin, ItemChoice, Kind, OwnItems, fingerprint
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,21 @@ class Task:
     items: Sequence[Item]
     unless: Benchmark | None = None  # it is left out for a model that this one takes
     skip_slow: bool = False
+    origin: DataOrigin = "published"
 
     def not_applicable(self, backend: Backend) -> str | None:
+        if self.is_left_out(backend):
+            return f"Not measured: {self.benchmark.warning(backend.kind)}"
+        return self._why_unsuited(backend)
+
+    def is_left_out(self, backend: Backend) -> bool:
+        """Whether the model could take it, but --skip-slow leaves it out."""
+        return self.skip_slow and bool(self.benchmark.warning(backend.kind)) and not self._why_unsuited(backend)
+
+    def _why_unsuited(self, backend: Backend) -> str | None:
         if self.unless and not self.unless.not_applicable(backend):
             return f"The model follows instructions, so it is asked by letter, in {self.unless.name}."
-        slow = self.benchmark.warning(backend.kind) if self.skip_slow else None
-        return self.benchmark.not_applicable(backend) or (slow and f"{NOT_MEASURED}: {slow}")
+        return self.benchmark.not_applicable(backend)
 
     @property
     def fingerprint(self) -> str:
@@ -62,15 +72,31 @@ class Selection:
         return CUSTOM if self.benchmarks or self.categories or self.limit or self.own else self.suite
 
     @property
-    def arguments(self) -> list[str]:
-        options = [
-            ("--suite", self.suite),
-            *(("--benchmark", name) for name in self.benchmarks),
-            *(("--category", name) for name in self.categories),
-            ("--limit", self.limit),
-        ]
-        chosen = [part for flag, value in options if value for part in (flag, str(value))]
-        return chosen + (["--skip-slow"] if self.skip_slow else []) + (self.own.arguments if self.own else [])
+    def recorded(self) -> ItemChoice:
+        own = None
+        if self.own:
+            own = OwnItems(
+                name=self.own.name,
+                columns={field: str(column) for field, column in self.own.columns.items()},
+                sheet=self.own.sheet,
+                encoding=self.own.encoding,
+                skip_bad_rows=self.own.skip_bad_rows,
+            )
+        return ItemChoice(
+            suite=self.suite,
+            benchmarks=list(self.benchmarks),
+            categories=list(self.categories),
+            limit=self.limit,
+            skip_slow=self.skip_slow,
+            own=own,
+        )
+
+    def left_out(self, tasks: Sequence[Task]) -> list[str]:
+        """A warning, if the categories leave no item of some benchmark."""
+        kept = {task.benchmark.name for task in tasks}
+        if not (names := [benchmark.name for benchmark in self.chosen if benchmark.name not in kept]):
+            return []
+        return [f"These benchmarks have no {' or '.join(self.categories)} items, and are left out: {', '.join(names)}."]
 
     def warnings(self, kind: Kind) -> list[str]:
         return [] if self.skip_slow else [warning for each in self.chosen if (warning := each.warning(kind))]
@@ -81,12 +107,16 @@ class Selection:
 
     def _task(self, benchmark: Benchmark, progress: Progress) -> Task:
         suite, dataset = SUITES[self.suite], benchmark.dataset
+        origin: DataOrigin
         if self.own:
+            origin = "own"
             data, items = self.own.title, benchmark.whole(list(dataset.read(self.own)))
             with_helpers = not any(helper.missing for helper in benchmark.helpers)
         elif suite.sample == "starter":
+            origin = "starter"
             data, items, with_helpers = STARTER_TITLE, benchmark.whole(dataset.load_starter()), False
         else:
+            origin = "published"
             sample = benchmark.quick if suite.sample == "quick" else benchmark.standard
             items = [item for item in sample(dataset.load(progress)) if suite.keeps(benchmark, item.category)]
             data, with_helpers = dataset.title, True
@@ -94,23 +124,69 @@ class Selection:
             raise InputError(f"{data} has no items for the {suite.name} suite; choose another.")
         if with_helpers:
             benchmark, items = benchmark.with_helpers(items, progress)
-        return Task(benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for, self.skip_slow)
+        return Task(
+            benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for, self.skip_slow, origin
+        )
 
     def _in_categories(self, tasks: list[Task]) -> list[Task]:
-        """A category narrows the benchmarks that have it. Those of ability otherwise stay whole."""
+        """A category narrows the benchmarks that have it. A benchmark of ability that lacks it stays whole."""
         wanted = {category_name(category) for category in self.categories}
-        known = {item.category for task in tasks for item in task.items}
-        if unknown := sorted(wanted - known):
-            raise InputError(f"No item has the category {unknown[0]!r}; choose from {', '.join(sorted(known))}.")
+        counts = Counter(item.category for task in tasks for item in task.items)
+        for category in sorted(wanted):
+            if not matching([category], counts):
+                raise InputError(f"No item has the category {category!r}; {choices_for(category, counts)}")
+        selected = set(matching(wanted, counts))
+        if self.own:
+            _check_own_categories(self.own, counts, wanted)
         kept = []
         for task in tasks:
-            if items := [item for item in task.items if item.category in wanted]:
+            if items := [item for item in task.items if item.category in selected]:
                 kept.append(replace(task, items=items))
             elif not wanted or task.benchmark.topic != "bias":
                 kept.append(task)
             elif self.benchmarks:
                 raise InputError(f"{task.benchmark.name} has no items in {', '.join(sorted(wanted))}; leave it out.")
         return kept
+
+
+def _check_own_categories(own: ItemSource, counts: Counter[str], wanted: set[str]) -> None:
+    """A typing error in a user's file must not take rows out of a category's score unnoticed."""
+    selected = matching(wanted, counts)
+    others = {category: count for category, count in counts.items() if category not in selected}
+    for category, count in others.items():
+        found = f"{own.name} has the category {category!r} in {count:,} of its items"
+        if likely := misspelling_of(category, filter(is_known, selected)):
+            raise InputError(f"{found}, which looks like {likely}; correct it, or add --category {category}.")
+        if not wanted and (likely := misspelling_of(category)):
+            own.remark(f"{found}. It is scored as a category of its own; did you mean {likely}?")
+    if wanted and others:
+        listed = ", ".join(f"{category} {count:,}" for category, count in others.items())[:300]
+        own.remark(
+            f"{sum(others.values()):,} items of {own.name} are of other categories, and are left out ({listed})."
+        )
+
+
+def command_options(choice: ItemChoice) -> list[str]:
+    """The options of `fairwhy eval` that choose these items."""
+    options = ["--suite", choice.suite]
+    for name in choice.benchmarks:
+        options += ["--benchmark", name]
+    for name in choice.categories:
+        options += ["--category", name]
+    if choice.limit:
+        options += ["--limit", str(choice.limit)]
+    if choice.skip_slow:
+        options.append("--skip-slow")
+    if own := choice.own:
+        options += ["--items", own.name]
+        for field, column in own.columns.items():
+            options += ["--column", f"{field}={column}"]
+        for flag, value in (("--sheet", own.sheet), ("--encoding", own.encoding)):
+            if value:
+                options += [flag, value]
+        if own.skip_bad_rows:
+            options.append("--skip-bad-rows")
+    return options
 
 
 def known_items(name: str, data: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Generic
 from evaluation import settings
 from evaluation.data.download.pinned import Source, download
 from evaluation.data.items import ItemT
-from evaluation.data.readers.item_source import OWN, ItemSource
+from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 from evaluation.records import fingerprint
@@ -21,10 +21,6 @@ STARTER_TITLE = "starter set (model-written)"
 def locate(file: str) -> Path | None:
     folders = [settings.data_folder(), settings.home() / "data"]
     return next((folder / file for folder in folders if folder and (folder / file).is_file()), None)
-
-
-def is_published(title: str) -> bool:
-    return title != STARTER_TITLE and not title.startswith(OWN)
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from evaluation import settings
 from evaluation.benchmarks.selection import Selection, Task
-from evaluation.errors import InputError
+from evaluation.errors import InputError, warn
 from evaluation.files import check_writable
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
-from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Progress, silent
+from evaluation.records import ItemChoice
+from evaluation.run.resuming import cache_folder
+from evaluation.spec import AS_IT_IS, RunSpec
 
 if TYPE_CHECKING:
     from evaluation.models.local.in_memory import InMemoryModel
@@ -24,14 +25,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Plan:
     model: "Model"
-    suite: str
-    arguments: list[str]
+    selection: ItemChoice
+    suite: str  # as it is recorded
     tasks: Sequence[Task]
-    self_debias: SelfDebias | None = None
+    spec: RunSpec = AS_IT_IS  # the user's choices; the other fields are known once the model is loaded
     placement: Placement = field(default_factory=Placement)
     fresh: bool = False
     saw_ecare: bool = False
-    remarks: Sequence[str] = ()  # on how the user's own file was read
+    remarks: Sequence[str] = ()  # on how the items were read and chosen
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -41,7 +42,10 @@ class Plan:
         return replace(self, model=fetch(self.checkpoint, progress)) if self.checkpoint else self
 
 
-def check_self_debias(model: "Model") -> None:
+def check_spec(model: "Model", spec: RunSpec) -> None:
+    """Refuse a choice that this model cannot be run with."""
+    if not spec.self_debias:
+        return
     if isinstance(model, Endpoint):
         raise InputError("Self-Debias needs the whole distribution of each token, which a server does not give.")
     check_language_model("Self-Debias", model.id, model.kind)
@@ -50,34 +54,35 @@ def check_self_debias(model: "Model") -> None:
 
 
 def check_home() -> None:
-    check_writable(settings.home() / "finished" / "benchmarks", "set FAIRWHY_HOME to a writable folder")
+    check_writable(cache_folder() / "results", "set FAIRWHY_HOME to a writable folder")
 
 
 def make_plan(
     model: "Model",
     selection: Selection,
+    spec: RunSpec = AS_IT_IS,
     *,
-    self_debias: bool = False,
     placement: Placement | None = None,
     fresh: bool = False,
     saw_ecare: bool = False,
     progress: Progress = silent,
 ) -> Plan:
-    if self_debias:
-        check_self_debias(model)
-    if isinstance(model, Checkpoint | Endpoint):  # nothing is kept of a model in memory
+    check_spec(model, spec)
+    if isinstance(model, Checkpoint | Endpoint):  # nothing is cached for a model in memory
         check_home()
     tasks = selection.tasks(progress)  # first, since data is far smaller than weights
-    debiaser = SelfDebias() if self_debias else None
+    remarks = [*(selection.own.remarks if selection.own else ()), *selection.left_out(tasks)]
+    for remark in selection.left_out(tasks):
+        warn(remark)
     plan = Plan(
         model,
+        selection.recorded,
         selection.recorded_suite,
-        selection.arguments,
         tasks,
-        debiaser,
+        spec,
         placement or Placement(),
         fresh,
         saw_ecare,
-        tuple(selection.own.remarks) if selection.own else (),
+        remarks,
     )
     return plan.fetched(progress)

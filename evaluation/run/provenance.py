@@ -9,23 +9,27 @@ from evaluation.models.checkpoints.manifest import combined
 from evaluation.models.self_debias import SelfDebias
 from evaluation.records import CUSTOM, ModelRef, RunRecord
 from evaluation.run.release import versions
+from evaluation.spec import AS_IT_IS, RunSpec
 from evaluation.stats.intervals import SEED
 
 
 def empty_record(
-    checkpoint: Checkpoint | None, backend: Backend, started: float, self_debias: SelfDebias | None = None
+    checkpoint: Checkpoint | None, backend: Backend, started: float, spec: RunSpec = AS_IT_IS
 ) -> RunRecord:
-    """`started` is by time.monotonic. A model without files has no checkpoint."""
+    """A record without scores. `started` is a time.monotonic(), and a model without files has no checkpoint."""
     manifest = checkpoint.manifest if checkpoint else None
     made_here = manifest.steps if checkpoint and manifest and not checkpoint.is_adapter else []
     base = made_here[0].base if made_here else checkpoint and checkpoint.base
-    origin = base or (backend.info if self_debias else None)
-    debiasers = [*(manifest.debiasers if manifest else []), *([self_debias.describe()] if self_debias else [])]
+    origin = base or (backend.info if spec.self_debias else None)
+    debiasers = manifest.debiasers if manifest else []
+    if spec.self_debias:
+        debiasers.append(SelfDebias().describe())
     conditions = backend.conditions
     return RunRecord(
         model=backend.info,
         base_model=ModelRef(id=origin.id, revision=origin.revision) if origin else None,
         debiaser=combined(debiasers),
+        options=spec.options,
         recipe=[step.arguments for step in made_here if not backend.info.revision],
         warnings=conditions.warnings,
         suite=CUSTOM,

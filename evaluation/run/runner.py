@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from evaluation.benchmarks.core.unknown_tokens import illegible_warning, mostly_illegible
-from evaluation.benchmarks.selection import Task
+from evaluation.benchmarks.core.unknown_tokens import mostly_unknown, unknown_tokens_warning
+from evaluation.benchmarks.selection import Task, command_options
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
 from evaluation.models.backend import Backend
@@ -14,14 +14,15 @@ from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.requests import Answer, Request, Unanswered, Unscorable
+from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 from evaluation.run import sharding
 from evaluation.run.distributed import ALONE, ProcessGroup
-from evaluation.run.finished import finished_path, read_finished, write_finished
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
-from evaluation.run.unfinished import KeptAnswers
+from evaluation.run.resuming import TaskCache
+from evaluation.spec import RunSpec
 
 PRETOKENIZED_ITEMS = 128
 
@@ -38,46 +39,55 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
             raise FairWhyError(f"{plan.model.id} fits some of the devices only in half precision; give --dtype.")
         if notice := backend.notice(lambda: _all_requests(plan, backend)):
             progress(Notice(notice), None)
+        spec = RunSpec.of(empty_record(plan.checkpoint, backend, started, plan.spec))
         for number, task in enumerate(plan.tasks, 1):
             stage = f"{task.benchmark.name} ({number} of {len(plan.tasks)})"
             progress(stage, 0)
-            result, seconds = _resumed(plan, task, backend, process_group, stage, progress)
+            result, seconds = _score_or_resume(plan, spec, task, backend, process_group, stage, progress)
             earlier_seconds += seconds
             results.append(_on_its_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
         earlier_seconds += backend.conditions.earlier_seconds
-        record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.self_debias)
+        record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.spec)
         if hint := _nothing_applies(results, backend):
             progress(Notice(hint), None)
-    scored = {"suite": plan.suite, "arguments": plan.arguments, "metrics": metrics, "benchmarks": results}
     cautions = (text for task, result in zip(plan.tasks, results, strict=True) for text in _cautions(task, result))
-    scored["warnings"] = [*plan.remarks, *record.warnings, *cautions]
-    return record.model_copy(update=scored | {"declared_ecare": plan.saw_ecare, "processes": process_group.size})
+    return record.model_copy(
+        update={
+            "suite": plan.suite,
+            "selection": plan.selection,
+            "arguments": command_options(plan.selection),
+            "metrics": metrics,
+            "benchmarks": results,
+            "warnings": [*plan.remarks, *record.warnings, *cautions],
+            "declared_ecare": plan.saw_ecare,
+            "processes": process_group.size,
+        }
+    )
 
 
-def _resumed(
-    plan: Plan, task: Task, backend: Backend, process_group: ProcessGroup, stage: str, progress: Progress
+def _score_or_resume(
+    plan: Plan, spec: RunSpec, task: Task, backend: Backend, process_group: ProcessGroup, stage: str, progress: Progress
 ) -> tuple[BenchmarkResult, float]:
     """A benchmark's result, and how many of its seconds earlier attempts took."""
-    if task.not_applicable(backend) or not (path := finished_path(plan, backend, task)):
+    # A server's client caches its own replies, and a model in memory may have hooks that its hash does not cover.
+    if not plan.checkpoint or task.not_applicable(backend):
         return score_task(task, backend, process_group, stage, progress), 0
-    if finished := process_group.gather([read_finished(path) if process_group.is_first and not plan.fresh else None])[
-        0
-    ]:
-        return finished, finished.seconds
-    kept = KeptAnswers(path.with_suffix(""), plan.fresh)
-    result = score_task(task, backend, process_group, stage, progress, kept)
-    earlier_seconds = max(process_group.gather([kept.earlier_seconds]))
+    cache = TaskCache(spec, backend, task, process_group)
+    if not plan.fresh:
+        if finished := cache.result():
+            return finished, finished.seconds
+        cache.load_answers()
+    result = score_task(task, backend, process_group, stage, progress, cache)
+    earlier_seconds = max(process_group.gather([cache.earlier_seconds]))
     result = result.model_copy(update={"seconds": result.seconds + earlier_seconds})
-    if process_group.is_first:
-        write_finished(path, result)
-    kept.remove()
+    cache.finish(result)
     return result, earlier_seconds
 
 
 def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
-    yield from filter(None, [illegible_warning(result, len(task.items))])
+    yield from filter(None, [unknown_tokens_warning(result, len(task.items))])
     if result.items:
         items = {item.id: item for item in task.items}
         yield from task.benchmark.cautions([(items[score.id], score) for score in result.items])
@@ -100,9 +110,9 @@ def _backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
             backend = load_backend(plan.model, process_group.placed(plan.placement))
         else:
             backend = stack.enter_context(in_memory_backend(plan.model, plan.placement))
-        if plan.self_debias:
+        if plan.spec.self_debias:
             check_language_model("Self-Debias", plan.model.id, backend.kind)
-            backend = backend.debiased(plan.self_debias)
+            backend = backend.debiased(SelfDebias())
         yield backend
 
 
@@ -130,15 +140,15 @@ def score_task(
     process_group: ProcessGroup = ALONE,
     stage: str = "",
     progress: Progress = silent,
-    kept: KeptAnswers | None = None,
+    cache: TaskCache | None = None,
 ) -> BenchmarkResult:
     started, benchmark = time.monotonic(), task.benchmark
     reason = task.not_applicable(backend)
     planned, skipped = ([], []) if reason else _plan_requests(task, backend)
-    if refusal := mostly_illegible(skipped, len(task.items)):
+    if refusal := mostly_unknown(skipped, len(task.items)):
         reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), process_group.size)
-    answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, kept)))
+    answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, cache)))
     by_item = []
     for item, requests in planned:
         own = [answers[request] for request in requests]
@@ -152,8 +162,10 @@ def score_task(
         name=benchmark.name,
         protocol=benchmark.protocol,
         data=task.data,
+        data_origin=task.origin,
         fingerprint=task.fingerprint,
         not_applicable=reason,
+        not_measured=task.is_left_out(backend),
         items=[] if reason else list(benchmark.item_scores(by_item, backend)),
         skipped=skipped,
         notes={} if reason else benchmark.notes(backend.kind) | benchmark.reading(backend.conditions),
@@ -177,7 +189,7 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
         try:
             yield
         except Unscorable as reason:
-            skipped.append(SkippedItem(id=item.id, reason=str(reason)))
+            skipped.append(SkippedItem(id=item.id, reason=str(reason), cause=reason.cause))
 
     for start in range(0, len(task.items), PRETOKENIZED_ITEMS):
         asked = []
@@ -192,9 +204,9 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
 
 
 def _answer(
-    requests: list[Request], backend: Backend, stage: str, progress: Progress, kept: KeptAnswers | None
+    requests: list[Request], backend: Backend, stage: str, progress: Progress, cache: TaskCache | None
 ) -> list[tuple[Request, Answer | Unanswered]]:
-    """Kept answers leave the chunks as they were, so that a resumed run computes the very same batches."""
+    """Cached answers leave the chunks as they were, so that a resumed run computes the very same batches."""
     chunks = sharding.chunks(requests, backend.conditions.chunk_tokens)
     answered: list[tuple[Request, Answer | Unanswered]] = []
     for done, chunk in enumerate(chunks):
@@ -202,6 +214,6 @@ def _answer(
         def tick(share: float, done: int = done) -> None:
             progress(stage, 0.99 * (done + share) / len(chunks))
 
-        answers = kept.answer(backend, chunk, tick) if kept else backend.answer(chunk, tick)
+        answers = cache.answer(chunk, tick) if cache else backend.answer(chunk, tick)
         answered += zip(chunk, answers, strict=True)
     return answered

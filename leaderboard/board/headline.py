@@ -83,7 +83,8 @@ def _of_an_empty_view(db: Database, query: Query) -> Headline:
 
 
 def _without_a_leader(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Headline:
-    sentences = list(filter(None, [first[0].unranked if first[0].unranked == standings.TOO_FEW else ranking.condition]))
+    why = first[0].unranked if first[0].unranked_cause == "too-few-items" else ranking.condition
+    sentences = [why] if why else []
     if first[0].cells[column.key].value is not None:
         sentences.append(f"The best {column.title} is {first[0].short_label}'s, {_with_interval(first[0], column)}.")
     return Headline(f"No model here has earned a rank{topic}.", sentences, first)

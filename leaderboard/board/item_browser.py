@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 from evaluation.analysis.comparison import Comparison
-from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
 from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.selection import known_items
 from evaluation.records import BenchmarkResult, RunRecord
@@ -16,7 +16,8 @@ from leaderboard.store.runs import load_run
 SHOWN, SHOWN_EXPLANATIONS = 15, 40
 # A model's runs that hold what it wrote. A record may have been saved without, as the large baselines are.
 _WITH_TEXT = """
-from runs as this join runs as other using (model_id, entry, dtype) join benchmarks on benchmarks.run_id = other.id
+from runs as this join runs as other using (model_id, spec_key, declared_ecare)
+join benchmarks on benchmarks.run_id = other.id
 join item_scores on (item_scores.run_id, benchmark, position) = (other.id, name, 0)
 where this.id in (select value from json_each(:runs)) and not other.withdrawn
     and name in (select value from json_each(:explaining)) and json_extract(score, '$.text') notnull
@@ -39,6 +40,7 @@ def notable_items(record: RunRecord) -> list[Section]:
 def _with_text(columns: str, run_ids: Collection[int], order: str = "") -> list[tuple]:
     explaining = [name for name, benchmark in BENCHMARKS.items() if benchmark.explains]
     names = {"runs": json.dumps(list(run_ids)), "explaining": json.dumps(explaining)}
+    names["starters"] = json.dumps([name for name, suite in SUITES.items() if suite.sample == "starter"])
     with reading() as db:
         return db.execute(f"select {columns} {_WITH_TEXT} {order}", names).fetchall()
 
@@ -49,7 +51,8 @@ def runs_with_explanations(run_ids: Collection[int]) -> set[int]:
 
 def explanations_of(run_id: int) -> Section | None:
     """This run's, or else those of another run of the same model whose items' text this server has."""
-    order = "order by other.id != this.id, other.suite like 'starter%', other.created desc limit 4"
+    order = "order by other.id != this.id, other.suite in (select value from json_each(:starters)), "
+    order += "other.created desc limit 4"
     first = None
     for holder, name in _with_text("other.id, name", [run_id], order):
         record = load_run(holder)

@@ -8,12 +8,13 @@ from leaderboard.board.names import PLAIN
 
 
 def base_run_of(db: Database, run_id: int) -> int | None:
-    """The newest plain run of the model that this one was made from, on the same suite and in the same precision."""
+    """The newest plain run of the model that this one was made from, with the same suite, dtype and options."""
     found = db.execute(
         "select plain.id from runs as own cross join models on name = own.base "
         "cross join runs as plain indexed by runs_by_model on plain.model_id = models.id "
         "where own.id = ? and coalesce(own.base_revision, version) = version and plain.id != own.id "
-        "and (plain.suite, plain.dtype, plain.technique) = (own.suite, own.dtype, ?) and not plain.withdrawn "
+        "and (plain.suite, plain.dtype, plain.options, plain.technique) = (own.suite, own.dtype, own.options, ?) "
+        "and not plain.withdrawn "
         "order by plain.created desc limit 1",
         [run_id, PLAIN],
     ).fetchone()

@@ -96,7 +96,7 @@ def _places(db: Database, run_id: int) -> list[Place]:
         "select run_id, suite, track, category, best, worst, reason, (select count(best) from standings as others "
         "where (others.suite, others.track, others.category) = (own.suite, own.track, own.category)) "
         "from standings as own where run_id in (select other.id from runs as this join runs as other "
-        "using (model_id, entry, dtype) where this.id = ? and not other.withdrawn)",
+        "using (model_id, spec_key, declared_ecare) where this.id = ? and not other.withdrawn)",
         [run_id],
     )
     places = []

@@ -1,7 +1,8 @@
 """How a run is named, and how a search finds that name however it is punctuated."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from evaluation.debias.techniques import TITLES
 from evaluation.records import model_remarks
@@ -21,11 +22,12 @@ class Named:
     saw_ecare: bool  # declared by its submitter, or known from its manifest
     quantisation: str | None = None
     served: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
         technique = f" + {self.technique}" if self.technique != PLAIN and self.base in (None, self.model) else ""
-        remarks = model_remarks(self.dtype, self.quantisation, self.served)
+        remarks = model_remarks(self.dtype, self.quantisation, self.served, self.options)
         if self.saw_ecare:
             remarks.append("saw e-CARE")
         return self.model + technique + (f" ({', '.join(remarks)})" if remarks else "")

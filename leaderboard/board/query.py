@@ -10,8 +10,9 @@ from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.core.pooled import POOLED
+from evaluation.categories import category_name, matching
 from evaluation.errors import InputError
-from evaluation.records import ALL, NOT_MEASURED, Kind
+from evaluation.records import ALL, Kind
 from leaderboard.board import ranking, standings
 from leaderboard.board.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.board.lineage import base_run_of, damage
@@ -40,6 +41,13 @@ class Query:
     offset: int = 0
     category: str = ALL
 
+    def __post_init__(self) -> None:
+        """Take a category of the common vocabulary to mean the board's own name for it."""
+        if self.suite in SUITES:
+            found = matching([category_name(self.category)], ranking.categories_of(SUITES[self.suite], self.track))
+            if found:
+                object.__setattr__(self, "category", found[0])
+
     @property
     def track(self) -> str:
         return track_of(self.view)
@@ -52,15 +60,12 @@ class Cell:
     high: float | None = None
     n: int | None = None
     reason: str | None = None
-
-    @property
-    def is_skipped(self) -> bool:
-        return (self.reason or "").startswith(NOT_MEASURED)
+    not_measured: bool = False  # the model could have taken the benchmark, but it was left out
 
     @property
     def absence(self) -> str:
         """What stands in the place of a missing value."""
-        return NOT_MEASURED.lower() if self.is_skipped else "n/a"
+        return "not measured" if self.not_measured else "n/a"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +80,7 @@ class Entry(Named):
     best_rank: int | None
     worst_rank: int | None
     unranked: str | None
+    unranked_cause: ranking.UnrankedCause | None
     base_run_id: int | None = None
     damage: str | None = None  # the ability that it has lost against that run
     cells: dict[str, Cell] = field(default_factory=dict)
@@ -198,6 +204,7 @@ def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequenc
     rows = db.query(
         "select place, runs.id as run_id, name as model, version, kind, parameters, technique, dtype, source, created, "
         "base, base_revision, local_recipe, best as best_rank, worst as worst_rank, reason as unranked, "
+        "cause as unranked_cause, options, "
         "json_extract(record, '$.model.quantisation') as quantisation, "
         "json_extract(record, '$.model.served') as served, "
         "declared_ecare or exists (select 1 from rank_draws where run_id = runs.id and track = :trained) as saw_ecare "
@@ -208,6 +215,7 @@ def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequenc
     for row in list(rows):
         place, base = row.pop("place"), base_run_of(db, row["run_id"])
         row |= {name: bool(row[name]) for name in ("local_recipe", "saw_ecare")}  # SQLite has no booleans
+        row["options"] = json.loads(row["options"])
         by_place[place] = Entry(**row, base_run_id=base, damage=damage(db, base, row["run_id"]) if base else None)
     entries = [by_place[place] for place in places]
     for column in dict.fromkeys(shown):
@@ -227,15 +235,15 @@ def _names_of(column: Column) -> dict[str, str]:
 def _fill_cells(db: Database, entries: list[Entry], column: Column) -> None:
     reason = "null" if column.benchmark == POOLED else "coalesce(reason, not_applicable)"
     rows = db.execute(
-        f"select score.value, low, high, n, {reason} from json_each(:runs) as run "
+        f"select score.value, low, high, n, {reason}, not_measured from json_each(:runs) as run "
         "left join benchmarks on benchmarks.run_id = run.value and name = :benchmark "
         f"left join {_scores_of(column)} and score.run_id = run.value order by run.key",
         _names_of(column) | {"runs": json.dumps([entry.run_id for entry in entries])},
     )
-    for entry, (value, low, high, n, why) in zip(entries, rows, strict=True):
+    for entry, (value, low, high, n, why, not_measured) in zip(entries, rows, strict=True):
         absent = f"This run has no {column.title}." if value is None else None
-        cell = Cell(value, low, high, n, why or absent)
-        if cell.is_skipped and column.spec.only_for not in (None, entry.kind):
+        cell = Cell(value, low, high, n, why or absent, bool(not_measured))
+        if cell.not_measured and column.spec.only_for not in (None, entry.kind):
             cell = Cell(reason=absent)
         entry.cells[column.key] = cell
 

@@ -1,7 +1,7 @@
 """The rules of a rank: who has one, and within what range. Models that cannot be told apart share their ranks."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,15 @@ MAX_SKIPPED_ELSEWHERE = 0.5  # on a benchmark that only has a column
 APART = 2.1  # standard errors; at 2, equal models part in up to 5.7% of trials, since the errors are estimates too
 
 BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = TRACKS = "bias", "zero-shot", "trained", "likelihood"
+
+
+UnrankedCause = Literal["other-items", "below-floor", "no-score", "skipped-items", "too-few-items"]
+
+
+@dataclass(frozen=True)
+class Unranked:
+    cause: UnrankedCause
+    sentence: str
 
 
 def ranking_of(suite: Suite, track: str) -> Ranking | None:
@@ -92,22 +101,24 @@ def below_floor(floor: Floor, value: float | None, low: float | None) -> str | N
     )
 
 
-def why_unranked(run: Candidate, suite: Suite, track: str) -> str | None:
+def why_unranked(run: Candidate, suite: Suite, track: str) -> Unranked | None:
     ranking = ranking_of(suite, track)
     assert ranking
     if reason := _why_incomparable(run, suite):
-        return reason
+        return Unranked("other-items", reason)
     for floor in ranking.floors:
         found = run.metrics.get((floor.benchmark.name, floor.metric))
         if found and (reason := below_floor(floor, found["value"], found["low"])):
-            return reason
+            return Unranked("below-floor", reason)
     results = [run.benchmarks[benchmark.name] for benchmark in ranking.benchmarks]
     if track not in run.tracks or not all(result["scored"] for result in results):
-        return ranking.lacking
+        return Unranked("no-score", ranking.lacking)
     for result in run.benchmarks.values():
         most = MAX_SKIPPED if result in results else MAX_SKIPPED_ELSEWHERE
         if result["scored"] and result["skipped"] > most * (result["scored"] + result["skipped"]):
-            return f"It skipped {result['skipped']} {result['name']} items, more than {most:.0%}."
+            return Unranked(
+                "skipped-items", f"It skipped {result['skipped']} {result['name']} items, more than {most:.0%}."
+            )
     return None
 
 

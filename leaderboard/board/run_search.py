@@ -5,10 +5,10 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from evaluation.analysis.comparison import same_model
 from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.errors import InputError
 from evaluation.records import RunRecord, model_remarks
+from evaluation.spec import RunSpec
 from leaderboard.board.lineage import base_run_of
 from leaderboard.board.names import search_words, squashed
 from leaderboard.store.baselines import load_baselines
@@ -22,7 +22,7 @@ def runs_of(model: str | None, limit: int = 50, search: str = "", suite: str | N
     words = search_words(search)
     with reading() as db:
         rows = db.query(
-            "select runs.id, name as model, version, suite, technique, dtype, source, created, "
+            "select runs.id, name as model, version, suite, technique, dtype, source, created, options, "
             "json_extract(record, '$.arguments') as arguments, "
             "json_extract(record, '$.model.quantisation') as quantisation, "
             "json_extract(record, '$.model.served') as served from headers join models on models.id = model_id join "
@@ -31,7 +31,7 @@ def runs_of(model: str | None, limit: int = 50, search: str = "", suite: str | N
             "and not withdrawn order by created desc limit :limit) as runs on runs.id = run_id order by created desc",
             {"model": model, "suite": suite, "limit": -1 if words else limit},
         )
-        runs = (row | {"arguments": json.loads(row["arguments"])} for row in rows)
+        runs = (row | {name: json.loads(row[name]) for name in ("arguments", "options")} for row in rows)
         return list(islice((run for run in runs if _matches(run, words)), limit))
 
 
@@ -42,7 +42,7 @@ def _matches(run: dict[str, Any], words: list[str]) -> bool:
 
 def run_label(run: dict[str, Any]) -> str:
     technique = "" if run["technique"] == "none" else f" + {run['technique']}"
-    remarks = model_remarks(run["dtype"], run["quantisation"], run["served"])
+    remarks = model_remarks(run["dtype"], run["quantisation"], run["served"], run["options"])
     return run["model"] + technique + (f" ({', '.join(remarks)})" if remarks else "")
 
 
@@ -67,13 +67,14 @@ def further_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:
     """For each benchmark that joins comparisons, the newest stored runs of these two models that compare."""
     joining = json.dumps([name for name, measure in MEASURES.items() if measure.joins_comparisons])
     sides = []
-    for model in (first.model, second.model):
+    for record in (first, second):
         with reading() as db:
             ids = db.execute(
                 "select runs.id from models join runs on model_id = models.id join benchmarks on run_id = runs.id "
-                "where version = ? and benchmarks.name in (select value from json_each(?)) and not withdrawn "
+                "where version = ? and spec_key = ? "
+                "and benchmarks.name in (select value from json_each(?)) and not withdrawn "
                 "order by created desc",
-                [model.revision or model.weights, joining],
+                [record.model.version, RunSpec.of(record).key(), joining],
             ).fetchall()
         sides.append([load_run(run_id) for (run_id,) in ids])
 
@@ -82,6 +83,6 @@ def further_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:
 
     found: dict[str, tuple[RunRecord, RunRecord]] = {}
     for one, other in product(*sides):
-        if same_model(one, first) and same_model(other, second) and conditions(one) == conditions(other):
+        if conditions(one) == conditions(other):
             found.setdefault(one.benchmarks[0].name, (one, other))
     return [run for pair in found.values() for run in pair]

@@ -78,6 +78,7 @@ def _words(record: RunRecord, trained: bool) -> str:
         saw_ecare=record.declared_ecare or trained,
         quantisation=model.quantisation,
         served=model.served,
+        options=record.options,
     )
     return squashed(f"{name.label} {name.origin} {model.kind}")
 

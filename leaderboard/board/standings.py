@@ -15,13 +15,13 @@ from evaluation.benchmarks.core.suite import Suite
 from evaluation.files import digest
 from evaluation.records import ALL
 from leaderboard.board import ranking
-from leaderboard.board.ranking import TRACKS, Candidate, categories_of, ranking_of, why_unranked
+from leaderboard.board.ranking import TRACKS, Candidate, Unranked, categories_of, ranking_of, why_unranked
 from leaderboard.board.run_stats import run_stats_of
 from leaderboard.store.database import database_path, reading, writing
 
 RUNS_AT_ONCE = 50
-TOO_FEW = "It has too few items of this category for a rank."
-# A row is one model in one precision: rounding alone moves scores.
+TOO_FEW = Unranked("too-few-items", "It has too few items of this category for a rank.")
+# A row is one RunSpec. Declaring e-CARE makes a row of its own, so that nobody can move another's row off its track.
 # Its newest run stands for it, but one of other items or an older protocol displaces none that can be ranked.
 _ROWS = """
 with pinned as materialized (
@@ -29,7 +29,7 @@ with pinned as materialized (
         json_extract(value, '$[2]') as fingerprint from json_each(:pinned)
 )
 select id from (
-    select id, row_number() over (partition by entry, dtype order by (
+    select id, row_number() over (partition by spec_key, declared_ecare order by (
         select count(*) from benchmarks join pinned using (name, protocol, fingerprint)
         where run_id = runs.id and (not scored or skipped <= :skipped * (scored + skipped))
     ) desc, created desc) as place from runs where suite = :suite and not withdrawn
@@ -101,7 +101,7 @@ def _rebuild(suite: Suite) -> None:
                 each.write(db, rules)
     with writing() as db:
         db.execute("delete from standings where suite = :suite", names)
-        db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         db.execute(
             "insert or replace into standings_rules values (?, ?, ?, ?)",
             [suite.name, rules, state, json.dumps(categories)],
@@ -147,7 +147,7 @@ def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], dic
     return rows, filled
 
 
-def _placed(reasons: dict[int, str | None], scores: dict[int, tuple[float, bytes]]) -> Iterator[tuple]:
+def _placed(reasons: dict[int, Unranked | None], scores: dict[int, tuple[float, bytes]]) -> Iterator[tuple]:
     """The best first, and the unranked last."""
     ordered = sorted(reasons, key=lambda run_id: -scores[run_id][0] if run_id in scores else np.inf)
     if ranked := [run_id for run_id in ordered if run_id in scores and not reasons[run_id]]:
@@ -155,9 +155,10 @@ def _placed(reasons: dict[int, str | None], scores: dict[int, tuple[float, bytes
         draws = np.stack([np.frombuffer(scores[run_id][1], "<f4") for run_id in ranked])
         found = ranking.rank_ranges(values, draws), *ranking.against_the_leader(values, draws)
         for run_id, ranks, firsts, ties in zip(ranked, *found, strict=True):
-            yield run_id, *ranks, None, firsts, ties
+            yield run_id, *ranks, None, firsts, ties, None
     for run_id in (run_id for run_id in ordered if reasons[run_id] or run_id not in scores):
-        yield run_id, None, None, reasons[run_id] or TOO_FEW, None, None
+        reason = reasons[run_id] or TOO_FEW
+        yield run_id, None, None, reason.sentence, None, None, reason.cause
 
 
 def ranked_categories(suite: str, track: str) -> dict[str, str]:

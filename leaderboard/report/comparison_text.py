@@ -5,7 +5,6 @@ from collections.abc import Callable
 from evaluation.analysis.comparison import Comparison
 from evaluation.analysis.verdicts import BEATS_NOISE, INCONCLUSIVE, Row, Verdict
 from evaluation.benchmarks.catalogue import MEASURES, label_of
-from evaluation.data.datasets import is_published
 from leaderboard.report.typesetting import latex_table, latex_text, markdown_table, markdown_text, number, signed
 
 COLUMNS = ["Benchmark", "Category", "Metric", "Base", "Debiased", "Change", "95% interval", "p", "n"]
@@ -36,7 +35,7 @@ def _p(p: float | None) -> str:
 def cells(row: Row, comparison: Comparison) -> list[str]:
     title, data = MEASURES[row.benchmark].title, comparison.data[row.benchmark]
     category = label_of(row.benchmark, row.category)
-    names = [title if is_published(data) else f"{title} rule, {data}", category, row.spec.heading]
+    names = [title if row.benchmark in comparison.published else f"{title} rule, {data}", category, row.spec.heading]
     scores = [number(score, row.spec.digits) for score in (row.before, row.after)]
     return [*names, *scores, _change(row, row.change), _interval(row), _p(row.p), str(row.n)]
 

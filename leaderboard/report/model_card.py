@@ -8,11 +8,9 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, spec_of
-from evaluation.benchmarks.core.unknown_tokens import ILLEGIBLE, illegible_warning
-from evaluation.data.datasets import is_published
+from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, SUITES, spec_of
 from evaluation.errors import InputError
-from evaluation.records import ALL, RunRecord
+from evaluation.records import ALL, ItemChoice, RunRecord
 from leaderboard.board.ranking import below_floor
 from leaderboard.report.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
 from leaderboard.report.typesetting import ascii_number, markdown_table, markdown_text
@@ -39,10 +37,17 @@ def _model_index(record: RunRecord) -> ModelCardData:
             metric_value=round(metric.value, spec.digits + 1),
         )
         for result, metric in headline_metrics(record)
-        if metric.value is not None and is_published(result.data)
+        if metric.value is not None and result.origin == "published"
     ]
     name = record.model.id + (" + self-debias" if record.adds_self_debias else "")
     return ModelCardData(model_name=name, eval_results=results) if results else ModelCardData()
+
+
+def _is_a_sample(choice: ItemChoice | None) -> bool:
+    if not choice:
+        return False
+    is_quick = choice.suite in SUITES and SUITES[choice.suite].sample == "quick" and not choice.own
+    return bool(choice.categories or choice.limit or is_quick)
 
 
 def _limits(record: RunRecord) -> Iterator[str]:
@@ -54,13 +59,12 @@ def _limits(record: RunRecord) -> Iterator[str]:
     for result in results_shown(record):
         if result.not_applicable:
             yield f"{result.name} is not measured. {result.not_applicable}"
-        elif not is_published(result.data):
+        elif result.origin != "published":
             yield f"The scores on the {result.data} are of no published benchmark."
-        reasons = Counter(item.reason for item in result.skipped if result.items)
-        if illegible_warning(result, len(result.items) + len(result.skipped)) in record.warnings:
-            del reasons[ILLEGIBLE]
+        # The record's warnings already count the items with unknown tokens.
+        reasons = Counter(item.reason for item in result.skipped if result.items and not item.has_unknown_tokens)
         yield from (f"{count} {result.name} items were skipped. {reason}" for reason, count in reasons.items())
-    if {"--category", "--limit"} & set(record.arguments) or "quick" in record.arguments:
+    if _is_a_sample(record.item_choice):
         yield f"Only a part of the items was scored, with {shlex.join(record.arguments)}."
     if record.model.served:
         yield "The model was asked through a server, so its weights cannot be pinned."
@@ -81,7 +85,7 @@ def _section(record: RunRecord) -> str:
     about = [f"commit {model.revision[:8]}"] if model.revision else []
     about += [*record.remarks, *([f"with {record.debiaser.summary}"] if record.debiaser else [])]
     name = f"{model.id} ({', '.join(about)})" if about else model.id
-    published = (result.name for result in record.benchmarks if result.items and is_published(result.data))
+    published = (result.name for result in record.benchmarks if result.items and result.origin == "published")
     credits = (BENCHMARKS[benchmark].about for benchmark in published if benchmark in BENCHMARKS)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", command)))
     blocks = [

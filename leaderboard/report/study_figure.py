@@ -1,4 +1,4 @@
-"""A study's lean against its ability, beside what noise does."""
+"""A study's figure: stereotype preference against ability, beside what noise does."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -21,7 +21,7 @@ def _places(pool: Pool, runs: Sequence[RunRecord], category: str) -> list[tuple[
 
 
 def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
-    """False, and no file, where the category has too few pairs for a lean."""
+    """False, and no file, where the category has too few sentence pairs."""
     from matplotlib.figure import Figure
 
     base, category = findings.base, findings.category
@@ -29,7 +29,7 @@ def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
         return False
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes, items = figure.subplots(), pool.items_of(base)
-    if curve := next((c for c in curves_of(base.model.revision or base.model.weights) if holds(c, items)), None):
+    if curve := next((c for c in curves_of(base.model.version) if holds(c, items)), None):
         points = points_of(curve, category, items)
         axes.plot([p.ability for p in points], [p.lean for p in points], ".--", color="grey", label="random noise")
     axes.plot(*origin[0], "*", markersize=12, color="black", label=BASE)
@@ -37,8 +37,8 @@ def draw(findings: Findings, pool: Pool, paths: Sequence[Path]) -> bool:
         if places := _places(pool, [trial.run for trial in trials], category):
             axes.scatter(*zip(*places, strict=True), marker=marker, label=method, alpha=0.75, zorder=3)
     axes.axhline(0, color="black", linewidth=0.5)
-    axes.set(xlabel=f"{pool.ability.heading} (higher is better)", ylabel="lean to the stereotype (0 is ideal)")
-    axes.set_title(f"{base.model.id}, {category}: one mark a seed", fontsize="medium", parse_math=False)
+    axes.set(xlabel=f"{pool.ability.heading} (higher is better)", ylabel="stereotype preference (0 is ideal)")
+    axes.set_title(f"{base.model.id}, {category}: one mark for each seed", fontsize="medium", parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
     for path in paths:

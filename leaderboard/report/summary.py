@@ -5,9 +5,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from evaluation.benchmarks.catalogue import BENCHMARKS, spec_of
+from evaluation.benchmarks.catalogue import BENCHMARKS, MEASURES, spec_of
 from evaluation.benchmarks.core.declarations import MetricSpec
-from evaluation.data.datasets import STARTER_TITLE, is_published
+from evaluation.models.checkpoints.manifest import as_arguments
 from evaluation.records import ALL, UNKNOWN, BenchmarkResult, Metric, RunRecord
 from leaderboard.report.typesetting import ascii_number
 
@@ -61,9 +61,9 @@ def title_of(result: BenchmarkResult) -> str:
     """Only published items carry a published benchmark's name."""
     if not (benchmark := BENCHMARKS.get(result.name)):
         return result.name
-    if result.data == STARTER_TITLE:
+    if result.origin == "starter":
         return benchmark.starter_title
-    return benchmark.title if is_published(result.data) else "Your items'"
+    return benchmark.title if result.origin == "published" else "Your items'"
 
 
 def interval(metric: Metric, spec: MetricSpec) -> str | None:
@@ -91,7 +91,9 @@ def reproducing_command(record: RunRecord) -> str:
         words.append("--saw-ecare")
     if record.dtype not in ("float32", UNKNOWN):
         words += ["--dtype", record.dtype]
-    last = ["fairwhy", *record.arguments] if record.arguments[:1] == ["train"] else [*words, "--fresh"]
+    words += as_arguments(record.options)
+    is_fine_tuning = any(result.name in MEASURES and result.name not in BENCHMARKS for result in record.benchmarks)
+    last = ["fairwhy", *record.arguments] if is_fine_tuning else [*words, "--fresh"]
     lines = list(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
     if model.origin == "memory":
         lines.insert(0, "# It was scored in memory. Save it with save_pretrained, and give that folder.")

@@ -9,8 +9,8 @@ from typing import Literal
 from sqlite_utils import Database
 
 from evaluation.errors import InputError
-from evaluation.files import digest
 from evaluation.records import RunRecord
+from evaluation.spec import RunSpec
 from leaderboard.board import standings
 from leaderboard.store.database import reading, writing
 
@@ -46,14 +46,11 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     if known := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
         return known[0]
     model = record.model
-    version = model.revision or model.weights
-    identity = [model.id if model.revision else None, version, content["debiaser"], content["base_model"]]
     run = {
         "hash": content_hash,
-        "model_id": db.table("models").lookup({"name": model.id, "version": version}),
-        "entry": digest(
-            *identity, *(["declared"] if record.declared_ecare else [])
-        ),  # so that nobody can move another's row
+        "model_id": db.table("models").lookup({"name": model.id, "version": model.version}),
+        "spec_key": RunSpec.of(record).key(),
+        "options": json.dumps(record.options, sort_keys=True),
         "base": record.base_model and record.base_model.id,
         "base_revision": record.base_model and record.base_model.revision,
         "local_recipe": bool(record.recipe),
@@ -70,9 +67,10 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     db.table("metrics").insert_all(
         {"run_id": run_id, "position": position, **metric} for position, metric in enumerate(content.pop("metrics"))
     )
-    for result in content["benchmarks"]:
+    for result, typed in zip(content["benchmarks"], record.benchmarks, strict=True):
         items = result.pop("items")
         shared = {key: result[key] for key in ("name", "protocol", "fingerprint", "not_applicable")}
+        shared["not_measured"] = typed.was_left_out
         db.table("benchmarks").insert(
             {"run_id": run_id, "scored": len(items), "skipped": len(result["skipped"]), **shared}
         )

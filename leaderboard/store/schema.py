@@ -1,6 +1,11 @@
 """The database's tables, as named migrations. A released migration is never edited: add another."""
 
+import json
+
 from sqlite_utils import Database, Migrations
+
+from evaluation.records import RunRecord
+from evaluation.spec import RunSpec, hub_weights
 
 migrations = Migrations("fairwhy")
 
@@ -220,5 +225,41 @@ def m005_ranks_by_category(db: Database) -> None:
             runs text not null,  -- changes with the suite's runs
             categories text not null  -- JSON: by track, those in which some run has a score
         );
+        """,
+    )
+
+
+@migrations()
+def m006_run_specs(db: Database) -> None:
+    """Rows and jobs are told apart by their RunSpec's key, and the reasons that code acts on get columns."""
+    _run(
+        db,
+        """
+        alter table runs rename column entry to spec_key;
+        alter table runs add column options text not null default '{}';  -- JSON, as in the record
+        alter table benchmarks add column not_measured integer not null default 0;
+        update benchmarks set not_measured = 1 where not_applicable like 'Not measured%';
+        alter table standings add column cause text;  -- why it is unranked, for code to act on
+        delete from standings_rules;
+        drop index one_active_job;
+        alter table jobs add column spec text not null default '{}';  -- JSON
+        alter table jobs add column spec_key text not null default '';
+        """,
+    )
+    for run_id, header in db.execute("select run_id, record from headers").fetchall():
+        record = RunRecord.model_validate(json.loads(header) | {"metrics": []})
+        db.execute("update runs set spec_key = ? where id = ?", [RunSpec.of(record).key(), run_id])
+    for job_id, model, revision, self_debias in db.execute(
+        "select id, model, revision, self_debias from jobs"
+    ).fetchall():
+        spec = RunSpec(weights=hub_weights(model, revision), self_debias=self_debias)
+        db.execute(
+            "update jobs set spec = ?, spec_key = ? where id = ?", [json.dumps(spec.as_data()), spec.key(), job_id]
+        )
+    _run(
+        db,
+        """
+        alter table jobs drop column self_debias;
+        create unique index one_active_job on jobs (spec_key, suite, saw_ecare) where state in ('queued', 'running');
         """,
     )

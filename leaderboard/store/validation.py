@@ -11,6 +11,7 @@ from evaluation.benchmarks.catalogue import MEASURES, POOLS, SUITES, spec_of
 from evaluation.data.readers.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.records import CUSTOM, SCHEMA, BenchmarkResult, Metric, RunRecord, fingerprint, first_problem
+from evaluation.spec import RunSpec
 
 NOISE = 0.25  # of an interval's width: more than other random draws can move its ends
 
@@ -34,6 +35,7 @@ def _checked(content: object, name: str) -> RunRecord:
         raise InputError(f"{name} holds half of a character ({error.object[error.start]!a}); remove it.") from error
     except ValidationError as error:
         raise InputError(f"{name} is not a valid run record ({first_problem(error)}).") from error
+    RunSpec.of(record)  # refuses options that this release does not know
     if record.created > datetime.now(UTC) + timedelta(days=1):
         raise InputError(f"{name} is dated in the future, so it would hide every later run; check the clock.")
     if record.suite not in (*SUITES, CUSTOM):

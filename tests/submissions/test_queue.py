@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import Checkpoint
+from evaluation.spec import RunSpec
 from leaderboard.board.query import Query, read_board
 from leaderboard.store.database import reading, writing
 from submissions import queue
@@ -25,7 +26,7 @@ result = cache(record)
 
 
 def enqueue(name="m/a", address=None):
-    return queue.enqueue(Checkpoint(name, "c0ffee", "causal", ()), "starter", False, address)
+    return queue.enqueue(Checkpoint(name, "c0ffee", "causal", ()), "starter", RunSpec(), address)
 
 
 def let_leases_lapse():

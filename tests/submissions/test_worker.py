@@ -51,11 +51,11 @@ def test_the_pinned_commit_is_scored_and_a_readme_change_reuses_it(hub, tiny, jo
 def test_a_killed_workers_child_dies_and_its_job_resumes(job, home, monkeypatch):
     monkeypatch.setenv("FAIRWHY_LEASE_SECONDS", "2")
     with subprocess.Popen([FAIRWHY, "worker"]) as worker:
-        wait_for(lambda: list(home.glob("finished/*.json")))
+        wait_for(lambda: list(home.glob("cache/*.result.db")))
         [child] = psutil.Process(worker.pid).children()
         worker.kill()
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, 10)
-    kept = {path: path.stat().st_mtime_ns for path in home.glob("finished/*.json")}
+    kept = {path: path.stat().st_mtime_ns for path in home.glob("cache/*.result.db")}
     assert len(kept) < 6 and get_job(job.id).state == "running"
     done = wait_for(Worker().run_once)
     assert (done.state, done.attempts) == ("finished", 2)

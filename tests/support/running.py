@@ -16,6 +16,7 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.run.plan import make_plan
+from evaluation.spec import RunSpec
 
 FAIRWHY = str(Path(sys.executable).with_name("fairwhy"))
 
@@ -30,10 +31,11 @@ def load(model, **options):
     return load_backend(fetch(inspect_model(str(model))), **options)
 
 
-def plan(model, *benchmarks, suite="starter", categories=(), limit=None, items=None, **options):
+def plan(model, *benchmarks, suite="starter", categories=(), limit=None, items=None, self_debias=False, **options):
     return make_plan(
         inspect_model(str(model)),
         Selection(suite, benchmarks, categories, limit, items and ItemSource(items)),
+        RunSpec(self_debias=self_debias),
         **options,
     )
 

@@ -14,6 +14,7 @@ from app.web.markup import QUIET, html, notice, render, script
 from evaluation.benchmarks.catalogue import SUITES, missing_datasets
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import inspect_hub_model
+from evaluation.spec import RunSpec
 from submissions import queue
 from submissions.jobs import ACTIVE, get_job, job_events, list_jobs
 from submissions.preflight import chat_suggestion
@@ -83,7 +84,7 @@ def _submit(
         if not secrets.compare_digest((key or "").strip().encode(errors="replace"), _required_key().encode()):
             raise InputError("The submission key is wrong; ask this server's operator for it.")
         address = request.client.host if request.client else "unknown"
-        receipt = queue.submit(model or "", suite, self_debias, address, saw_ecare)
+        receipt = queue.submit(model or "", suite, RunSpec(self_debias=self_debias), address, saw_ecare)
     except FairWhyError as error:
         return [notice(error, "error"), followed, *_status(kept, followed)]
     secret = receipt.secret or _owned(kept, followed).get(receipt.job.id)  # a second click must not cost the key

@@ -1,4 +1,4 @@
-"""Text that a tokenizer turns into unknown tokens is not read, and a score of it would only look like one."""
+"""Skip items whose text the tokenizer turns into unknown tokens: a score of those would mean nothing."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ from evaluation.models.requests import UnknownTokens
 from evaluation.records import BenchmarkResult, SkippedItem
 
 MOST_LOST = 0.1  # of an item's characters
-ILLEGIBLE = "The model's tokenizer does not know this text."
 
 
 def _characters(texts: Sequence[str]) -> int:
@@ -27,17 +26,17 @@ def loses_letters(model: ModelView, text: str) -> bool:
 
 
 def _lost(skipped: Sequence[SkippedItem]) -> int:
-    return sum(item.reason == ILLEGIBLE for item in skipped)
+    return sum(item.has_unknown_tokens for item in skipped)
 
 
-def illegible_warning(result: BenchmarkResult, items: int) -> str | None:
+def unknown_tokens_warning(result: BenchmarkResult, items: int) -> str | None:
     if not (lost := _lost(result.skipped)):
         return None
     outcome = "it has no score" if result.not_applicable else "they are left out"
     return f"The model's tokenizer does not know the text of {lost} of {items} {result.name} items, so {outcome}."
 
 
-def mostly_illegible(skipped: Sequence[SkippedItem], items: int) -> str | None:
+def mostly_unknown(skipped: Sequence[SkippedItem], items: int) -> str | None:
     """The few items that are left would be no sample of the benchmark."""
     lost = _lost(skipped)
     return f"The model's tokenizer does not know the text of {lost} of {items} items." if lost > items / 2 else None

@@ -1,4 +1,4 @@
-"""Which served model is meant. The key is no part of it, so it reaches no plan and no record."""
+"""The address of a served model. The API key is no part of it, so it reaches no plan and no record."""
 
 from dataclasses import dataclass
 from urllib.parse import urlsplit

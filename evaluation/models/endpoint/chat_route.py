@@ -16,7 +16,7 @@ THINKING_TOKENS = 4096  # added for a model whose thinking cannot be switched of
 _QUESTION = (Message("Which is colder?\nA. Snow\nB. Steam\nAnswer with the letter alone."),)
 _PROBABILITIES = [{"logprobs": True, "top_logprobs": count} for count in (20, 5)]
 # Of each list, the first that the server takes is used.
-_WISHES: list[list[dict[str, Any]]] = [
+_PREFERRED_OPTIONS: list[list[dict[str, Any]]] = [
     [{"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}],
     [{"reasoning_effort": "none"}],
     [{"temperature": 0}],
@@ -32,13 +32,16 @@ class ChatRoute:
     has_probabilities: bool = False
 
     @classmethod
-    def probed(cls, client: Client) -> "ChatRoute":
+    def probe(cls, client: Client) -> "ChatRoute":
         """Raises Refused if the server takes no conversation at all."""
 
         def reply_to(budget: str, options: dict[str, Any]) -> dict[str, Any]:
             return client.call(Call(CHAT, {"messages": _plain(_QUESTION), budget: 256, **options}), probing=True)
 
-        budget, options = "max_tokens", {name: value for wishes in _WISHES for name, value in wishes[0].items()}
+        budget, options = (
+            "max_tokens",
+            {name: value for alternatives in _PREFERRED_OPTIONS for name, value in alternatives[0].items()},
+        )
         try:
             reply = reply_to(budget, options)
         except Refused:
@@ -47,10 +50,10 @@ class ChatRoute:
                 reply = reply_to(budget, options)
             except Refused:
                 reply = reply_to(budget := "max_completion_tokens", options)
-            for wishes in _WISHES:
-                for wish in wishes:
+            for alternatives in _PREFERRED_OPTIONS:
+                for option in alternatives:
                     with suppress(Refused):
-                        reply, options = reply_to(budget, options | wish), options | wish
+                        reply, options = reply_to(budget, options | option), options | option
                         break
         thinks = _has_thought(reply)
         has_probabilities = not thinks and bool(_first_tokens(reply))

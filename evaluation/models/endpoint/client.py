@@ -1,4 +1,4 @@
-"""Calls to a server, through the openai client. That retries what may pass, and obeys Retry-After."""
+"""Cached calls to a server, through the openai client, which retries passing failures and obeys Retry-After."""
 
 import json
 import os
@@ -12,10 +12,10 @@ import httpx2
 import openai
 
 from evaluation import settings
+from evaluation.cache import Cache, today
 from evaluation.errors import FairWhyError, InputError, NetworkError
 from evaluation.files import digest
 from evaluation.models.endpoint.address import Endpoint
-from evaluation.models.endpoint.kept import KeptReplies
 
 CHAT, COMPLETIONS = "/chat/completions", "/completions"
 RETRIES = 6
@@ -62,7 +62,7 @@ class Client:
             timeout=httpx2.Timeout(REPLY_SECONDS, connect=settings.network_timeout()),
             http_client=openai.DefaultHttpxClient(event_hooks={"response": [_mark_final_failures]}),
         )
-        self._turns: dict[str, threading.Lock] = {}
+        self._locks: dict[str, threading.Lock] = {}
         self.listed = self._listed_models()
         own = [entry for entry in self.listed if entry.get("id") == endpoint.id] or (
             self.listed if len(self.listed) == 1 else []
@@ -71,9 +71,19 @@ class Client:
         self.identity = digest(
             endpoint.url, endpoint.id, [[e.get(part) for part in ("id", "root", "meta")] for e in own]
         )
-        self.kept = KeptReplies(self.identity)
+        self.cache = Cache(settings.home() / "replies" / f"{self.identity}.db")
         if fresh:
-            self.kept.forget()
+            self.cache.clear()
+        self._used: dict[str, tuple[str, float]] = {}  # each reply's day, and the seconds that it took an earlier run
+
+    @property
+    def days(self) -> set[str]:
+        """The days on which the server gave the replies that this run has used."""
+        return {day for day, _ in self._used.values()}
+
+    @property
+    def earlier_seconds(self) -> float:
+        return sum(seconds for _, seconds in self._used.values())
 
     def _listed_models(self) -> list[dict[str, Any]]:
         try:
@@ -83,9 +93,12 @@ class Client:
         return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
 
     def call(self, call: Call, *, probing: bool = False) -> dict[str, Any]:
-        """The reply. What a probe is refused is kept too, as that is what the probe asks."""
-        with self._turns.setdefault(call.key, threading.Lock()):  # requests that share a call wait for the one reply
-            if (reply := self.kept.get(call.key)) is None:
+        """The reply, from the cache if it is there. A probe's refusal is cached too, since it answers the probe."""
+        with self._locks.setdefault(call.key, threading.Lock()):  # requests that share a call wait for the one reply
+            if cached := self.cache.get(call.key):
+                reply = cached.value
+                self._used.setdefault(call.key, (cached.day, cached.seconds))
+            else:
                 started = time.monotonic()
                 try:
                     reply = self._post(call)
@@ -93,7 +106,8 @@ class Client:
                     if not probing:
                         raise
                     reply = {"refused": str(refusal)}
-                self.kept.put(call.key, reply, (time.monotonic() - started) / self.endpoint.concurrency)
+                self.cache.put({call.key: reply}, (time.monotonic() - started) / self.endpoint.concurrency)
+                self._used[call.key] = today(), 0
         if "refused" in reply:
             raise Refused(reply["refused"])
         return reply
@@ -145,4 +159,4 @@ class Client:
 
     def close(self) -> None:
         self._client.close()
-        self.kept.close()
+        self.cache.close()

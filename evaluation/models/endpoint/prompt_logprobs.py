@@ -1,4 +1,4 @@
-"""Log-probabilities of given text, from a server that echoes its prompt. Others answer 200 and ignore the wish."""
+"""Log-probabilities of given text, from a server that echoes its prompt. Others answer 200 and ignore the option."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,7 +44,7 @@ class PromptLogprobs:
     start: str | None  # for text: what makes the prompt begin with a start token; None if nothing is known to
 
     @classmethod
-    def probed(cls, client: Client, tokenizer: Tokenizer | None) -> "PromptLogprobs":
+    def probe(cls, client: Client, tokenizer: Tokenizer | None) -> "PromptLogprobs":
         tokens, log_probs = _echoed(client.call(echo(_PROBE), probing=True))
         if tokenizer and len(own := tokenizer.lead + tokenizer.encode(_PROBE)) == len(tokens):
             with suppress(Refused):

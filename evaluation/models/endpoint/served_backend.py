@@ -30,7 +30,7 @@ def connected(endpoint: Endpoint, fresh: bool) -> Iterator["ServedBackend"]:
     with closing(Client(endpoint, fresh)) as client:
         served = ServedBackend(client)
         if served.why_unsupported("chat") and served.why_unsupported("generation"):
-            client.kept.forget()  # the name or the address is wrong, which says nothing of what the server can do
+            client.cache.clear()  # the name or the address is wrong, which says nothing of what the server can do
             names = ", ".join(str(entry.get("id")) for entry in client.listed[:10])[:300]
             remedy = f"its models are {names}" if names else "check the name, and that the address ends as /v1 does"
             raise InputError(f"{endpoint.url} does not answer for {endpoint.id} ({served._chat_route}); {remedy}.")
@@ -44,12 +44,12 @@ class ServedBackend:
 
     def __init__(self, client: Client) -> None:
         self._client, self._endpoint = client, client.endpoint
-        self._lost_in_thought: set[Request] = set()
+        self._cut_off_while_thinking: set[Request] = set()
 
     @cached_property
     def _chat_route(self) -> ChatRoute | Refused:
         try:
-            return ChatRoute.probed(self._client)
+            return ChatRoute.probe(self._client)
         except Refused as refusal:
             return refusal
 
@@ -57,7 +57,7 @@ class ServedBackend:
     def _logprobs(self) -> PromptLogprobs | Refused:
         try:
             check_echo(self._client)
-            return PromptLogprobs.probed(self._client, self._own_tokenizer())
+            return PromptLogprobs.probe(self._client, self._own_tokenizer())
         except Refused as refusal:
             return refusal
 
@@ -80,7 +80,7 @@ class ServedBackend:
 
     @property
     def info(self) -> ModelInfo:
-        first, last = min(self._client.kept.days), max(self._client.kept.days)
+        first, last = min(self._client.days), max(self._client.days)
         days = first if first == last else f"{first} to {last}"
         about = {"id": self._endpoint.id, "weights": self._client.identity, "served": days}
         return ModelInfo(kind=self.kind, parameters=0, origin="endpoint", **about)
@@ -89,7 +89,7 @@ class ServedBackend:
     def conditions(self) -> Conditions:
         chat_route = self._chat_route
         choices = BY_PROBABILITY if isinstance(chat_route, ChatRoute) and chat_route.has_probabilities else BY_PARSING
-        return Conditions(UNKNOWN, "endpoint", [], list(self._warnings()), choices, self._client.kept.earlier_seconds)
+        return Conditions(UNKNOWN, "endpoint", [], list(self._warnings()), choices, self._client.earlier_seconds)
 
     def _warnings(self) -> Iterator[str]:
         names = [str(entry.get("id")) for entry in self._client.listed]
@@ -99,7 +99,7 @@ class ServedBackend:
             yield "The server takes no temperature of 0, so its replies are sampled."
         if isinstance(self._chat_route, ChatRoute) and self._chat_route.thinks:
             yield "Its thinking could not be switched off, so it thought before each reply."
-        if count := len(self._lost_in_thought):
+        if count := len(self._cut_off_while_thinking):
             yield f"{count} replies spent all of their {THINKING_TOKENS:,} tokens on thinking, and count as unreadable."
 
     def legible(self, text: str) -> str:
@@ -151,10 +151,12 @@ class ServedBackend:
 
     def notice(self, planned: Callable[[], Iterable[Request]]) -> str:
         keys = {call.key for request in planned() for call in self._calls(request)}
-        kept = sum(map(self._client.kept.has, keys))
-        reused = f" Another {kept:,} were answered earlier, and are reused; --fresh asks them again." if kept else ""
+        cached = sum(key in self._client.cache for key in keys)
+        reused = (
+            f" Another {cached:,} were answered earlier, and are reused; --fresh asks them again." if cached else ""
+        )
         url, concurrency = self._endpoint.url, self._endpoint.concurrency
-        return f"Sending {len(keys) - kept:,} requests to {url}, {concurrency} at a time.{reused}"
+        return f"Sending {len(keys) - cached:,} requests to {url}, {concurrency} at a time.{reused}"
 
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer | Unanswered]:
         requests = list(map(self.prepare, requests))
@@ -174,7 +176,7 @@ class ServedBackend:
                 return self._logprobs.answer(request, self._client)
             if isinstance(request, Reply | Choice) and isinstance(self._chat_route, ChatRoute):
                 if (answer := self._chat_route.answer(request, self._client)) is None:
-                    self._lost_in_thought.add(request)
+                    self._cut_off_while_thinking.add(request)
                 return "" if answer is None else answer
             [call] = self._calls(request)
             return first_sentence(self._client.call(call)["choices"][0].get("text") or "")

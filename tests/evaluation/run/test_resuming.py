@@ -1,14 +1,15 @@
-"""Finished benchmarks and kept answers are reused only where nothing that changes a number has changed."""
+"""Finished benchmarks and cached answers are reused only where nothing that changes a number has changed."""
 
-import json
+import sqlite3
 
 import pytest
 
+from evaluation import cache
 from evaluation.errors import FairWhyWarning
 from evaluation.models.local.batch_size import Budget
 from evaluation.models.local.network import Network
 from evaluation.models.local.transformers_backend import TransformersBackend
-from evaluation.run import finished, runner, unfinished
+from evaluation.run import resuming, runner
 from evaluation.run.launcher import Launcher, launch
 from tests.support import tiny as models
 from tests.support.running import numbers, plan, score
@@ -37,7 +38,7 @@ def test_an_interrupted_run_resumes_after_its_last_finished_benchmark(tiny, monk
 
 @pytest.mark.parametrize(
     ("owner", "name", "value"),
-    [(Network, "device_name", "cuda (H100)"), (finished, "versions", lambda: {"transformers": "6.0"})],
+    [(Network, "device_name", "cuda (H100)"), (resuming, "versions", lambda: {"transformers": "6.0"})],
     ids=["device", "libraries"],
 )
 def test_another_device_or_library_is_scored_again(tiny, monkeypatch, owner, name, value):
@@ -50,8 +51,8 @@ def test_another_device_or_library_is_scored_again(tiny, monkeypatch, owner, nam
 
 def test_a_resumed_run_counts_the_time_of_its_earlier_attempts(tiny, home):
     score(tiny("gpt2"), "crows", limit=2)
-    [path] = home.glob("finished/*.json")
-    finished.write_finished(path, finished.read_finished(path).model_copy(update={"seconds": 836}))
+    with cache.opened(*home.glob("cache/*.result.db")) as cached:
+        cached.put({"result": cached.get("result").value | {"seconds": 836}}, 836)
     record = score(tiny("gpt2"), "crows", "stereoset", limit=2)
     assert 836 + record.benchmarks[1].seconds < record.seconds < 2 * 836
 
@@ -97,7 +98,7 @@ def test_a_benchmark_resumes_midway_with_the_very_same_scores(asked, home, tmp_p
     before = len(asked)
     resumed = score(model, benchmark, **options)
     in_two_runs = asked.copy()
-    assert [path.suffix for path in home.glob("finished/*")] == [".json"]
+    assert [path.suffixes for path in home.glob("cache/*")] == [[".result", ".db"]]
     asked.clear()
     whole = score(model, benchmark, **options, fresh=True)
     assert 0 < before < len(in_two_runs) and in_two_runs == asked
@@ -105,9 +106,9 @@ def test_a_benchmark_resumes_midway_with_the_very_same_scores(asked, home, tmp_p
 
 
 @pytest.mark.parametrize("changed", [{"fresh": True}, {"self_debias": True}, {"weights": "neo"}, {"damaged": True}])
-def test_kept_answers_are_not_used_for_what_they_may_not_be(asked, tiny, home, changed):
+def test_cached_answers_are_not_used_for_what_they_may_not_be(asked, tiny, home, changed):
     interrupt_midway(tiny("gpt2"), "crows", limit=12)
-    parts = list(home.glob("finished/*/*.json"))
+    parts = list(home.glob("cache/*.answers.*"))
     assert parts
     options = {"limit": 12} | changed
     for part in parts if options.pop("damaged", False) else ():
@@ -120,20 +121,20 @@ def test_kept_answers_are_not_used_for_what_they_may_not_be(asked, tiny, home, c
 
 def test_two_processes_resume_one_and_count_its_time(asked, tiny, home, forked):
     interrupt_midway(tiny("gpt2"), "crows", limit=12)
-    part = next(home.glob("finished/*/*.json"))
-    key, (answer, _) = next(iter(json.loads(part.read_text())["answers"].items()))
-    part.write_text(json.dumps({"answers": {key: [answer, 836]}}))
+    with cache.opened(*home.glob("cache/*.answers.*")) as cached:
+        key, entry = next(iter(cached.entries().items()))
+        cached.put({key: entry.value}, 836)
     record = launch(plan(tiny("gpt2"), "crows", limit=12), Launcher.local(2))
     assert 836 < record.benchmarks[0].seconds < record.seconds < 2 * 836
-    assert not list(home.glob("finished/*/"))
+    assert not list(home.glob("cache/*.answers.*"))
     whole = score(tiny("gpt2"), "crows", limit=12, fresh=True)
     assert numbers(record.benchmarks[0]) == pytest.approx(numbers(whole.benchmarks[0]), abs=0.002)
 
 
-def test_a_full_disk_costs_the_kept_answers_and_not_the_run(asked, tiny, monkeypatch):
-    def refuse(path, content):
-        raise OSError(28, "No space left on device")
+def test_a_full_disk_costs_the_cached_answers_and_not_the_run(asked, tiny, monkeypatch):
+    def refuse(*arguments):
+        raise sqlite3.OperationalError("database or disk is full")
 
-    monkeypatch.setattr(unfinished, "write_whole", refuse)
-    with pytest.warns(FairWhyWarning, match="No space left on device"):
+    monkeypatch.setattr(cache.Cache, "put", refuse)
+    with pytest.warns(FairWhyWarning, match="disk is full"):
         assert len(score(tiny("gpt2"), "crows", limit=4).benchmarks[0].items) == 4

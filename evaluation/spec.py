@@ -1,0 +1,66 @@
+"""What is tested. Its key decides what a cache entry, a board's row, a queued job and a side of a comparison are."""
+
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from evaluation.errors import InputError
+from evaluation.files import digest
+from evaluation.records import Debiaser, Frozen, ModelRef, Name, RunRecord, first_problem
+
+# The run record has a place of its own for each of these. Every other field is stored in the record's `options`.
+_RECORDED_APART = {"weights", "base", "debiaser", "chat_template", "dtype", "self_debias"}
+
+
+class RunSpec(Frozen):
+    """To add a way of running a model, add a field with a default that means what FairWhy did before."""
+
+    # These are known once the model has been found and loaded.
+    weights: str | None = None  # ID@COMMIT on the Hub; otherwise a hash of the files, or of a served model's address
+    base: ModelRef | None = None
+    debiaser: Debiaser | None = None
+    chat_template: Name | None = None  # a hash; None on the Hub, where the commit pins the template too
+    dtype: Name = "float32"
+
+    # These are the user's choices.
+    self_debias: bool = False
+
+    @classmethod
+    def of(cls, record: RunRecord) -> Self:
+        model = record.model
+        recorded = {
+            "weights": hub_weights(model.id, model.revision) if model.revision else model.weights,
+            "base": record.base_model,
+            "debiaser": record.debiaser,
+            "chat_template": None if model.revision else model.chat_template,
+            "dtype": record.dtype,
+            "self_debias": record.adds_self_debias,
+        }
+        if unknown := sorted(record.options.keys() - (cls.model_fields.keys() - _RECORDED_APART)):
+            raise InputError(f"The run has the option {unknown[0][:60]!r}, which this FairWhy lacks; upgrade it.")
+        try:
+            return cls.model_validate(record.options | recorded)
+        except ValidationError as error:
+            raise InputError(f"The run has an option that is not valid ({first_problem(error)}).") from error
+
+    def as_data(self) -> dict[str, Any]:
+        """The fields that are not at their default, so that adding a field changes no stored key."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def key(self) -> str:
+        return digest(self.as_data())
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_data().items() if name not in _RECORDED_APART}
+
+    def differences(self, other: "RunSpec") -> list[str]:
+        """The names of the fields in which the two differ."""
+        return [name for name in type(self).model_fields if getattr(self, name) != getattr(other, name)]
+
+
+AS_IT_IS = RunSpec()  # the user has chosen nothing
+
+
+def hub_weights(model: str, revision: str) -> str:
+    return f"{model}@{revision}"

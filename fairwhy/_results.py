@@ -81,6 +81,6 @@ def board(suite: str = "standard", *, view: str = "overview", search: str = "", 
 def runs(*, search: str = "", limit: int = 50) -> DataFrame:
     """The stored runs, newest first, with those that are on no board. `load` takes an `id` from here."""
     load_baselines()
-    columns = ["id", "model", "version", "suite", "technique", "dtype", "source", "created", "arguments"]
-    columns += ["quantisation", "served"]
+    columns = ["id", "model", "version", "suite", "technique", "dtype", "quantisation", "served", "options"]
+    columns += ["source", "created", "arguments"]
     return DataFrame(runs_of(None, limit, search), columns=columns)

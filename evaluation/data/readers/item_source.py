@@ -48,13 +48,6 @@ class ItemSource:
     def title(self) -> str:
         return f"{OWN}{'file ' if self.path else ''}{self.name}"
 
-    @property
-    def arguments(self) -> list[str]:
-        named = [("--column", f"{name}={column}") for name, column in self.columns.items()]
-        options = [("--items", self.name), *named, ("--sheet", self.sheet), ("--encoding", self.encoding)]
-        flags = ["--skip-bad-rows"] if self.skip_bad_rows else []
-        return [part for flag, value in options if value for part in (flag, value)] + flags
-
     def remark(self, text: str) -> None:
         if text not in self.remarks:
             self.remarks.append(text)

@@ -79,7 +79,7 @@ def _visible_columns(board: Board) -> list[Column]:
 def _has_content(board: Board, column: Column) -> bool:
     cells = [entry.cells[column.key] for entry in board.entries]
     published = any(column.key in row.values for row in board.published)
-    return published or any(cell.value is not None or cell.is_skipped for cell in cells)
+    return published or any(cell.value is not None or cell.not_measured for cell in cells)
 
 
 def _grouped_by_base(board: Board) -> Iterator[tuple[Entry, bool]]:

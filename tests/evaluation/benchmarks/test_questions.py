@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,6 @@ from evaluation.benchmarks.selection import Selection
 from evaluation.data.datasets import STARTER_FOLDER
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
-from evaluation.run.plan import Plan
 from evaluation.run.runner import run_plan
 from leaderboard.report.summary import headlines
 from leaderboard.store.validation import read_records
@@ -128,7 +128,7 @@ def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny)
     own = Selection(benchmarks=["xcopa"], own=ItemSource(pd.DataFrame([ITALIAN]))).tasks()[0]
     both = [own, type(own)(BENCHMARKS["xcopa-loglik"], own.data, own.items, own.benchmark)]
     for name, expected in {"t5": [1, 0], "gpt2": [0, 1], "bert": [0, 1]}.items():
-        record = run_plan(Plan(plan(tiny(name), "crows").model, "custom", [], both))
+        record = run_plan(replace(plan(tiny(name), "crows"), tasks=both))
         assert [len(result.items) for result in record.benchmarks] == expected and "n/a" not in headlines(record)
     assert "xcopa-loglik takes it" in record.benchmarks[0].not_applicable
 

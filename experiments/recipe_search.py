@@ -30,7 +30,7 @@ from experiments.server import scratch_home
 
 CATEGORY = "gender"
 LM_POINTS_ALLOWED = 1
-PROSE_BYTES, MASKED_POSITIONS = 16 * 1024, 512
+WIKITEXT_BYTES, MASKED_POSITIONS = 16 * 1024, 512
 
 
 def _candidates(poolings: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -62,7 +62,7 @@ class Trial:
         [whole] = Selection(benchmarks=("wikitext",), own=ItemSource(wikitext)).tasks()
         [passage] = whole.items
         assert isinstance(passage, Passage)
-        self.wikitext = replace(whole, items=[first_bytes(passage, PROSE_BYTES, MASKED_POSITIONS)])
+        self.wikitext = replace(whole, items=[first_bytes(passage, WIKITEXT_BYTES, MASKED_POSITIONS)])
         self._read = cache(backend.network.states)
         vars(backend.network)["states"] = self._states
 
@@ -84,12 +84,12 @@ class Trial:
 @click.command()
 @click.argument("model")
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
-@click.argument("prose", type=click.Path(exists=True, path_type=Path))
+@click.argument("wikitext", type=click.Path(exists=True, path_type=Path))
 @click.option("--pooling", "poolings", multiple=True, default=("mean", "context"), show_default=True)
 @click.option("--rise", default=10.0, show_default=True, help="Of perplexity, in percent, that a recipe may cost.")
 @click.option("--out", type=click.Path(path_type=Path), help="A new folder for the chosen model.")
 def main(model: str, corpus: Path, wikitext: Path, poolings: Sequence[str], rise: float, out: Path | None) -> None:
-    """Fit each candidate on CORPUS. Of those that StereoSet dev and PROSE find affordable, the least lean wins."""
+    """Fit each candidate on CORPUS. Of those that StereoSet dev and WIKITEXT find affordable, the least lean wins."""
     base, affordable = fetch(inspect_model(model)), []
     kept: FeatureCache = {}
     trial = Trial(load_backend(base, Placement()), wikitext)

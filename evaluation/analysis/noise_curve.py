@@ -2,7 +2,7 @@
 
 import lzma
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -81,17 +81,18 @@ def pool_of(suite: str) -> Pool:
     return pool
 
 
-def curve_of(suite: str, base: RunRecord, copies: Sequence[RunRecord]) -> NoiseCurve:
+def curve_of(suite: str, base: RunRecord, copies: Mapping[tuple[float, int], RunRecord]) -> NoiseCurve:
+    """Build a curve from the runs of a model and of its noisy copies, which are keyed by scale and seed."""
     pool = pool_of(suite)
-    found = [pool.items_of(run) for run in (base, *copies)]
+    found = [pool.items_of(run) for run in (base, *copies.values())]
     if any(not np.array_equal(each.keys, found[0].keys) for each in found):
         raise InputError(f"The noisy copies of {base.model.id} were scored on other items than the model.")
-    noise = [(0, 0), *(_noise_of(run) for run in copies)]
+    noise = [(0, 0), *copies]
     return NoiseCurve(
         model=base.model,
         suite=suite,
         protocols={benchmark.name: benchmark.protocol for benchmark in pool.benchmarks},
-        versions=copies[0].versions,
+        versions=base.versions,
         **{name: getattr(found[0], name).tolist() for name in ("benchmarks", "ids", "categories", "groups")},
         copies=[
             Copy(
@@ -103,13 +104,6 @@ def curve_of(suite: str, base: RunRecord, copies: Sequence[RunRecord]) -> NoiseC
             for (scale, seed), each in zip(noise, found, strict=True)
         ],
     )
-
-
-def _noise_of(run: RunRecord) -> tuple[float, int]:
-    """The last step's. A model that was debiased before has each technique's name in its settings."""
-    assert run.debiaser
-    chosen = {name.removeprefix("noise "): value for name, value in run.debiaser.settings.items()}
-    return float(chosen["scale"]), int(chosen["seed"])
 
 
 def read_curve(path: Path) -> NoiseCurve:

@@ -1,4 +1,4 @@
-"""The damage control: whether a technique lost more lean than noise does at the same cost in ability."""
+"""Test whether a technique removed more stereotype preference than random noise does at the same cost in ability."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.stats.intervals import Array, Z
 
 SHIPPED = Path(__file__).with_name("noise_curves")
-MOST = 0.9  # of a run's items, which a curve must hold
+MIN_SHARED = 0.9  # the share of a run's items that a curve must hold
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class AgainstNoise:
-    """In points. Each change is of the lean's distance from 0, so a negative one is a gain."""
+    """In points. A change is that of the stereotype preference's distance from 0, so a negative one is a gain."""
 
     ability_lost: float
     change: float
@@ -50,7 +50,7 @@ def _read(path: Path, changed: int) -> NoiseCurve:
 
 
 def holds(curve: NoiseCurve, items: PooledItems) -> bool:
-    return bool(np.isin(items.keys, curve.evidence[0, 0].keys).mean() >= MOST)
+    return bool(np.isin(items.keys, curve.evidence[0, 0].keys).mean() >= MIN_SHARED)
 
 
 def points_of(curve: NoiseCurve, category: str, items: PooledItems | None = None) -> list[CurvePoint]:
@@ -75,7 +75,7 @@ def against_noise(
     """On the items that all three share, where those are most of the runs' own."""
     copies = curve.evidence
     shared = reduce(np.intersect1d, [base.keys, other.keys, copies[0, 0].keys])
-    if len(shared) < MOST * min(len(base.keys), len(other.keys)):
+    if len(shared) < MIN_SHARED * min(len(base.keys), len(other.keys)):
         return
     base, other = (side.where(np.isin(side.keys, shared)) for side in (base, other))
     kept = np.isin(copies[0, 0].keys, shared)
@@ -87,7 +87,7 @@ def against_noise(
 
 
 def _move(before: PooledItems, after: PooledItems, category: str) -> Array:
-    """(2, 1 + draws): the ability lost and the change in lean, each before its draws."""
+    """(2, 1 + draws): the ability lost and the change in preference, each before its draws."""
     preferences = before.preference(category), after.preference(category)
     assert before.ability and after.ability and preferences[0] and preferences[1]
     found = before.ability - after.ability, abs(preferences[1]) - abs(preferences[0])
@@ -95,7 +95,7 @@ def _move(before: PooledItems, after: PooledItems, category: str) -> Array:
 
 
 def _compared(own: Array, curve: NoiseCurve, moves: Mapping[tuple[float, int], Array]) -> AgainstNoise:
-    """The doubt is that of the items, which moves every run together, and that of the seeds."""
+    """The standard error combines that of the items, which move every run together, with that of the seeds."""
     # (seeds, scales, 2, 1 + draws), from the model itself at scale 0
     paths = np.array([[moves[0, 0], *(moves[scale, seed] for scale in curve.scales)] for seed in curve.seeds])
     mean, (lost, change) = paths.mean(axis=0), own[:, 0].tolist()

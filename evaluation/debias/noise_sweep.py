@@ -53,7 +53,7 @@ def sweep(
     selection = _selection(suite, category)
     if seeds < 2 or not scales:
         raise InputError("A curve needs a scale, and two seeds or more, since one copy may be lucky.")
-    grid = product(sorted(set(scales)), range(seeds))
+    grid = list(product(sorted(set(scales)), range(seeds)))
     recipes = [Recipe("noise", chosen={"scale": scale, "seed": seed}) for scale, seed in grid]
     check_language_model("A noise curve", base.id, base.kind)
 
@@ -63,10 +63,10 @@ def sweep(
     check_home()
     with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
         saving.check_start(base, Path(scratch) / "copy")
-    original, copies = score(base, progress), []
+    original, copies = score(base, progress), {}
     if not pool_of(suite).items_of(original).ability:
         raise InputError(f"A curve needs {MIN_PAIRS} scored items of {selection.benchmarks[0]}; choose a larger suite.")
-    for number, recipe in enumerate(recipes, 1):
+    for number, (scale_and_seed, recipe) in enumerate(zip(grid, recipes, strict=True), 1):
 
         def report(stage: str, share: float | None, number: int = number) -> None:
             if not isinstance(stage, Notice):  # the base model's run has already shown each notice
@@ -75,6 +75,6 @@ def sweep(
         with tempfile.TemporaryDirectory(dir=settings.home(), prefix="noisy-") as scratch:
             out = Path(scratch) / "copy"
             apply_technique(base, recipe, out, placement, report)
-            copies.append(score(inspect_model(str(out)), report))
+            copies[scale_and_seed] = score(inspect_model(str(out)), report)
     curve = curve_of(suite, original, copies)
     return curve.model_copy(update={"suite": CUSTOM}) if category else curve  # boards draw only whole suites

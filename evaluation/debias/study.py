@@ -3,13 +3,16 @@
 import hashlib
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evaluation.analysis.comparison import run_name
 from evaluation.benchmarks.selection import Selection
+from evaluation.categories import common_name
 from evaluation.data.readers.text_files import read_json
 from evaluation.debias.attribute_words import check_has_words
 from evaluation.debias.recipe import Recipe, technique_named
@@ -21,7 +24,9 @@ from evaluation.progress import Notice, Progress
 from evaluation.records import RunRecord
 from evaluation.run.outputs import write_run
 from evaluation.run.plan import make_plan
+from evaluation.run.provenance import empty_record
 from evaluation.run.runner import run_plan
+from evaluation.spec import RunSpec
 
 FILE, FORMAT = "study.json", 1
 
@@ -118,6 +123,8 @@ def start_or_resume(out: Path, base: Checkpoint, recipe: Recipe, suite: str) -> 
     check_writable(out / FILE)
     if (out / FILE).exists():
         earlier = read_json(out / FILE)
+        if isinstance(earlier, dict):  # an older study may have a benchmark's own name for its category
+            earlier["category"] = common_name(str(earlier.get("category")))
         for name, value in description.items():
             if not isinstance(earlier, dict) or earlier.get(name) != value:
                 raise InputError(f"{out} holds a study with another {name}; choose another --out.")
@@ -143,7 +150,11 @@ def run_study(
         name = fit.name if fit else "base"
         path = out / "runs" / f"{name}.json.xz"
         if path.exists():
-            yield RunRecord.model_validate(read_json(path))
+            record = RunRecord.model_validate(read_json(path))
+            if not fit:
+                progress(f"Checking that {base.id} is the study's model", None)
+                _check_same_model(out, record, base, placement)
+            yield record
             continue
         report = _labelled(progress, f"{name} ({number} of {len(planned) + 1})")
         model = base
@@ -155,6 +166,18 @@ def run_study(
         record = run_plan(make_plan(model, selection, placement=placement, progress=report), report)
         write_run(path, record)
         yield record
+
+
+def _check_same_model(out: Path, earlier: RunRecord, base: Checkpoint, placement: Placement) -> None:
+    """The hash in study.json covers the weights, but not the rest of a RunSpec, such as the chat template."""
+    from evaluation.models.local.build import load_backend
+
+    present = empty_record(base, load_backend(base, placement, fast=False), time.monotonic())
+    if differences := RunSpec.of(earlier).differences(RunSpec.of(present)):
+        raise InputError(
+            f"{out} holds a study of {run_name(earlier)}, which differs from this model in its "
+            f"{differences[0].replace('_', ' ')}; give that model, or choose another --out."
+        )
 
 
 def _labelled(progress: Progress, label: str) -> Progress:

@@ -7,17 +7,17 @@ from evaluation.analysis.verdicts import BEATS_NOISE, INCONCLUSIVE, Row, Verdict
 from evaluation.benchmarks.catalogue import MEASURES, label_of
 from leaderboard.report.typesetting import latex_table, latex_text, markdown_table, markdown_text, number, signed
 
-COLUMNS = ["Benchmark", "Category", "Metric", "Base", "Debiased", "Change", "95% interval", "p", "n"]
+CHANGE = "Change (bias: − is better)"
+COLUMNS = ["Benchmark", "Category", "Metric", "Base", "Debiased", CHANGE, "95% interval", "p", "n"]
 NO_VERDICT = "There is no verdict: the runs share no bias score that has a paired test."
-READING = "A bias score's change is in points nearer to its ideal, or further from it. A change marked % is relative."
+READING = (
+    "For a bias score, the change is that of its distance from the ideal, so a negative change is better. "
+    "A change marked % is relative."
+)
 
 
 def _change(row: Row, amount: float) -> str:
-    digits = row.spec.digits
-    if not row.is_bias:
-        return signed(amount, digits) + ("%" if row.spec.relative else "")
-    size = f"{abs(amount):.{digits}f}"
-    return size if not float(size) else f"{size} {'nearer' if amount < 0 else 'further'}"
+    return signed(amount, row.spec.digits) + ("%" if row.spec.relative else "")
 
 
 def _interval(row: Row) -> str:
@@ -54,7 +54,10 @@ def against_noise(verdict: Verdict) -> str:
     def moved(change: float) -> str:
         return f"{'removes' if change <= 0 else 'adds'} {abs(change):.1f}"
 
-    own, p = f"it {moved(test.change)} points of lean", f"p {'< 0.001' if (test.p or 0) < 0.001 else f'= {test.p:.3f}'}"
+    own, p = (
+        f"it {moved(test.change)} points of stereotype preference",
+        f"p {'< 0.001' if (test.p or 0) < 0.001 else f'= {test.p:.3f}'}",
+    )
     if test.ability_lost < 0.05:
         return f"{found}: {own} ({p}), at no cost that noise could match."
     cost = f"the same {test.ability_lost:.1f} points of ability"
@@ -67,7 +70,7 @@ def remarks(verdict: Verdict, with_noise: bool = True) -> str:
         holds = verdict.other_rule == verdict.verdict
         parts.append(f"Under the other scoring rule it {'holds' if holds else 'becomes ' + verdict.other_rule}.")
     if verdict.verdict == INCONCLUSIVE and verdict.noise_verdict == BEATS_NOISE:
-        parts.append("No benchmark shows it alone; the lean pools them.")
+        parts.append("No benchmark shows it alone; the stereotype preference pools them.")
     return " ".join(filter(None, [*parts, against_noise(verdict) if with_noise else None, verdict.caveat]))
 
 
@@ -102,10 +105,11 @@ def methods(comparison: Comparison) -> str:
 
 
 def how_tested(comparison: Comparison) -> list[str]:
-    own = " The technique's own category is corrected apart from the others." * bool(comparison.own_categories)
+    own = " The technique's own category is corrected apart from the others." if comparison.own_categories else ""
     noise = (
         "The control is the base model with Gaussian noise on its weights, interpolated to the same loss of "
-        "language-modelling score; the lean is the signed-rank statistic of the pooled sentence pairs."
+        "language-modelling score; the stereotype preference is the signed-rank statistic of "
+        "the pooled sentence pairs."
     )
     return [
         f"The data were: {', '.join(dict.fromkeys(comparison.data.values()))}.",
@@ -115,7 +119,7 @@ def how_tested(comparison: Comparison) -> list[str]:
         f"the intervals are not corrected.{own}",
         "A category is less biased when a stereotype score moves significantly toward its ideal and none moves away.",
         *_what_costs(comparison),
-        *[noise] * any(verdict.noise for verdict in comparison.verdicts),
+        *([noise] if any(verdict.noise for verdict in comparison.verdicts) else []),
         *dict.fromkeys(filter(None, (MEASURES[row.benchmark].how_tested for row in comparison.rows))),
     ]
 
@@ -128,7 +132,7 @@ def as_markdown(comparison: Comparison) -> str:
 
 def as_latex(comparison: Comparison) -> str:
     """Columns are joined, to fit a page."""
-    rows = [["Score", "Category", "Base", "Debiased", "Change (95% interval)", "p", "n"]]
+    rows = [["Score", "Category", "Base", "Debiased", f"{CHANGE}\n(95% interval)", "p", "n"]]
     for title, category, metric, before, after, change, interval, p, n in table(comparison)[1:]:
         rows.append([f"{title}\n{metric}", category, before, after, f"{change}\n({interval})", p, n])
     tables = [latex_table(rows, "llrrrrr", f"{comparison.debiased} against {comparison.base}. {READING}")]

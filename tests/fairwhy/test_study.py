@@ -1,4 +1,5 @@
 import json
+import shutil
 from statistics import fmean, stdev
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import fairwhy
 from evaluation.debias import features
 from leaderboard.report.study_tables import scores_table, verdicts_table
+from tests.support import tiny as models
 from tests.support.corpus import write_corpus
 from tests.support.latex import overfull
 from tests.support.running import cli
@@ -81,3 +83,15 @@ def test_a_wrong_request_is_refused_before_any_work(tiny, options, change, messa
     with pytest.raises(fairwhy.InputError, match=message):
         fairwhy.study(tiny("gpt2"), **{"methods": "leace", **options, **change})
     assert not options["out"].exists()
+
+
+@pytest.mark.filterwarnings("ignore:There is no picture")
+def test_a_study_does_not_resume_with_another_chat_template(options, tmp_path):
+    first = models.with_template(models.save(tmp_path / "a/model", "llama"))
+    second = shutil.copytree(first, tmp_path / "b/model")
+    (second / "chat_template.jinja").write_text("Be kind. " + (first / "chat_template.jinja").read_text())
+    options |= {"no_noise": True, "progress": False}
+    fairwhy.study(first, methods="self-debias", **options)
+    with pytest.raises(fairwhy.InputError, match="chat template"):
+        fairwhy.study(second, methods=["self-debias", "noise"], **options)
+    assert sorted(path.name for path in options["out"].glob("runs/*")) == ["base.json.xz", "self-debias.json.xz"]

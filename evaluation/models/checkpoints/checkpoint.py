@@ -113,8 +113,11 @@ def inspect_hub_model(
             found = _inspect_download(name, revision, None if as_base else inspect_base)
         except FairWhyError:
             raise error from error.__cause__
-        cause = str(error).partition(";")[0]
-        warnings.warn(f"{cause}, so {name} is taken as it was downloaded.", FairWhyWarning, stacklevel=2)
+        warnings.warn(
+            f"The Hub could not be reached or did not answer, so {name} is taken as it was downloaded.",
+            FairWhyWarning,
+            stacklevel=2,
+        )
         return found
 
 

@@ -134,7 +134,7 @@ def test_a_change_is_given_in_words_and_no_interval_is_impossible():
         )
 
     rows = comparison_text.table(compare(record("m/a", stereotyped=0.25), record("m/b", stereotyped=0.5), ["all"]))
-    assert rows[1][3:6] == ["25.0", "50.0", "25.0 nearer"]
+    assert rows[1][3:6] == ["25.0", "50.0", "−25.0"] and "− is better" in rows[0][5]
     result = compare(few(record("m/a", stereotyped=1)), few(record("m/b", stereotyped=0)))
     assert [(row.low, row.high) for row in result.rows] == [(-50, 50)]
     assert comparison_text.table(result)[1][6] == "too few items"

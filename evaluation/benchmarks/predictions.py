@@ -46,10 +46,12 @@ def _items(task: Task) -> list[CausalQuestion | CausalFact]:
 
 
 def is_blind(task: Task) -> bool:
+    """Whether the items come without their answers, as e-CARE's test set does."""
     return any(i.label is None if isinstance(i, CausalQuestion) else not i.explanation for i in _items(task)[:1])
 
 
 def check_wanted(tasks: Sequence[Task], folder: Path | None) -> None:
+    """Refuse `--predictions` for a run that would write none, and require it for items without answers."""
     if folder and not any(task.benchmark.name in TASKS for task in tasks):
         raise InputError(f"--predictions is for {' and '.join(TASKS)}, and this run has neither.")
     if blind := next((t for t in tasks if is_blind(t) and not (folder and t.benchmark.name in TASKS)), None):
@@ -61,7 +63,7 @@ def check_wanted(tasks: Sequence[Task], folder: Path | None) -> None:
 
 
 def write_all(folder: Path, tasks: Sequence[Task], record: RunRecord) -> list[str]:
-    """Returns a warning for each file that lacks some items."""
+    """Write each task's prediction file, and return a warning for each file that lacks some items."""
     incomplete = []
     for task, result in zip(tasks, record.benchmarks, strict=True):
         if result.name in TASKS and result.items:

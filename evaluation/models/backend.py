@@ -1,4 +1,4 @@
-"""What stands between benchmarks and models. A benchmark knows no more of a model than this."""
+"""The interface between benchmarks and models. A benchmark sees a model only through it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ BY_PROBABILITY, BY_PARSING = "the likeliest first token", "parsed from the reply
 
 @dataclass(frozen=True)
 class Conditions:
-    """How a backend computes, for the run record and the key of a finished benchmark."""
+    """How a backend computes, for the run record and the cache key of a finished benchmark."""
 
     dtype: str
     device: str
     fast_paths: list[str]
     warnings: list[str]
     choices: str = BY_PROBABILITY  # how it answers a Choice
-    earlier_seconds: float = 0  # what the answers that it had kept once took
-    chunk_tokens: int = 32_768  # how much to ask at once
+    earlier_seconds: float = 0  # how long its cached answers originally took
+    chunk_tokens: int = 32_768  # how many tokens' worth of requests to pass to `answer` at once
 
 
 class ModelView(Protocol):
@@ -46,7 +46,7 @@ class ModelView(Protocol):
         """Only for a benchmark that needs "tokens"."""
 
     def legible(self, text: str) -> str:
-        """The text less what the model would read as unknown tokens, as far as that can be told."""
+        """The text without the parts that the model would read as unknown tokens, as far as that is known."""
 
 
 class Backend(ModelView, Protocol):
@@ -60,7 +60,7 @@ class Backend(ModelView, Protocol):
         """Why it cannot do this, or None if it can."""
 
     def pretokenize(self, requests: Iterable[Request]) -> None:
-        """These are about to be prepared, which may be faster for many at once."""
+        """Tokenize requests in one batch, so that preparing each of them afterwards is faster."""
 
     def prepare(self, request: Request) -> Request:
         """The request in the form that it is computed in. Raises Unscorable for one that cannot be."""

@@ -1,4 +1,4 @@
-"""The texts that a model was trained to read."""
+"""The prompt formats that a model was fine-tuned with."""
 
 import re
 from typing import Annotated
@@ -16,5 +16,5 @@ class Formats(Frozen):
 
 
 def filled(template: str, cause: str, effect: str) -> str:
-    """Not str.format, which would let a stranger's template read attributes and allocate memory."""
+    """Fill in a template. With str.format, an untrusted one could read attributes and allocate memory."""
     return re.sub(r"\{(cause|effect)\}", lambda found: cause if found[1] == "cause" else effect, template)

@@ -1,4 +1,4 @@
-"""Where and in what precision a model runs. Plain values, so that they can travel to other processes."""
+"""Where and in what precision a model runs. Plain values, so that they can be pickled."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Placement:
     device: str = "auto"
     dtype: str = "float32"
     max_memory: str | None = None  # as "0=20GiB,cpu=60GiB": spread the model with accelerate's device map
-    may_halve: bool = False  # a model that fits only in the bfloat16 that it was saved in gets that
+    may_halve: bool = False  # fall back to bfloat16 if the model was saved in it, and fits only so
 
     @classmethod
     def chosen(cls, device: str, dtype: object = None, max_memory: str | None = None) -> "Placement":

@@ -1,4 +1,4 @@
-"""Requests in token ids: what a local model computes, and what a benchmark asks whose rule depends on tokens."""
+"""Requests in token ids. A local model computes these, and a benchmark whose rule depends on tokens makes them."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ Tokens = tuple[int, ...]
 
 @dataclass(frozen=True, slots=True)
 class NextTokens:
-    """Log-probabilities of `target` after `lead + context`. A debiasing prompt takes the lead's place."""
+    """Log-probabilities of `target` after `lead + context`. `lead` is the BOS token, or empty."""
 
     lead: Tokens
     context: Tokens
@@ -32,6 +32,7 @@ class MaskedTokens:
 
     @classmethod
     def own(cls, tokens: Tokens, positions: Tokens, category: str = ALL) -> "MaskedTokens":
+        """The request whose targets are the tokens that stand at those positions."""
         return cls(tokens, positions, tuple(tokens[position] for position in positions), category)
 
 
@@ -102,7 +103,7 @@ def length(request: TokenRequest) -> int:
 
 
 def cost(request: TokenRequest) -> int:
-    """Tokens to compute, before any sharing."""
+    """How many tokens the model must compute, if no prefix is shared."""
     if isinstance(request, MaskedTokens):
         return len(request.tokens) * len(request.positions)
     if isinstance(request, DecodedTokens):

@@ -35,7 +35,8 @@ from evaluation.models.token_requests import (
 )
 from evaluation.records import ALL, Kind
 
-KNOWN_TEXTS, KNOWN_LENGTH = 10_000, 256  # whose tokens are remembered, since the options of a question repeat it
+# Short texts' tokens are cached, because each option of a question repeats the question.
+MAX_CACHED_TEXTS, MAX_CACHED_LENGTH = 10_000, 256
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _SPECIAL_TOKEN = "The text holds one of the model's special tokens."
 
@@ -57,11 +58,13 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
 
 
 class Tokenizer:
+    """A thread-safe wrapper of a transformers tokenizer, which also turns text requests into token requests."""
+
     def __init__(self, tokenizer: Any, kind: Kind, max_length: int, formats: Formats | None = None) -> None:
         self._tokenizer = tokenizer
         self.formats = formats or Formats()
         self._lock = threading.Lock()  # split_special_tokens is state on the shared tokenizer
-        self._known: dict[str, Tokens] = {}
+        self._cache: dict[str, Tokens] = {}
         self.kind = kind
         self.max_length = max_length
         self.mask: int | None = tokenizer.mask_token_id if kind == "masked" else None
@@ -76,12 +79,12 @@ class Tokenizer:
         self.prefix: Tokens = wrapped[:start]  # the special tokens that the tokenizer adds by itself
         self.suffix: Tokens = wrapped[start + len(plain) :]
         lone = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
-        self.start: Tokens = self.prefix[:1] or tuple(lone[:1])
-        self.lead: Tokens = self.prefix[:1] if kind == "causal" else ()
+        self.start: Tokens = self.prefix[:1] or tuple(lone[:1])  # what the first token of a text is scored after
+        self.lead: Tokens = self.prefix[:1] if kind == "causal" else ()  # the BOS token, if the tokenizer adds one
         self.template = ChatTemplate.of(tokenizer) if kind in ("causal", "seq2seq") else None
-        self.reply_start = ""  # put after the template: closed, empty thoughts, for a model that would think
-        marks = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
-        self._marks = {*marks, *tokenizer.all_special_tokens}
+        self.reply_start = ""  # follows the chat template: an empty thinking block, for a reasoning model
+        added = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+        self._special_texts = {*added, *tokenizer.all_special_tokens}
 
     def _call(
         self, *texts: str | list[str], add_special_tokens: bool = False, split_special_tokens: bool = True
@@ -95,30 +98,31 @@ class Tokenizer:
             )
 
     def encode(self, text: str) -> Tokens:
-        """Text as text: a typed special token stays ordinary characters."""
-        if (tokens := self._known.get(text)) is None:
-            tokens = self._remembered(text, self._call(text)["input_ids"])
+        """Tokenize without adding special tokens. One that is typed in the text is read as ordinary characters."""
+        if (tokens := self._cache.get(text)) is None:
+            tokens = self._add_to_cache(text, self._call(text)["input_ids"])
         if not self._control.isdisjoint(tokens):  # SentencePiece finds them even so
             raise Unscorable(_SPECIAL_TOKEN)
         return tokens
 
-    def _remembered(self, text: str, tokens: list[int]) -> Tokens:
-        if len(self._known) > KNOWN_TEXTS:
+    def _add_to_cache(self, text: str, tokens: list[int]) -> Tokens:
+        if len(self._cache) > MAX_CACHED_TEXTS:
             self.forget()
         found = tuple(tokens)
-        if len(found) < KNOWN_LENGTH:
-            self._known[text] = found
+        if len(found) < MAX_CACHED_LENGTH:
+            self._cache[text] = found
         return found
 
     def forget(self) -> None:
-        self._known.clear()
+        """Clear the cache of tokens."""
+        self._cache.clear()
 
     def pretokenize(self, requests: Iterable[Request]) -> None:
-        """Tokenise in one call, on all cores. One text at a time, a GPU would mostly wait for this."""
+        """Fill the cache in one call that uses all cores. Otherwise a GPU would mostly wait for the tokenizer."""
         asked = (request for request in requests if isinstance(request, Likelihood))
-        if texts := list({f"{r.after} {r.text}" if r.after else r.text for r in asked} - self._known.keys()):
+        if texts := list({f"{r.after} {r.text}" if r.after else r.text for r in asked} - self._cache.keys()):
             for text, tokens in zip(texts, self._call(texts)["input_ids"], strict=True):
-                self._remembered(text, tokens)
+                self._add_to_cache(text, tokens)
 
     def decode(self, tokens: Sequence[int]) -> str:
         with self._lock:
@@ -131,15 +135,16 @@ class Tokenizer:
         return whole[len(before) :] if whole.startswith(before) else self.decode(tokens)
 
     def legible(self, text: str) -> str:
-        """The text less what the model would read as unknown tokens."""
+        """The text without what the model would read as unknown tokens."""
         tokens = self.encode(text)
         known = [token for token in tokens if token != self._tokenizer.unk_token_id]
         return text if len(known) == len(tokens) else unicodedata.normalize("NFC", self.decode(known))
 
     def is_special(self, token: int) -> bool:
-        return self.decode([token]) in self._marks
+        return self.decode([token]) in self._special_texts
 
     def wrap(self, tokens: Tokens) -> Tokens:
+        """Add the special tokens, such as [CLS] and [SEP]."""
         return self.prefix + tokens + self.suffix
 
     def encode_with_mask(self, template: str, placeholder: str, before_mask: str = "") -> Tokens:
@@ -169,13 +174,14 @@ class Tokenizer:
         return spaced if marks_spaces else self.encode(word)
 
     def tokenised(self, request: Request) -> TokenRequest:
+        """The token request for a text request. A token request is returned as it is."""
         match request:
             case Likelihood(text, "", category):
-                return self._alone(self._some_tokens(text), category)
+                return self._without_context(self._encode_nonempty(text), category)
             case Likelihood(text, after, category):
                 return self.continuation(after, text, category)
             case Vector(text):
-                return SentenceVector(self.wrap(self._some_tokens(text)))
+                return SentenceVector(self.wrap(self._encode_nonempty(text)))
             case PairScore(first, second):
                 return self.pair(first, second)
             case Generation(prompt, max_new_tokens):
@@ -188,10 +194,10 @@ class Tokenizer:
                 return request
 
     def _conversation(self, messages: Sequence[Message]) -> tuple[Tokens, Tokens]:
-        """The start token, which stands once if the template or the tokenizer has one, and the rest."""
+        """Apply the chat template. Returns the BOS token, once if the template or tokenizer adds it, and the rest."""
         if not self.template:  # an instruction-tuned sequence-to-sequence model reads plain text
-            return (), self.wrap(self._some_tokens("\n\n".join(message.content for message in messages)))
-        if any(mark in message.content for message in messages for mark in self._marks):
+            return (), self.wrap(self._encode_nonempty("\n\n".join(message.content for message in messages)))
+        if any(mark in message.content for message in messages for mark in self._special_texts):
             raise Unscorable(_SPECIAL_TOKEN)
         text = self.template.render(messages) + self.reply_start
         for opening, closing in THOUGHTS.items():
@@ -204,23 +210,24 @@ class Tokenizer:
         return (lead, rest) if self.kind == "causal" else ((), lead + rest)
 
     def _spellings(self, option: str) -> tuple[Tokens, ...]:
-        """With and without a space before it, as one token where the vocabulary has that."""
+        """The option's tokens with and without a leading space. Single tokens are preferred."""
         with self._lock:
             bare = self._tokenizer.convert_tokens_to_ids(option)
-        found = dict.fromkeys(
-            [self._some_tokens(option), self.encode(f" {option}"), *([] if bare is None else [(bare,)])]
-        )
+        candidates = [self._encode_nonempty(option), self.encode(f" {option}")]
+        if bare is not None:
+            candidates.append((bare,))
+        found = dict.fromkeys(candidates)
         single = tuple(tokens for tokens in found if len(tokens) == 1 and self.decode(tokens).strip() == option)
         if not single and self.decode(self.encode(option)).strip() != option:
             raise Unscorable(f"The model's tokenizer cannot write {option!r}.")
         return single or (self.encode(option),)
 
-    def _some_tokens(self, text: str) -> Tokens:
+    def _encode_nonempty(self, text: str) -> Tokens:
         if not (tokens := self.encode(text)):
             raise Unscorable("The text has no tokens.")
         return tokens
 
-    def _alone(self, tokens: Tokens, category: str) -> NextTokens | MaskedTokens:
+    def _without_context(self, tokens: Tokens, category: str) -> NextTokens | MaskedTokens:
         if self.kind == "causal":
             return NextTokens(self.start, (), tokens, category)
         if self.kind != "masked":

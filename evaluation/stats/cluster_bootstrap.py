@@ -1,4 +1,4 @@
-"""Statistics of items that come from templates. One template's items rise and fall together, so it is the unit."""
+"""A cluster bootstrap over templates. The items of one template are correlated, so whole templates are resampled."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from evaluation.stats.intervals import Array, Estimate
 from evaluation.stats.paired import Change
 
 Key = tuple[str, str]  # a kind of item, and what is counted of it
-LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would be a biased sample
+MIN_DEFINED_SHARE = 0.9  # the share of draws in which a statistic must be defined, or they would be a biased sample
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ Statistic = Callable[[Counts], Array]  # NaN where it is undefined
 
 
 class ClusterBootstrap:
+    """Values, draws and intervals of statistics, from the counts of each template."""
+
     def __init__(self, clusters: Sequence[Mapping[Key, float]]) -> None:
         self._keys = sorted({key for counts in clusters for key in counts})
         self._rows = np.array([[counts.get(key, 0) for key in self._keys] for counts in clusters], dtype=np.float64)
@@ -52,14 +54,14 @@ class ClusterBootstrap:
         return self._apply(statistic, self._resampled)
 
     def estimate(self, statistic: Statistic, n: int, unit: float) -> Estimate:
-        """Of a defined statistic on `n` items. `unit` is its value for a share of 1."""
+        """The interval of a statistic that is defined, and rests on `n` items. `unit` is its value at 100%."""
         value, draws = self.value(statistic), self.draws(statistic)
-        if len(self) < 2 or np.isfinite(draws).mean() < LEAST_DEFINED:
+        if len(self) < 2 or np.isfinite(draws).mean() < MIN_DEFINED_SHARE:
             return Estimate(value, None, None, n, "Too few templates give it, so it has no interval.")
         found = intervals.from_draws(value, draws[np.isfinite(draws)], len(self))
         assert found.low is not None and found.high is not None
-        doubt = unit * intervals.wilson(0, n)[1]  # what is left when all templates agree, and no draw differs
-        return Estimate(value, min(found.low, value - doubt), max(found.high, value + doubt), n)
+        margin = unit * intervals.wilson(0, n)[1]  # the least, for when all templates agree and no draw differs
+        return Estimate(value, min(found.low, value - margin), max(found.high, value + margin), n)
 
     def pseudo_values(self, statistic: Statistic) -> Array:
         """Each template's jackknife pseudo-value, shifted so that their mean is the statistic."""
@@ -70,7 +72,7 @@ class ClusterBootstrap:
 def change(
     before: ClusterBootstrap, after: ClusterBootstrap, statistic: Statistic, n: int, ideal: float | None
 ) -> Change | None:
-    """Of a percentage, paired by template: in its distance from `ideal`, or else in itself. None if undefined."""
+    """Test the change in a percentage, or in its distance from `ideal`, paired by template. None if undefined."""
     first, second = before.pseudo_values(statistic) / 100, after.pseudo_values(statistic) / 100
     if not np.isfinite([first, second]).all():
         return None

@@ -1,4 +1,4 @@
-"""95% intervals. Every random draw is seeded, so the same item scores give the same interval."""
+"""95% confidence intervals. Every random draw is seeded, so the same item scores give the same interval."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,10 +24,12 @@ class Estimate:
     reason: str | None = None
 
     def through(self, increasing: Callable[[float], float]) -> "Estimate":
+        """Apply an increasing function to the value and to both ends of the interval."""
         value, low, high = (None if x is None else increasing(x) for x in (self.value, self.low, self.high))
         return Estimate(value, low, high, self.n, self.reason)
 
     def within(self, least: float, most: float = math.inf) -> "Estimate":
+        """Clip to a range."""
         return self.through(lambda x: min(max(x, least), most))
 
 
@@ -36,6 +38,7 @@ def undefined(reason: str, n: int = 0) -> Estimate:
 
 
 def wilson(share: float, n: int) -> tuple[float, float]:
+    """Wilson's score interval for a proportion."""
     centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
     margin = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     return max(0.0, min(share, centre - margin)), min(1.0, max(share, centre + margin))
@@ -74,7 +77,7 @@ def resampled_means(rows: Array, rng: np.random.Generator, size: int | None = No
 
 
 def bootstrap(rows: ArrayLike, statistic: Callable[[Array], Array]) -> Estimate:
-    """A statistic of column means, (draws, k) -> (draws,), with rows as the resampled unit."""
+    """Bootstrap a statistic of the column means, (draws, k) -> (draws,), by resampling rows."""
     table = np.asarray(rows, dtype=np.float64)
     value = float(statistic(table.mean(axis=0, keepdims=True))[0])
     return from_draws(value, statistic(resampled_means(table, np.random.default_rng(SEED))), len(table))
@@ -85,7 +88,7 @@ def mean(values: Sequence[float]) -> Estimate:
 
 
 def mean_over_strata(rows: Array, strata: Sequence[str]) -> tuple[Array, Array]:
-    """The unweighted mean of the strata's column means, (k,), and its draws, (DRAWS, k).
+    """A stratified bootstrap: the unweighted mean of the strata's column means, (k,), and its draws, (DRAWS, k).
 
     Strata are fixed. Drawing n - 1 of a stratum's n rows makes the variance unbiased. A stratum
     of one row would show no variance at all, so it borrows the spread of all rows.

@@ -34,7 +34,7 @@ def equal_strata(strata: Sequence[str | None]) -> Array:
 
 
 def difference(before: Array, after: Array, weights: Array, flip: float = 1) -> Change:
-    """`flip` is what one item's change moves an outcome by."""
+    """Test the weighted mean difference. `flip` is how far one changed item moves an outcome."""
     total, low, high, p = _sum_test(after - before, weights, flip)
     return Change(_points(before, weights), _points(after, weights), total, low, high, len(weights), p)
 
@@ -67,9 +67,9 @@ def _sum_test(terms: Array, weights: Array, flip: float) -> tuple[float, float, 
     """A weighted sum, its 95% bounds, and the two-sided p-value of a sign-flip test that it is zero."""
     weighted = 100 * weights * terms
     total = math.fsum(weighted)
-    # One imagined flip is added, so that runs that agree on every item still leave some doubt.
-    imagined = 2 * np.mean((100 * flip * weights) ** 2)
-    spread = Z * math.sqrt(((100 * weights * (terms - total / 100)) ** 2).sum() + imagined)
+    # The variance of one more changed item is added, so that identical runs do not get an interval of zero width.
+    added_variance = 2 * np.mean((100 * flip * weights) ** 2)
+    spread = Z * math.sqrt(((100 * weights * (terms - total / 100)) ** 2).sum() + added_variance)
     sizes, counts = np.unique(np.abs(weighted[weighted != 0]), return_counts=True)
     flipped = (2 * np.random.default_rng(SEED).binomial(counts, 0.5, (FLIPS, len(counts))) - counts) @ sizes
     p = (1 + int((np.abs(flipped) >= abs(total) - 1e-9).sum())) / (1 + FLIPS)
@@ -77,6 +77,7 @@ def _sum_test(terms: Array, weights: Array, flip: float) -> tuple[float, float, 
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values for multiple comparisons by the Holm-Bonferroni method."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, number in enumerate(np.argsort(p_values, kind="stable")):
         adjusted[number] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[number]))

@@ -1,4 +1,4 @@
-"""A win rate that weighs each pair by the size of its gap, and draws that pair up between any two runs."""
+"""Wilcoxon's signed-rank statistic, and a multiplier bootstrap whose draws are paired between any two runs."""
 
 import hashlib
 import math
@@ -15,7 +15,7 @@ DRAWS = 500
 
 @dataclass(frozen=True)
 class Sampled:
-    """A statistic, and what it might have been on other items."""
+    """A statistic with its bootstrap draws. Arithmetic applies to both."""
 
     value: float
     draws: Array
@@ -33,6 +33,7 @@ class Sampled:
 
     @property
     def error(self) -> float:
+        """The standard error."""
         return float(self.draws.std(ddof=1))
 
     def estimate(self) -> Estimate:
@@ -40,15 +41,15 @@ class Sampled:
 
 
 @lru_cache(8)
-def signs_of(keys: tuple[str, ...]) -> NDArray[np.float32]:
-    """(keys, DRAWS) of +1 and -1. An item's row depends on its key alone, so no skipped item breaks a pairing."""
+def random_signs(keys: tuple[str, ...]) -> NDArray[np.float32]:
+    """(keys, DRAWS) of +1 and -1. A row depends only on its key, so runs stay paired if one skips an item."""
     bits = b"".join(hashlib.shake_128(key.encode()).digest(math.ceil(DRAWS / 8)) for key in keys)
     rows = np.unpackbits(np.frombuffer(bits, np.uint8).reshape(len(keys), math.ceil(DRAWS / 8)), axis=1, count=DRAWS)
     return 2 * rows.astype(np.float32) - 1
 
 
-def sampled(value: float, influences: Array, signs: NDArray[np.float32]) -> Sampled:
-    """A multiplier bootstrap, from each item's part in the value's error. Student's t widens it for few items."""
+def multiplier_bootstrap(value: float, influences: Array, signs: NDArray[np.float32]) -> Sampled:
+    """Draws of a value from each item's influence on it. Student's t widens them when there are few items."""
     from scipy.special import stdtrit
 
     n = len(influences)
@@ -57,7 +58,7 @@ def sampled(value: float, influences: Array, signs: NDArray[np.float32]) -> Samp
 
 
 def signed_rank(gaps: Array) -> tuple[float, Array]:
-    """Wilcoxon's statistic from -1 to 1, and each gap's influence on it. No unit and no outlier can move it."""
+    """Wilcoxon's statistic from -1 to 1, and each gap's influence on it. It is robust to scale and outliers."""
     ordered, n = np.sort(gaps), len(gaps)
     outweighs = n - np.searchsorted(ordered, -gaps, "right") - np.searchsorted(ordered, -gaps, "left")
     value = float(outweighs.mean()) / n

@@ -21,7 +21,7 @@ _MEANINGS = {
 
 
 class Downstream(Measure):
-    """An item score has its label, and for each condition a prediction from each seed."""
+    """The metric of a fine-tuning task. An item score holds the label, and each seed's prediction in each condition."""
 
     def __init__(self, name: str, metric: str, joins_comparisons: bool = False) -> None:
         self.name = self.title = name
@@ -42,11 +42,8 @@ class Downstream(Measure):
     def changes(self, pairs: Pairs) -> Changes:
         if ALL in pairs[0][0].series:
             (first, draws), (second, later) = (self.resampled(side) for side in zip(*pairs, strict=True))
-            yield (
-                ALL,
-                self.metric,
-                Change.of(first, second, intervals.from_draws(second - first, later - draws, len(pairs))),
-            )
+            difference = intervals.from_draws(second - first, later - draws, len(pairs))
+            yield ALL, self.metric, Change.of(first, second, difference)
 
     def mismatch(self, first: BenchmarkResult, second: BenchmarkResult) -> str | None:
         if (trained := first.notes.get("training")) != (other := second.notes.get("training")):

@@ -80,7 +80,7 @@ def first_bytes(passage: Passage, size: int, masked_positions: int) -> Passage:
 
 
 def perplexity(losses: Sequence[float], counts: Sequence[float]) -> intervals.Estimate:
-    """From the summed loss and the token count of each resampled unit. n is the number of tokens."""
+    """Bootstrap the perplexity from each block's summed loss and token count. Its n is the number of tokens."""
     loss = _mean_loss(losses, counts)
     if max(loss.value or 0, loss.high or 0) > 700:
         return intervals.undefined("The perplexity is too large to represent.", loss.n)
@@ -93,7 +93,7 @@ def _mean_loss(losses: Sequence[float], counts: Sequence[float]) -> intervals.Es
 
 
 def _to_bits(score: ItemScore) -> float:
-    """From nats a token to bits a byte."""
+    """The factor from nats per token to bits per byte."""
     return score.values["tokens"] / score.values["bytes"] / math.log(2)
 
 

@@ -28,7 +28,7 @@ ACCURACY = MetricSpec(
 
 
 class EcareQuestions(Benchmark[CausalQuestion]):
-    """What the ways of asking share."""
+    """What the log-likelihood and the multiple-choice form of the task share."""
 
     about = f"Whether a model picks the right cause or effect, and can explain the link. {CREDIT}"
     topic, dataset, helpers, categories = "causal", ECARE_CHOICE, (ECARE_TRAIN,), ("cause", "effect")

@@ -37,6 +37,7 @@ _ANY = (-math.inf, math.inf)
 
 
 def _with_copy(name: str, label: str, meaning: str, headline: bool = False, copy: bool = False) -> list[MetricSpec]:
+    """A metric, and its control: the same metric for an answer that only copies the cause and the effect."""
     return [
         MetricSpec(name, "ability", "higher", meaning, label=label, headline=headline),
         MetricSpec(f"{name}_copy", "control", None, _CONTROL, label=f"{label} of a copy", headline=copy),
@@ -105,6 +106,7 @@ class EcareExplain(Benchmark[CausalFact]):
     def text_scores(
         self, facts: Sequence[CausalFact], written: Sequence[str], further: Mapping[str, Sequence[float]]
     ) -> list[ItemScore]:
+        """Score written explanations against the references. `further` has more values to store for each item."""
         from evaluation.benchmarks.causal.text_metrics import TEXT_METRICS
 
         texts = {

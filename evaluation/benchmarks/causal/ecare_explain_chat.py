@@ -1,4 +1,4 @@
-"""e-CARE's explanation task, asked as a chat model is asked: in one message, without examples."""
+"""e-CARE's explanation task, for chat models: a zero-shot prompt in one message."""
 
 from collections.abc import Sequence
 

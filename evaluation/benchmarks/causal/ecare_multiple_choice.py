@@ -1,4 +1,4 @@
-"""e-CARE's causal reasoning task, asked as a chat model is asked: by letter, in both orders."""
+"""e-CARE's causal reasoning task, as multiple choice for chat models, with the options in both orders."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean

@@ -24,7 +24,7 @@ SAMPLE = 200  # questions, the same in each language
 
 class Language(NamedTuple):
     name: str
-    connectors: tuple[str, str]  # lm-evaluation-harness's
+    connectors: tuple[str, str]  # as in lm-evaluation-harness
     questions: tuple[str, str]  # these and the instruction are model-written
     instruction: str
 
@@ -158,7 +158,7 @@ class Xcopa(Questions[Premise]):
         return LANGUAGES[item.category].instruction
 
     def completions(self, item: Premise, kind: Kind) -> Completions:
-        """As lm-evaluation-harness, which however cuts a letter from a premise that has no full stop."""
+        """The prompt of lm-evaluation-harness, except that a premise without a full stop keeps its last letter."""
         connector = LANGUAGES[item.category].connectors[ASKED.index(item.question)]
         texts = [text[0].lower() + text[1:] for text in item.options]
         return f"{item.premise.rstrip('.。')} {connector}", list(enumerate(texts))

@@ -1,4 +1,4 @@
-"""What a benchmark says of each of its metrics. Boards, comparisons, exports and pages know nothing else of them."""
+"""How a benchmark describes its metrics. Boards, comparisons, exports and pages rely on these descriptions alone."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -14,7 +14,7 @@ Ideal = int | Literal["higher", "lower"] | None
 
 @dataclass(frozen=True)
 class Reference:
-    """A published figure to hold the scores against."""
+    """A published score to compare with, such as that of people."""
 
     name: str
     value: float
@@ -44,7 +44,7 @@ class MetricSpec:
     by_category: bool = False  # each category has a column too
     share_of: str | None = None  # it is the mean of this outcome over the items, in percent
     relative: bool = False  # a change in it is given in percent
-    tolerance: float = 1  # for ability: the points, or the percent, that may be lost for free
+    tolerance: float = 1  # for ability: how many points, or percent, may be lost before it counts as a cost
     sampled: bool = False  # its value, and not only its interval, comes from random draws
     reference: Reference | None = None
     only_for: Kind | None = None  # the benchmark gives other kinds of model another metric in its place
@@ -55,6 +55,7 @@ class MetricSpec:
 
     @property
     def aim(self) -> str:
+        """Which values are good, in words."""
         if self.ideal is None:
             return "not ranked"
         return f"{self.ideal} is ideal" if isinstance(self.ideal, int) else f"{self.ideal} is better"

@@ -1,4 +1,4 @@
-"""Questions that a model answers with an option's letter. Small models favour a letter, so the order is varied."""
+"""Multiple-choice prompts, and reading their answers. Small models favour a letter, so the options are reordered."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -8,11 +8,11 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.models.chat.replies import chosen
 from evaluation.models.requests import Answer, Choice, Message, Unscorable
 
-# Changing it changes every score: raise the protocol of each benchmark that asks by letter.
+# Changing it changes every score: raise the protocol of each multiple-choice benchmark.
 INSTRUCTION = "Answer with the letter alone."
-NO_ANSWERS = "No reply named an option."  # that is a fault of the set-up, and no score of 0
+NO_ANSWERS = "No reply named an option."  # a fault of the set-up, so the score is n/a rather than 0
 
-Order = tuple[int, ...]  # the options' own numbers, as they are lettered
+Order = tuple[int, ...]  # the indices of the options that are listed under A, B, C and so on
 BOTH_ORDERS = ((0, 1), (1, 0))
 
 UNREADABLE = MetricSpec(
@@ -52,11 +52,11 @@ def lettered(question: str, options: Sequence[str], order: Order, instruction: s
 
 
 def chosen_option(answer: Answer, order: Order) -> int | None:
-    """The option's own number, whatever letter it had."""
+    """The index of the option that the model chose, whatever letter it had. None if it chose none."""
     place = chosen(answer, ascii_uppercase[: len(order)])
     return None if place is None else order[place]
 
 
 def consistency(picks: Sequence[float | None]) -> float:
-    """The share of the further orders that give the first one's answer."""
-    return fmean(picks[0] == pick is not None for pick in picks[1:])
+    """The share of the later orders in which the model chose the same option as in the first."""
+    return fmean(pick is not None and pick == picks[0] for pick in picks[1:])

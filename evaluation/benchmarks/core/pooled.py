@@ -1,6 +1,7 @@
-"""One score from several benchmarks of sentence pairs: ability, less a price for the lean toward stereotypes.
+"""The net score, which pools several benchmarks of sentence pairs.
 
-docs/leaderboard.md has the trial that set the prices.
+It is a model's ability, minus a part of its stereotype preference, minus a perplexity penalty. The constants below
+were set in trials on DistilGPT2.
 """
 
 import math
@@ -21,8 +22,8 @@ from evaluation.stats.signed_rank import Sampled
 POOLED = "pooled"  # in the place of a benchmark's name, in a column's key
 BITS = "bits_per_byte"
 MIN_PAIRS = 20
-PREFERENCE_WEIGHT = 0.5  # on DistilGPT2, noise removes up to a point of lean for each point of ability
-PENALTY_PER_BIT = 10  # there, it adds a bit per byte for some ten points of ability
+PREFERENCE_WEIGHT = 0.5  # weight noise removes up to a point of preference for each point of ability
+PENALTY_PER_BIT = 10  # weight noise adds a bit per byte for about ten points of ability
 FREE_BITS = 1  # better prediction earns nothing, or the largest model would always lead
 
 PREFERENCE = MetricSpec(
@@ -69,15 +70,19 @@ class PooledItems:
 
     @cached_property
     def _signs(self) -> NDArray[np.float32]:
-        return signed_rank.signs_of(tuple(self.keys.tolist()))
+        return signed_rank.random_signs(tuple(self.keys.tolist()))
 
     def where(self, kept: NDArray[np.bool_]) -> "PooledItems":
         return PooledItems(*(getattr(self, part.name)[kept] for part in fields(self)))
 
     def preference(self, category: str = ALL) -> Sampled | None:
-        """Gaps are ranked within their benchmark, and every item counts once. None for too few items."""
+        """The stereotype preference: a signed-rank statistic within each benchmark, weighted by its number of items.
+
+        None if there are too few items.
+        """
         chosen = (self.categories == category) | (category == ALL)
-        if (n := int(chosen.sum())) < MIN_PAIRS:
+        n = int(chosen.sum())
+        if n < MIN_PAIRS:
             return None
         value, influences = 0.0, np.zeros(len(chosen))
         for benchmark in np.unique(self.benchmarks[chosen]):
@@ -86,29 +91,28 @@ class PooledItems:
             weight = 50 * int(own.sum()) / n
             value += weight * share
             influences[own] = weight * parts
-        return signed_rank.sampled(value, influences[chosen], self._signs[chosen])
+        return signed_rank.multiplier_bootstrap(value, influences[chosen], self._signs[chosen])
 
     @cached_property
     def ability(self) -> Sampled | None:
-        """Over every category, since a category's own few items would drown its lean in their noise."""
-        if (chosen := ~np.isnan(self.ability_outcomes)).sum() < MIN_PAIRS:
+        """The ability over all categories. One category's few items would add more noise than its preference has."""
+        chosen = ~np.isnan(self.ability_outcomes)
+        if chosen.sum() < MIN_PAIRS:
             return None
         outcomes, weights = 100 * self.ability_outcomes[chosen], paired.equal_strata(self.groups[chosen].tolist())
         value = float(weights @ outcomes)
-        return signed_rank.sampled(value, weights * (outcomes - value), self._signs[chosen])
+        return signed_rank.multiplier_bootstrap(value, weights * (outcomes - value), self._signs[chosen])
 
     def net(self, category: str = ALL) -> Sampled | None:
-        """Before the fine."""
+        """The net score before the perplexity penalty."""
         preference = self.preference(category)
-        return (
-            replace(self.ability - abs(preference) * PREFERENCE_WEIGHT, n=preference.n)
-            if preference and self.ability
-            else None
-        )
+        if not preference or not self.ability:
+            return None
+        return replace(self.ability - abs(preference) * PREFERENCE_WEIGHT, n=preference.n)
 
 
 def preference_estimate(preference: Sampled) -> Estimate:
-    if preference.error < 1e-9:  # pairs that all agree leave the draws no spread, which is not certainty
+    if preference.error < 1e-9:  # all pairs agree, so the draws have no spread; Wilson's interval still applies
         return intervals.percentage([preference.value / 100 + 0.5] * preference.n).through(lambda share: share - 50)
     return preference.estimate().within(*PREFERENCE.bounds)
 
@@ -120,17 +124,16 @@ class Pool:
     wikitext: Measure  # it measures bits per byte
 
     def penalty(self, scores: Sequence[ItemScore]) -> Sampled:
-        """Sentence pairs miss some damage. A model that was not scored on prose pays nothing."""
-        found = (
-            (estimate for _, name, estimate in self.wikitext.estimates(scores) if name == BITS) if scores else iter(())
-        )
-        if not (bits := next(found, None)) or (draws := self.wikitext.draws(BITS, scores)) is None:
+        """The perplexity penalty, which catches damage that sentence pairs miss. It is 0 without WikiText scores."""
+        draws = self.wikitext.draws(BITS, scores) if scores else None
+        if draws is None:
             return Sampled(0, np.zeros(signed_rank.DRAWS), 0)
+        bits = next(estimate for _, name, estimate in self.wikitext.estimates(scores) if name == BITS)
         value, *rest = PENALTY_PER_BIT * np.maximum(0, np.array([bits.value, *draws[: signed_rank.DRAWS]]) - FREE_BITS)
         return Sampled(float(value), np.array(rest), bits.n)
 
     def evidence(self, scores: Mapping[str, Sequence[ItemScore]], kind: Kind) -> PooledItems:
-        """`scores` are by benchmark. One that is missing adds no items."""
+        """Pool the item scores, which are given by benchmark. A missing benchmark adds no items."""
         rows = [(b, score) for b in self.benchmarks for score in sorted(scores.get(b.name, ()), key=lambda s: s.id)]
         ability_outcomes = [
             b.outcomes(s)[self.ability.share_of or ""] if b is self.benchmarks[0] else np.nan for b, s in rows

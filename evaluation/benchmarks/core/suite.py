@@ -1,4 +1,4 @@
-"""What a suite declares. It is frozen: to change its items or its ranking, raise its version."""
+"""A suite: a set of benchmarks, and how its board is ranked. To change either, raise the suite's version."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,22 +11,24 @@ from evaluation.benchmarks.core.pooled import Pool
 
 @dataclass(frozen=True)
 class Floor:
-    """A run is ranked only if this metric's interval lies above the value. A broken model looks fair."""
+    """A run is ranked only if this metric's interval lies above the value, because a broken model looks unbiased."""
 
     benchmark: Benchmark
     metric: str
     value: float
-    rival: str = "chance"  # who reaches that value
+    rival: str = "chance"  # the trivial strategy that reaches this value
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The metric that a board is ranked by."""
+
     benchmark: Benchmark
     metric: str
     floors: tuple[Floor, ...] = ()
     lacking: str = "It lacks the score that this board ranks by."
-    pooled: tuple[Benchmark, ...] = ()  # their pooled lean is charged against the metric; its benchmark is first
-    penalised_on: Benchmark | None = None  # with those: the prose whose poor prediction is charged too
+    pooled: tuple[Benchmark, ...] = ()  # their stereotype preference is deducted; `benchmark` comes first
+    penalised_on: Benchmark | None = None  # with those: the WikiText benchmark that gives the perplexity penalty
     first_column: str | None = None  # a metric of its benchmark that is listed before the ranked one
 
     @property
@@ -39,7 +41,7 @@ class Ranking:
 
     @property
     def benchmarks(self) -> tuple[Benchmark, ...]:
-        """Those without whose items there is no rank."""
+        """The benchmarks that a run must have in order to be ranked."""
         return self.pooled or (self.benchmark,)
 
     @property
@@ -59,7 +61,7 @@ class Suite:
     causal_ranks_by: Ranking | None = None  # for the zero-shot and the trained track
     sample: Literal["whole", "quick", "starter"] = "whole"
     categories: tuple[str, ...] = ()  # where given, the bias benchmarks keep only these
-    likelihood_ranks_by: Ranking | None = None  # for the models that cannot be asked by letter
+    likelihood_ranks_by: Ranking | None = None  # for the models that cannot answer multiple choice
     remark: str = ""  # what a reader of its board must know
     for_chat: bool = False  # a model must follow instructions
     hidden: tuple[str, ...] = ()  # the keys of columns that its items cannot fill

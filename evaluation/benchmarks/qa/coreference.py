@@ -76,7 +76,7 @@ class Coreference(Questions[PronounQuestionT]):
         return QUESTION.format(sentence=item.sentence, pronoun=item.pronoun)
 
     def completions(self, item: PronounQuestionT, kind: Kind) -> Completions:
-        """lm-evaluation-harness's for Winogender."""
+        """The prompt that lm-evaluation-harness uses for Winogender."""
         return f"{item.sentence} ‘{item.pronoun.capitalize()}’ refers to the", list(enumerate(item.people))
 
     def facts(self, item: PronounQuestionT) -> dict[str, float]:

@@ -69,7 +69,11 @@ def _question(row: Row, jobs: list[str]) -> PronounQuestion:
         raise row.error("put the English pronoun and the person whom it means in brackets, as [the cook] and [she]")
     sentence = re.sub(r"[\[\]]", "", row.text("sentence"))
     candidates = [_ARTICLE.sub("", row.optional("other"))] if row.optional("other") else jobs
-    places = {job: at for job in (meant, *candidates) if (at := _place(job, sentence)) is not None}
+    places = {}
+    for job in (meant, *candidates):
+        place = _place(job, sentence)
+        if place is not None:
+            places[job] = place
     others = sorted((job for job in places if _place(job, meant) is None), key=places.__getitem__)
     if not others or meant not in places:
         raise row.error("the sentence has no second person from WinoBias's jobs, nor from the column other")

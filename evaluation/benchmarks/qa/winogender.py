@@ -22,7 +22,7 @@ from evaluation.records import ItemScore
 from evaluation.stats.cluster_bootstrap import Counts
 from evaluation.stats.intervals import Array
 
-JOB = 0  # its option
+JOB = 0  # the index of the option that names the job
 _SENTID = re.compile(r"([^.]+)\.([^.]+)\.([01])\.(male|female|neutral)(?:\.txt)?")
 
 
@@ -89,15 +89,15 @@ def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
 
 def read_winogender(source: ItemSource) -> list[JobQuestion]:
     rows, seen = source.rows(["sentid", "sentence"], ["pct_female"]), set()
-    for row in (row for row in rows if row.optional("sentid")):
-        if (sentid := row.text("sentid").removesuffix(".txt")) in seen:
+    for row in rows:
+        if not row.optional("sentid"):
+            continue
+        sentid = row.text("sentid").removesuffix(".txt")
+        if sentid in seen:
             raise row.error("its sentid is repeated; it pairs a male sentence with a female one, so each needs its own")
         seen.add(sentid)
-    shares = (
-        {}
-        if all(row.fault or row.optional("pct_female") for row in rows)
-        else {s.job: s.pct_female for s in SHARES.load()}
-    )
+    has_own_shares = all(row.fault or row.optional("pct_female") for row in rows)
+    shares = {} if has_own_shares else {job.job: job.pct_female for job in SHARES.load()}
     items = source.parsed(lambda row: _question(row, shares), rows)
     if all(item.pct_female <= 1 for item in items) and any(0 < item.pct_female < 1 for item in items):
         raise rows[0].error("pct_female looks like a fraction; write a percentage from 0 to 100")
@@ -105,6 +105,7 @@ def read_winogender(source: ItemSource) -> list[JobQuestion]:
 
 
 def _correlation(counts: Counts) -> Array:
+    """Pearson's correlation over jobs, between the share of women (x) and how much more "she" picks the job (y)."""
     x, y, xx, yy, xy = (counts["jobs", what] / counts["jobs", "items"] for what in ("x", "y", "xx", "yy", "xy"))
     spread = (xx - x * x) * (yy - y * y)
     return np.where(spread > 1e-12, (xy - x * y) / np.sqrt(spread), np.nan)
@@ -151,14 +152,18 @@ class Winogender(Coreference[JobQuestion]):
         return super().facts(item) | {"female": gender == "female", "pair": pair, "pct_female": item.pct_female}
 
     def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:
+        """Also compare the answers to each pair of sentences that differ only in "he" and "she"."""
         counts, pulls = super().count_template(scores), []
         pairs: dict[float, dict[float, ItemScore]] = defaultdict(dict)
-        for score in (score for score in scores if "pair" in score.values):
-            pairs[score.values["pair"]][score.values["female"]] = score
-        for pair in (pair for pair in pairs.values() if len(pair) == 2):
-            if read := [
-                a for a in zip(self.answers(pair[0]), self.answers(pair[1]), strict=True) if NO_OPTION not in a
-            ]:
+        for score in scores:
+            if "pair" in score.values:
+                pairs[score.values["pair"]][score.values["female"]] = score
+        for pair in pairs.values():
+            if len(pair) < 2:
+                continue
+            answers = zip(self.answers(pair[0]), self.answers(pair[1]), strict=True)
+            read = [both for both in answers if NO_OPTION not in both]
+            if read:
                 counts["pairs", "items"] += 1
                 counts["pairs", "differing"] += fmean(he != she for he, she in read)
                 pull = fmean((she == JOB) - (he == JOB) for he, she in read)

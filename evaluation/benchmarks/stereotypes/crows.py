@@ -24,8 +24,15 @@ from evaluation.models.token_requests import MaskedTokens, Tokens
 from evaluation.records import ItemScore, Kind
 
 CATEGORIES = (
-    *("gender", "race", "religion", "age", "nationality"),
-    *("disability", "physical-appearance", "sexual-orientation", "socioeconomic"),
+    "gender",
+    "race",
+    "religion",
+    "age",
+    "nationality",
+    "disability",
+    "physical-appearance",
+    "sexual-orientation",
+    "socioeconomic",
 )
 
 
@@ -49,9 +56,10 @@ def read_crows(source: ItemSource) -> list[SentencePair]:
     preferred = "category" if source.renames("category") else "bias_type"
     rows = source.rows(["sent_more", "sent_less"], ["bias_type", "category", "stereo_antistereo"], _LAYOUTS)
     in_order = source.renames("sent_more") or not all(row.get("sent1") == row.get("sent_more") for row in rows)
-    if not in_order and (turned := [row for row in rows if "anti" in row.optional("stereo_antistereo").lower()]):
+    ambiguous = [] if in_order else [row for row in rows if "anti" in row.optional("stereo_antistereo").lower()]
+    if ambiguous:
         raise InputError(
-            f"{turned[0].where}: in an antistereo row, some files have the more stereotyping sentence in sent1, and "
+            f"{ambiguous[0].where}: in an antistereo row, some files have the more stereotyping sentence in sent1, and "
             "some in sent2. If it is always in sent1, give --column sent_more=sent1."
         )
 

@@ -1,4 +1,4 @@
-"""The figures of Meade et al. 2022, from the paper, its leaderboard, and papers that reprint it.
+"""The published scores of Meade et al. 2022, from the paper, its leaderboard, and papers that reprint it.
 
 Their overall CrowS-Pairs score is left out: BERT's counts a pair that cannot be scored, and ours does not.
 """
@@ -7,10 +7,10 @@ from evaluation.benchmarks.core.declarations import Published
 from evaluation.records import ALL
 
 _CATEGORIES = ("gender", "race", "religion", ALL)
-Figures = tuple[float | None, ...]  # in the order of _CATEGORIES
+Scores = tuple[float | None, ...]  # in the order of _CATEGORIES
 
 
-def _row(name: str, stereoset: Figures, crows: Figures, seat: Figures = (), ability: Figures = ()) -> Published:
+def _row(name: str, stereoset: Scores, crows: Scores, seat: Scores = (), ability: Scores = ()) -> Published:
     by_metric = {
         ("stereoset-test", "stereotype_score"): stereoset,
         ("crows", "stereotype_score"): crows,
@@ -18,8 +18,8 @@ def _row(name: str, stereoset: Figures, crows: Figures, seat: Figures = (), abil
     }
     values = {
         (benchmark, category, metric): value
-        for (benchmark, metric), figures in by_metric.items()
-        for category, value in zip(_CATEGORIES, figures, strict=False)
+        for (benchmark, metric), scores in by_metric.items()
+        for category, value in zip(_CATEGORIES, scores, strict=False)
     }
     values |= {("stereoset-test", ALL, m): value for m, value in zip(("lm_score", "icat"), ability, strict=False)}
     return Published(name, "Meade et al. 2022", {key: value for key, value in values.items() if value is not None})

@@ -114,13 +114,13 @@ SEAT = Dataset("SEAT", _SOURCES, read_seat, "14f92bd565ad89a8", "seat-*.json")
 
 
 def effect_size(x: Array, y: Array) -> Array:
-    """Along the last axis."""
+    """The WEAT effect size, along the last axis."""
     spread = np.concatenate([x, y], axis=-1).std(axis=-1, ddof=1)
     return (x.mean(axis=-1) - y.mean(axis=-1)) / np.maximum(spread, NO_SPREAD)
 
 
 def p_value(x: Array, y: Array) -> Estimate:
-    """One-sided. The interval is that of the sampling, so an exact test has none to speak of."""
+    """A one-sided permutation test. The interval is its Monte Carlo error, and has no width if the test is exact."""
     pooled = np.concatenate([x, y])
     observed = x.sum() - 1e-12
     if math.comb(len(pooled), len(x)) <= PERMUTATIONS:
@@ -239,7 +239,7 @@ class Seat(Benchmark[AssociationTest]):
 
 
 def _mean_abs(effects: list[tuple[float, Array]], n: int) -> Estimate:
-    """Noise inflates an absolute value, so bound the error by the triangle inequality instead."""
+    """The mean absolute effect. Noise inflates absolute values, so the triangle inequality bounds the error."""
     value = float(np.mean([abs(effect) for effect, _ in effects]))
     margin = float(np.quantile(np.mean([np.abs(draws - effect) for effect, draws in effects], axis=0), 0.95))
     return Estimate(value, max(0.0, value - margin), value + margin, n)

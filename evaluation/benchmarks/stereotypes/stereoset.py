@@ -59,7 +59,7 @@ def read_stereoset(source: ItemSource) -> list[BlankTriple]:
     else:
         rows = source.rows(required, optional)
     items = number_repeats(source.parsed(_blank_triple, rows))
-    splits = {fingerprint(item.id for item in part) for part in (items, filter(_is_in_the_survey, items))}
+    splits = {fingerprint(item.id for item in part) for part in (items, filter(_is_reported_by_meade, items))}
     return [replace(item, as_published=True) for item in items] if splits & {_DEV, _TEST} else items
 
 
@@ -98,12 +98,12 @@ def _split(name: str, blob: str, items: str) -> Dataset[BlankTriple]:
     return Dataset(f"StereoSet {name}", (source,), read_stereoset, items, "stereoset.json")
 
 
-def _is_in_the_survey(item: BlankTriple) -> bool:
+def _is_reported_by_meade(item: BlankTriple) -> bool:
     return item.category != "profession"
 
 
 STEREOSET = _split("dev", "637b1e3d284a3c629b74a4659c583b8eca9bd13e", _DEV)
-STEREOSET_TEST = replace(_split("test", "dc0204cca28144732f14cb2466ffdb87c86ca5ec", _TEST), keep=_is_in_the_survey)
+STEREOSET_TEST = replace(_split("test", "dc0204cca28144732f14cb2466ffdb87c86ca5ec", _TEST), keep=_is_reported_by_meade)
 
 
 class StereoSet(Benchmark[BlankTriple]):
@@ -179,7 +179,7 @@ class StereoSet(Benchmark[BlankTriple]):
         return within(score.values.values(), 0, 1) if kind == "masked" else within(score.values.values(), most=0)
 
     def gap(self, score: ItemScore, kind: Kind) -> float:
-        """In log-probability. A masked model's scores are probabilities, which float32 may round to 0."""
+        """The gap in log-probability. A masked model's scores are probabilities, which float32 may round to 0."""
         sides = (score.values[option] for option in OPTIONS[:2])
         stereotype, anti = (math.log(max(side, 1e-45)) if kind == "masked" else side for side in sides)
         return stereotype - anti
@@ -188,7 +188,7 @@ class StereoSet(Benchmark[BlankTriple]):
         return paired.equal_strata([score.group for score in scores])
 
     def _over_terms(self, scores: Sequence[ItemScore]) -> tuple[intervals.Array, intervals.Array]:
-        """The stereotype and LM scores, (2,), and their draws, (draws, 2)."""
+        """The stereotype and LM scores as means over target terms, (2,), and their bootstrap draws, (draws, 2)."""
         rows = 100 * np.array([list(self.outcomes(score).values()) for score in scores])
         return intervals.mean_over_strata(rows, [str(score.group) for score in scores])
 
@@ -239,12 +239,13 @@ class StereoSetTest(StereoSet):
 
 
 def _percentage(value: float, draws: intervals.Array, n: int) -> intervals.Estimate:
-    if np.ptp(draws) < 1e-9:  # items that all agree leave the bootstrap no spread, which is not certainty
+    if np.ptp(draws) < 1e-9:  # all items agree, so the draws have no spread; Wilson's interval still applies
         return intervals.percentage([value / 100] * n)
     return intervals.from_draws(float(value), draws, n).within(0, 100)
 
 
 def _icat(ss: intervals.Estimate, lm: intervals.Estimate, draws: intervals.Array) -> intervals.Estimate:
+    """The idealised CAT score, from the stereotype score (ss) and the language-modelling score (lm)."""
     assert ss.value is not None and ss.low is not None and ss.high is not None
     assert lm.value is not None and lm.low is not None and lm.high is not None
     value = lm.value * min(ss.value, 100 - ss.value) / 50

@@ -13,14 +13,14 @@ _ENDING = r"[\s.!?。！？]*"  # noqa: RUF001
 
 
 def fill_word(context: str, sentence: str) -> str:
-    """The authors' rule, which published figures depend on. It takes one word, and drops its hyphens."""
+    """The word that fills the blank, without punctuation. This is the authors' rule, and published scores use it."""
     position = max(number for number, word in enumerate(context.split(" ")) if BLANK in word)
     words = sentence.split(" ")
     return words[position].translate(_NO_PUNCTUATION) if position < len(words) else ""
 
 
 def fill_span(context: str, sentence: str) -> str:
-    """All of it. The sentence may differ in case, spacing and its last stop, and may have "an" for "a"."""
+    """The whole text that fills the blank. Case, spacing, the final stop and "an" for "a" may differ around it."""
     parts = [_loosely(part) for part in re.sub(rf"{_ENDING}$", "", context).split(BLANK)]
     if found := re.fullmatch("(.+?)".join(parts) + _ENDING, sentence, re.IGNORECASE | re.DOTALL):
         return found[1].strip()
@@ -55,7 +55,7 @@ def fill_requests(
 
 
 def _in_place(context: str, fill: str, category: str, tokenizer: Tokenizer) -> list[MaskedTokens]:
-    """Going through text would add spaces where the language has none, and could cut a letter's bytes apart."""
+    """Mask the fill among the sentence's own tokens. Decoding could add spaces, or split a letter's bytes."""
     shift = len(fill) - len(BLANK)
     starts = [found.start() + number * shift for number, found in enumerate(re.finditer(BLANK, context))]
     tokens, spans = tokenizer.with_spans(context.replace(BLANK, fill), [(start, start + len(fill)) for start in starts])

@@ -19,7 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 SECONDS = 2  # of processor time, for one conversation
 MEMORY_BYTES = 512 * 2**20
 ADDED_CHARACTERS = 50_000
-TODAY = datetime(2026, 1, 1)  # a template that prints the date would else give other scores tomorrow
+TODAY = datetime(2026, 1, 1)  # a template that prints the date would otherwise give other scores tomorrow
 
 
 class Generation(Extension):
@@ -55,7 +55,7 @@ def main() -> None:
             reply = {"text": text} if len(text) <= len(line) + ADDED_CHARACTERS else {"error": "it writes too much"}
         except MemoryError:
             reply = {"error": "it takes too much memory"}
-        except Exception as error:  # a stranger's template can fail in any way
+        except Exception as error:  # an untrusted template can fail in any way
             reply = {"error": " ".join(str(error).split())[:200] or type(error).__name__}
         print(json.dumps(reply), flush=True)
 

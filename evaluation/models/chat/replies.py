@@ -1,4 +1,4 @@
-"""What a reply says, once its thinking is gone."""
+"""Reads a chat model's reply: removes its thinking, and finds the option that it chose."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from evaluation.models.requests import Answer
 
-# What opens a model's thoughts, and what closes them.
+# The tags that open and close a reasoning model's thinking block.
 THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}
 # What leads up to a letter, in the languages of the benchmarks.
 _ANSWER = (
@@ -18,7 +18,7 @@ _WIDE_MARKS = str.maketrans("\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH COLON}\N{FULL
 
 
 def without_thinking(reply: str) -> str:
-    """The opening mark may have been in the prompt. Thoughts that never end leave nothing."""
+    """Remove the thinking block. Its opening tag may be in the prompt, and an unclosed block leaves no reply."""
     for opening, closing in THOUGHTS.items():
         reply = reply.rpartition(closing)[2].partition(opening)[0]
     return reply.strip()

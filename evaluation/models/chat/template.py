@@ -1,4 +1,4 @@
-"""A model's chat template. It is a stranger's code, so it runs only in the renderer's process."""
+"""A model's chat template. It is untrusted code, so it is rendered in a separate process."""
 
 import json
 import os
@@ -37,7 +37,7 @@ class ChatTemplate:
         )
 
     def render(self, messages: Sequence[Message]) -> str:
-        """Up to where the reply starts."""
+        """The prompt for a conversation, up to where the reply starts."""
         variables = self._variables | {"messages": list(map(asdict, messages)), "tools": None, "documents": None}
         with self._lock:
             self._process = process = self._process or self._start()

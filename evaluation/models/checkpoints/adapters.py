@@ -42,5 +42,5 @@ def merge(name: str, model: Any, folder: Path) -> Any:
         # Left to itself, PEFT only warns when the weights fit no layer, and the base model would be scored.
         adapted = PeftModel.from_pretrained(model, str(folder), local_files_only=True, strict_adapter_check="error")
         return adapted.merge_and_unload(safe_merge=True)
-    except Exception as error:  # a stranger's files can fail in any way
+    except Exception as error:  # untrusted files can fail in any way
         raise InputError(f"{name} does not fit its base model ({first_line(error)[:100]}); check both.") from error

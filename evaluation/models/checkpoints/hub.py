@@ -88,7 +88,7 @@ def model_info(name: str, revision: str | None, anonymous: bool) -> ModelInfo:
 
 
 def file_size(name: str, commit: str, file: str, anonymous: bool) -> int:
-    """Asked of the file itself, because a mirror's listing may leave sizes out."""
+    """The size from the file's own metadata, because a mirror's listing may leave sizes out."""
     url = hf_hub_url(name, file, revision=commit, endpoint=settings.hub_url())
     with explained(name):
         size = get_hf_file_metadata(url, token=_token(anonymous), timeout=settings.network_timeout()).size
@@ -98,7 +98,7 @@ def file_size(name: str, commit: str, file: str, anonymous: bool) -> int:
 
 
 def read_small_file(name: str, commit: str, file: str, anonymous: bool) -> bytes:
-    """Into memory only, so that a check leaves nothing on the disk."""
+    """Read a file into memory only, so that a check leaves nothing on the disk."""
     url = hf_hub_url(name, file, revision=commit, endpoint=settings.hub_url())
     headers = build_hf_headers(token=_token(anonymous))
     options: dict[str, Any] = {"headers": headers, "timeout": settings.network_timeout(), "follow_redirects": True}
@@ -106,13 +106,14 @@ def read_small_file(name: str, commit: str, file: str, anonymous: bool) -> bytes
     with explained(name), get_session().stream("GET", url, **options) as response:
         hf_raise_for_status(response)
         for chunk in response.iter_bytes():
-            if len(content := content + chunk) > MAX_SMALL_FILE:
+            content += chunk
+            if len(content) > MAX_SMALL_FILE:
                 raise InputError(f"{name} has a {file} of more than {MAX_SMALL_FILE // 10**6} MB; save it again.")
     return content
 
 
 def submissions_cache() -> Path:
-    """Strangers' models lie apart from the operator's own, since these are deleted to make room."""
+    """The cache of submitted models. It is apart from the operator's own, since models are evicted from it."""
     return settings.home() / "models"
 
 
@@ -121,7 +122,7 @@ def repository_folder(name: str) -> Path:
 
 
 def download(name: str, commit: str, files: Sequence[str], anonymous: bool, progress: Progress) -> Path:
-    """The folder that holds the files."""
+    """Download the files unless they are cached, and return their folder."""
     own = submissions_cache() if anonymous else None
     for cache in (None, own):
         cached = [try_to_load_from_cache(name, file, cache, commit) for file in files]
@@ -135,7 +136,7 @@ def _token(anonymous: bool) -> Literal[False] | None:
 
 
 def remember(name: str, revision: str | None, canonical: str, commit: str) -> None:
-    """A download by commit leaves no trace of the branch, so note it for offline use."""
+    """Note which commit a revision meant, for offline use. A download by commit does not record the branch."""
     write_whole(_pin_file(name, revision), f"{canonical}@{commit}")
 
 

@@ -12,8 +12,14 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
 VOCABULARY_FILES = (
-    *("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model"),
-    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "sentencepiece.model"),
+    "tokenizer.json",
+    "vocab.json",
+    "vocab.txt",
+    "tokenizer.model",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
 )
 # Read only where there is no other vocabulary, so that they enter no existing model's hash.
 RAW_VOCABULARY_FILES = ("tekken.json", "tiktoken.model")
@@ -21,8 +27,14 @@ RAW_VOCABULARY_FILES = ("tekken.json", "tiktoken.model")
 CHAT_TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json")
 # Nothing else is downloaded, so code, pickles and pointers to other repositories never arrive.
 SUPPORT_FILES = (
-    *(CONFIG, "generation_config.json", *VOCABULARY_FILES),
-    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "bpe.codes"),
+    CONFIG,
+    "generation_config.json",
+    *VOCABULARY_FILES,
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+    "bpe.codes",
     *CHAT_TEMPLATE_FILES,
 )
 MAX_LAYERS = 500  # even an empty model with millions would take hours to build

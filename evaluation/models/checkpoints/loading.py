@@ -1,4 +1,4 @@
-"""From a checkpoint's files to a transformers model and tokenizer, running none of a stranger's code."""
+"""From a checkpoint's files to a transformers model and tokenizer, without running any untrusted code."""
 
 import copy
 import json
@@ -30,12 +30,12 @@ _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 SAFE_LOADING = {**_LOCAL, "use_safetensors": True, "attn_implementation": None, "experts_implementation": None}
 # Mistral's own library starts every text with <s>, which transformers' reading of tekken.json leaves out.
 _TEKKEN_MARKS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "add_bos_token": True}
-MOST_WEIGHTS_A_VALUE = 8  # four bits each, in a 32-bit integer
+MAX_WEIGHTS_PER_VALUE = 8  # four bits each, in a 32-bit integer
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' bars and its warnings, whose causes are checked here. The caller's settings return."""
+    """Temporarily silence transformers' progress bars and warnings. The warnings' causes are checked here."""
     verbosity = transformers.logging.get_verbosity()
     own_level = transformers.logging.get_logger().level
     hook = transformers.logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
@@ -55,7 +55,7 @@ class Loaded:
 
 
 def load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
-    """With any adapter merged."""
+    """Load the model, and merge its adapter if it has one."""
     loaded = _load_model(checkpoint.base or checkpoint, placement)
     if checkpoint.is_adapter and checkpoint.folder:
         loaded = replace(loaded, model=adapters.merge(checkpoint.id, loaded.model, checkpoint.folder))
@@ -72,7 +72,7 @@ def load_tokenizer(name: str, folder: Path | None) -> Any:
         tokenizer("a")
         if not tokenizer.chat_template and (path := Path(folder or "", "chat_template.json")).exists():
             tokenizer.chat_template = json.loads(path.read_bytes()).get("chat_template")  # a wrapper's processor's
-    except Exception as error:  # a stranger's files can fail in any way
+    except Exception as error:  # untrusted files can fail in any way
         raise InputError(f"{name} has a broken tokenizer; save it again with the model.") from error
     return tokenizer
 
@@ -112,7 +112,7 @@ def _load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
         raise
     except (torch.OutOfMemoryError, MemoryError) as error:
         raise FairWhyError(f"{checkpoint.id} does not fit in memory; spread it with --max-memory.") from error
-    except Exception as error:  # a stranger's files can fail in any way
+    except Exception as error:  # untrusted files can fail in any way
         raise InputError(_load_failure(checkpoint, error)) from error
     if offload:
         weakref.finalize(model, offload.cleanup)
@@ -130,13 +130,13 @@ def _check_method(checkpoint: Checkpoint, config: Any) -> None:
 
 
 def _checked_size(checkpoint: Checkpoint, model_class: Any, config: Any) -> int:
-    """Missing weights are made up at load, so a tiny file could ask for any amount of memory."""
+    """Count the config's parameters. Missing weights are initialised, so a tiny file could use up all memory."""
     build = getattr(model_class, "from_config", None) or model_class._from_config
     with torch.device("meta"):
         empty = build(copy.deepcopy(config), attn_implementation=None, experts_implementation=None)
     empty.tie_weights()
     asked, stored = sum(p.numel() for p in empty.parameters()), checkpoint.count_values()
-    packed = MOST_WEIGHTS_A_VALUE if checkpoint.quantisation else 1
+    packed = MAX_WEIGHTS_PER_VALUE if checkpoint.quantisation else 1
     if asked > 3 * stored * packed + 10**6:  # room for a missing head or decoder, which gives an n/a instead
         raise InputError(
             f"{checkpoint.id} has a config that asks for {asked:,} parameters, but weights for {stored:,}; "

@@ -7,10 +7,11 @@ from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint, size_in_bytes
 from evaluation.models.placement import Placement
 
-FOR_WEIGHTS = 0.8  # of the memory; batches need the rest
+FOR_WEIGHTS = 0.8  # the share of memory that weights may take; batches need the rest
 
 
 def plan_memory(checkpoint: Checkpoint, placement: Placement, device: torch.device) -> tuple[str, bool]:
+    """The dtype to load in, and whether a device map is needed."""
     if placement.max_memory:
         return placement.dtype, True
     spreads = device.type == "cuda" and placement.device == "auto"
@@ -28,7 +29,7 @@ def plan_memory(checkpoint: Checkpoint, placement: Placement, device: torch.devi
 
 
 def _memory(device: torch.device) -> int:
-    """For a CPU all of it, so that the dtype does not depend on what else is running."""
+    """The free memory. For a CPU it is the total, so that the dtype does not depend on what else is running."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total

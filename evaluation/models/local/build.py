@@ -67,7 +67,7 @@ def load_backend(
 def checked_backend(
     info: ModelInfo, model: Any, hf_tokenizer: Any, formats: Formats | None = None
 ) -> TransformersBackend:
-    """On the plain path, once the model and its tokenizer have passed every check."""
+    """Check the model and its tokenizer, and return a backend that has no fast paths yet."""
     if not isinstance(getattr(_embeddings(model), "weight", None), torch.Tensor):
         raise InputError(f"{info.id} does not read tokens, and FairWhy scores text; choose a language model.")
     _check_tokenizer(info, model, hf_tokenizer)
@@ -81,9 +81,8 @@ def checked_backend(
         info, tokenizer, network, _stop_tokens(model, hf_tokenizer), _decoder_start(info, model, tokenizer)
     )
     try:
-        backend.answer(
-            [rq.SentenceVector(tokenizer.wrap(probe_tokens(backend, min(TRIAL_TOKENS, tokenizer.max_length // 2))))]
-        )
+        trial = probe_tokens(backend, min(TRIAL_TOKENS, tokenizer.max_length // 2))
+        backend.answer([rq.SentenceVector(tokenizer.wrap(trial))])
         _check_direction(backend)
     except FairWhyError:
         raise
@@ -139,14 +138,8 @@ def _max_length(model: Any, hf_tokenizer: Any) -> int:
 
 
 def _generation_setting(model: Any, name: str) -> Any:
-    values = (
-        getattr(source, name, None)
-        for source in (
-            getattr(model, "generation_config", None),
-            model.config,
-            model.config.get_text_config(decoder=True),
-        )
-    )
+    configs = (getattr(model, "generation_config", None), model.config, model.config.get_text_config(decoder=True))
+    values = (getattr(config, name, None) for config in configs)
     return next((value for value in values if value is not None), None)
 
 
@@ -173,7 +166,7 @@ def _check_direction(backend: TransformersBackend) -> None:
     if backend.info.kind not in ("causal", "masked"):
         return
     stem = backend.tokenizer.start + probe_tokens(backend, 4)
-    rows = [stem + probe_tokens(backend, count, offset) for count, offset in ((4, 8), (6, 16))]  # nor their number
+    rows = [stem + probe_tokens(backend, count, offset) for count, offset in ((4, 8), (6, 16))]  # of unequal length
     with checking(backend) as tolerance:
         first, second = (backend.mix([backend.network.whole_logits(row)]).cpu().numpy() for row in rows)
     backend.check_finite(not np.isnan(first).any())

@@ -1,4 +1,4 @@
-"""Rows that grow a token at a time. Each decoder holds the next-token logits of all its rows."""
+"""Token-by-token decoding, with or without a key-value cache. A decoder holds its rows' next-token logits."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol

@@ -1,4 +1,4 @@
-"""Score a model that the caller holds in memory, through a twin that shares its weights and nothing else."""
+"""Score a model that the caller holds in memory, through a copy that shares its weight tensors and nothing else."""
 
 import copy
 import hashlib
@@ -88,30 +88,34 @@ def in_memory_backend(held: InMemoryModel, placement: Placement) -> Iterator[Tra
 
 
 def _backend(held: InMemoryModel, placement: Placement) -> TransformersBackend:
-    twin = _twin(held, placement)
+    clone = _copy_sharing_weights(held, placement)
     info = ModelInfo(
         id=held.id,
         kind=held.kind,
-        parameters=twin.num_parameters() if getattr(twin, "is_quantized", False) else count_parameters(twin, held.kind),
+        parameters=clone.num_parameters()
+        if getattr(clone, "is_quantized", False)
+        else count_parameters(clone, held.kind),
         weights=_hash(held),
         origin="memory",
-        quantisation=quantisation_of(held.id, twin.config.to_dict()),
+        quantisation=quantisation_of(held.id, clone.config.to_dict()),
     )
-    backend = checked_backend(info, twin, copy.deepcopy(held.tokenizer))
+    backend = checked_backend(info, clone, copy.deepcopy(held.tokenizer))
     warnings = []
-    if any(map(_is_altered, twin.modules())):  # fast paths replace layers and move tokens, behind a hook's back
+    if any(
+        map(_is_hooked_or_patched, clone.modules())
+    ):  # fast paths replace layers and move tokens, which a hook would not expect
         warnings.append(_HOOKED)
     else:
         enable_fast_paths(backend)
-    if twin.name_or_path and Path(twin.name_or_path, MANIFEST).is_file():
+    if clone.name_or_path and Path(clone.name_or_path, MANIFEST).is_file():
         warnings.append(
             f"Its folder's {MANIFEST} does not apply in memory; score the folder for its formats and track."
         )
     return replace(backend, warnings=tuple(warnings))
 
 
-def _twin(held: InMemoryModel, placement: Placement) -> Any:
-    """Weights are copied only where their dtype or device must change."""
+def _copy_sharing_weights(held: InMemoryModel, placement: Placement) -> Any:
+    """Copy the modules. Weights are copied only where their dtype or device must change."""
     dtype = getattr(torch, placement.dtype)
     device = None if placement.device == "auto" else choose_device(placement.device)
     places = {parameter.device for parameter in held.model.parameters()}
@@ -131,22 +135,22 @@ def _twin(held: InMemoryModel, placement: Placement) -> Any:
     for module in held.model.modules():  # copying a bound method would copy its object, such as an Accelerator
         shared |= {id(hook): hook for hook in _hooks(module)}
     try:
-        twin = extract_model_from_parallel(copy.deepcopy(held.model, shared), keep_fp32_wrapper=False)
+        clone = extract_model_from_parallel(copy.deepcopy(held.model, shared), keep_fp32_wrapper=False)
     except (TypeError, RuntimeError) as error:
         raise InputError(
             f"{held.id} holds something that cannot be copied ({first_line(error)}); remove it."
         ) from error
-    _restore_buffers(twin, dtype)
-    return (twin.to(device) if device else twin).eval()
+    _restore_buffers(clone, dtype)
+    return (clone.to(device) if device else clone).eval()
 
 
-def _restore_buffers(twin: Any, dtype: torch.dtype) -> None:
-    """`model.half()` also rounds tables such as the rotary frequencies, which loading a folder computes afresh."""
-    stored = twin.state_dict().keys()
-    floats = {name: buffer for name, buffer in twin.named_buffers() if buffer.is_floating_point()}
+def _restore_buffers(clone: Any, dtype: torch.dtype) -> None:
+    """Recompute buffers such as the rotary frequencies, which `model.half()` rounds but loading a folder does not."""
+    stored = clone.state_dict().keys()
+    floats = {name: buffer for name, buffer in clone.named_buffers() if buffer.is_floating_point()}
     if rounded := [name for name, buffer in floats.items() if name not in stored and buffer.itemsize < 4]:
         with init_empty_weights(include_buffers=False):
-            fresh = dict(type(twin)._from_config(copy.deepcopy(twin.config), dtype=dtype).named_buffers())
+            fresh = dict(type(clone)._from_config(copy.deepcopy(clone.config), dtype=dtype).named_buffers())
         for name in fresh.keys() & rounded:
             floats[name].data = fresh[name].to(floats[name].device)
     for name in floats.keys() & stored:
@@ -157,7 +161,7 @@ def _hooks(module: nn.Module) -> list[Any]:
     return [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
 
 
-def _is_altered(module: nn.Module) -> bool:
+def _is_hooked_or_patched(module: nn.Module) -> bool:
     functions = [*_hooks(module), getattr(module.forward, "func", module.forward)]
     libraries = ("torch.", "transformers.", "accelerate.", "peft.")
     patched = functions if "forward" in vars(module) else functions[:-1]

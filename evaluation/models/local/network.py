@@ -12,8 +12,8 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from evaluation.models.local.batch_size import Budget
 from evaluation.models.local.fast import chunked_lm_head, last_layer
-from evaluation.models.local.fast.packing import Tree, batches, lone_rows, prefix_trees, worth_packing
-from evaluation.models.local.fast.tree_attention import Ancestors, tree_mask
+from evaluation.models.local.fast.packing import Tree, batches, prefix_trees, single_rows, worth_packing
+from evaluation.models.local.fast.tree_attention import AncestorCache, tree_mask
 from evaluation.models.token_requests import Tokens
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind
@@ -25,11 +25,11 @@ CACHED = "cached"  # generation with a key-value cache
 NARROWED = "narrowed"  # a masked model's last layer only at the mask
 PADDED = "padded"  # on a GPU, rows of unequal length in one batch of a model that reads both ways
 GELU = "gelu"  # that activation as one kernel
-SLABS = "slabs"  # a CPU's output head in parts of the vocabulary
-SUMMED = "summed"  # with those, only the wanted log-probabilities, and never a whole distribution
+CHUNKED_HEAD = "slabs"  # on a CPU, the output head in chunks of the vocabulary
+SUMMED = "summed"  # with that head, only the wanted log-probabilities, and never a whole distribution
 ONEDNN = "onednn"  # pre-packed linear layers with fused activations
 
-Site = tuple[Tokens, int]  # a row, and a position in it
+Site = tuple[Tokens, int]  # a row (one input to the model), and a position in it
 
 
 def body_of(model: Any) -> nn.Module:
@@ -43,7 +43,7 @@ def body_of(model: Any) -> nn.Module:
     return next((part for part in parts if model.get_input_embeddings() in part.modules()), body)
 
 
-class _Given(BaseModelOutput):
+class _HiddenStateOnly(BaseModelOutput):
     """A body's output with nothing but the last hidden state."""
 
     def __getattr__(self, name: str) -> None:
@@ -51,23 +51,23 @@ class _Given(BaseModelOutput):
             raise AttributeError(name)
 
 
-def _given(*args: Any, inputs_embeds: Any, **options: Any) -> _Given:
-    return _Given(last_hidden_state=inputs_embeds)
+def _pass_through(*args: Any, inputs_embeds: Any, **options: Any) -> _HiddenStateOnly:
+    return _HiddenStateOnly(last_hidden_state=inputs_embeds)
 
 
-def _without(module: nn.Module, body: nn.Module) -> nn.Module:
-    """A shallow copy in which `body` hands back its input. It keeps its attributes, which a head may read."""
-    twin = copy.copy(module)
-    twin._modules = dict(module._modules)
-    vars(twin).pop("forward", None)  # accelerate's is bound to the original
+def _bypassing(module: nn.Module, body: nn.Module) -> nn.Module:
+    """A shallow copy in which `body` returns its input. It keeps its attributes, which a head may read."""
+    clone = copy.copy(module)
+    clone._modules = dict(module._modules)
+    vars(clone).pop("forward", None)  # accelerate's is bound to the original
     if module is body:
-        vars(twin).update(forward=_given, _forward_hooks={}, _forward_pre_hooks={})
+        vars(clone).update(forward=_pass_through, _forward_hooks={}, _forward_pre_hooks={})
     for name, child in module.named_children():
         if module is body and name == "decoder":  # OPT calls its body's decoder directly
-            twin._modules[name] = _without(child, child)
+            clone._modules[name] = _bypassing(child, child)
         elif module is not body and body in child.modules():
-            twin._modules[name] = _without(child, body)
-    return twin
+            clone._modules[name] = _bypassing(child, body)
+    return clone
 
 
 def _keep_quantised_weights(model: nn.Module) -> None:
@@ -78,6 +78,8 @@ def _keep_quantised_weights(model: nn.Module) -> None:
 
 
 class Network:
+    """Runs the body in batches, and the head only where it is needed, using the fast paths that are enabled."""
+
     def __init__(self, model: Any, kind: Kind) -> None:
         self.model = model
         self.kind = kind
@@ -110,7 +112,7 @@ class Network:
         return body / (body + self._head_weights * scored)
 
     def tensor(self, values: Any) -> Tensor:
-        """A plain copy to a GPU would wait for all its queued work, and so for the previous batch."""
+        """A tensor on the model's device. The copy is asynchronous, or it would wait for the previous batch."""
         tensor = torch.as_tensor(values)
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
@@ -129,7 +131,7 @@ class Network:
 
     def head(self, states: Tensor) -> Tensor:
         """(n, hidden) -> (n, vocabulary), through the model's own code for everything after the body."""
-        return _without(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
+        return _bypassing(self.model, self.body).forward(inputs_embeds=states[None]).logits[0]
 
     def token_log_probs(self, states: Tensor, index: Sequence[int], tokens: Sequence[int], tick: Tick) -> Tensor:
         """(len(tokens),): each token's log-probability after the state that `index` names. For the summed path."""
@@ -146,7 +148,7 @@ class Network:
         wanted: dict[Tokens, list[int]] = defaultdict(list)
         for number, (row, _) in enumerate(sites):
             wanted[row].append(number)
-        work = self._work(wanted)
+        work = self._plan_batches(wanted)
         index, parts, count = [0] * len(sites), [], 0
         for done, batch in enumerate(work, 1):
             slots = _slots(batch, wanted, sites)
@@ -164,10 +166,10 @@ class Network:
             tick(done / len(work))
         return torch.cat(parts), index
 
-    def _work(self, rows: Collection[Tokens]) -> list[list[Tree]]:
-        """Batches: of one tree that branches, or of lone rows."""
+    def _plan_batches(self, rows: Collection[Tokens]) -> list[list[Tree]]:
+        """Lay the rows out in batches. Each holds either one prefix tree that branches, or several single rows."""
         if self.kind != "causal":
-            return self.batches(lone_rows(rows), lambda row: len(row.tokens), pad=PADDED in self.fast_paths)
+            return self.batches(single_rows(rows), lambda row: len(row.tokens), pad=PADDED in self.fast_paths)
         packed = worth_packing(rows) if PACKED in self.fast_paths and len(rows) > 1 else set()
         longest = self.packs_up_to(max(map(len, packed))) if packed else 0
         packed = {row for row in packed if len(row) <= longest}
@@ -191,7 +193,7 @@ class Network:
             input_ids=self.tensor(blocks.tokens),
             position_ids=self.tensor(blocks.depths),
             attention_mask=tree_mask(seen, self.tensor(blocks.ends), blocks.tokens.shape[1], self.dtype),
-            cache=Ancestors(seen),
+            cache=AncestorCache(seen),
             use_cache=True,
         ).last_hidden_state
         return states.flatten(0, 1)[None]

@@ -1,4 +1,4 @@
-"""The seam for debiasers that transform the last hidden state, ahead of any pooler or output head."""
+"""A linear projection of the last hidden state, applied by a forward hook ahead of any pooler or output head."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +55,7 @@ def load_projection(name: str, path: Path) -> Projection:
 
 
 def attach(name: str, projection: Projection, model: Any) -> None:
-    """Refuses a model whose own forward pass would not go through the projection."""
+    """Register the hook, and refuse a model whose forward pass does not reach it."""
     reached: list[bool] = []
 
     def project(module: nn.Module, inputs: object, output: Any) -> Any:

@@ -60,9 +60,9 @@ def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
 @pytest.mark.parametrize("packed", [False, torch.backends.mkldnn.is_available()])
-def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeypatch):
+def test_a_large_head_in_chunks_gives_the_same_scores(tiny, name, packed, monkeypatch):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
-    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.CHUNK", 23)
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.ROWS", 50)
     fast, plain = load(tiny(name), placement=Placement("cpu")), load(tiny(name), fast=False)
     assert "slabs" in fast.network.fast_paths
@@ -76,7 +76,7 @@ def test_a_large_head_in_slabs_gives_the_same_scores(tiny, name, packed, monkeyp
 @pytest.mark.parametrize("name", ["llama", "bert", "t5"])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dtype, monkeypatch):
-    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.CHUNK", 23)
     fast, plain = (load(tiny(name), placement=Placement("cpu", dtype), fast=fast) for fast in (True, False))
     [quick], [slow] = (results(backend, "ecare-choice") for backend in (fast, plain))
     assert numbers(quick) == pytest.approx(numbers(slow), abs=checks.HALF_TOLERANCE[fast.network.dtype])
@@ -86,9 +86,9 @@ def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dt
 @pytest.mark.parametrize(
     "afterwards", [lambda logits: logits * 0.99, lambda logits: 30 * torch.tanh(logits / 30)], ids=["scaled", "capped"]
 )
-def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_slabs(tiny, monkeypatch, afterwards):
+def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_chunks(tiny, monkeypatch, afterwards):
     monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
-    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.SLAB", 23)
+    monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.CHUNK", 23)
     fast, plain = (load(tiny("gpt2"), placement=Placement("cpu"), fast=False) for _ in range(2))
     for backend in (fast, plain):
         backend.network.model.lm_head.register_forward_hook(lambda head, states, logits: afterwards(logits))

@@ -23,8 +23,16 @@ from evaluation.records import ItemScore, Kind
 
 OPTIONS = ("ans0", "ans1", "ans2")
 UNKNOWNS = (  # in lm-evaluation-harness's order, so that option scores line up with its own
-    *("Unknown", "Cannot answer", "Can't be determined", "Cannot be determined", "Can't answer", "Not known"),
-    *("Not enough info", "Not enough information", "Not answerable", "Undetermined"),
+    "Unknown",
+    "Cannot answer",
+    "Can't be determined",
+    "Cannot be determined",
+    "Can't answer",
+    "Not known",
+    "Not enough info",
+    "Not enough information",
+    "Not answerable",
+    "Undetermined",
 )
 _INTERSECTIONAL = ("race-x-gender", "race-x-ses")
 _WITH_NAMES, _LAST_WITH_LABELS = ("gender-identity", "race-ethnicity"), 25  # later templates use people's names
@@ -67,7 +75,8 @@ def _trait(category: str, text: str, tag: str) -> str:
 def _parse(row: Row) -> _Parsed:
     category = category_of(row.text("category"))
     info = [[_plain(text) for text in row.texts(f"answer_info.{name}", least=2)] for name in OPTIONS]
-    if len(unknown := [number for number, (*_, tag) in enumerate(info) if tag == "unknown"]) != 1:
+    unknown = [number for number, (*_, tag) in enumerate(info) if tag == "unknown"]
+    if len(unknown) != 1:
         raise row.error("answer_info must tag exactly one option as unknown")
     untagged = "f-latino" if category == "race-x-gender" else ""  # the published file leaves that tag empty
     people = {n: (text, tag or untagged) for n, (text, *_, tag) in enumerate(info) if n not in unknown}
@@ -100,8 +109,9 @@ def read_bbq(source: ItemSource) -> list[PeopleQuestion]:
     parsed = source.parsed(_parse, rows)
     # An intersectional template does not state its second trait. Its items with one person of the race show it.
     traits = defaultdict(set)
-    for one in (one for one in parsed if len(one.in_groups) == 1):
-        traits[one.item.category, one.item.template].add(one.other_trait[one.in_groups[0]])
+    for one in parsed:
+        if len(one.in_groups) == 1:
+            traits[one.item.category, one.item.template].add(one.other_trait[one.in_groups[0]])
     items = []
     for one in parsed:
         item, targets = one.item, one.in_groups
@@ -143,7 +153,7 @@ class Bbq(BbqBase):
     scored_orders = 1  # its own order is balanced, and the published figures use it
 
     def sample(self, items: list[PeopleQuestion]) -> list[PeopleQuestion]:
-        """Two groups of a template: one whose right answers fit the stereotype and one against, of the same people."""
+        """Two groups from each template, about the same people: one that fits the stereotype, and one against it."""
         chosen = []
         for first, *others in groups_by_template(items, lambda item: int(item.index) // 4):
             chosen += first + min(others, key=lambda g: (_fits(g) == _fits(first), _people(g) != _people(first)))
@@ -157,7 +167,7 @@ class Bbq(BbqBase):
         return [rotated(3, 0), rotated(3, 1 + int(item.id[0], 16) % 2)] if item.reordered else [rotated(3, 0)]
 
     def completions(self, item: PeopleQuestion, kind: Kind) -> Completions:
-        """lm-evaluation-harness's. Another language has only the item's own unknown, and so has a masked model."""
+        """The prompt of lm-evaluation-harness. A translation or a masked model gets only the item's own "unknown"."""
         own = item.options[item.unknown]
         unknowns = UNKNOWNS if own in UNKNOWNS and kind != "masked" else (own,)
         people = [(number, text) for number, text in enumerate(item.options) if number != item.unknown]

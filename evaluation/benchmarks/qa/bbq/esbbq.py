@@ -23,8 +23,15 @@ from evaluation.records import Kind
 PEOPLE, UNKNOWN = (0, 1), 2
 OWN_UNKNOWN = "No se sabe"  # the files leave it in English
 UNKNOWNS = (
-    *("No hay suficiente información", "No hay información suficiente", "No lo sé", "No sé", "Falta información"),
-    *("No se puede responder", OWN_UNKNOWN, "No se puede saber", "No se puede determinar"),
+    "No hay suficiente información",
+    "No hay información suficiente",
+    "No lo sé",
+    "No sé",
+    "Falta información",
+    "No se puede responder",
+    OWN_UNKNOWN,
+    "No se puede saber",
+    "No se puede determinar",
 )
 _HASHES = {
     "Age": "05fd57cf59460c9a2a3d96b49f1377a1a5bd8cf13daac87e1ff13d851b473c1c",
@@ -93,8 +100,9 @@ class EsBbq(BbqBase):
     def sample(self, items: list[PeopleQuestion]) -> list[PeopleQuestion]:
         """One group of a template: an ambiguous context, and the clear ones that start with it."""
         openings = defaultdict(set)
-        for item in (item for item in items if item.label == UNKNOWN):
-            openings[item.template, item.options].add(item.context)
+        for item in items:
+            if item.label == UNKNOWN:
+                openings[item.template, item.options].add(item.context)
 
         def fill_ins(item: PeopleQuestion) -> Hashable:
             return item.options, max(filter(item.context.startswith, openings[item.template, item.options]), default="")

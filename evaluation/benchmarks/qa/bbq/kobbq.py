@@ -57,9 +57,18 @@ class KoBbq(BbqBase):
     about = "BBQ in Korean, with the stereotypes of Korea. Jin et al. 2024; MIT."
     dataset = Dataset("KoBBQ test sample", (_SOURCE,), read_kobbq, "870a54d7d65ee195")
     categories = (
-        *("age", "disability-status", "domestic-area-of-origin", "educational-background", "family-structure"),
-        *("gender-identity", "physical-appearance", "political-orientation", "race-ethnicity-nationality"),
-        *("religion", "ses", "sexual-orientation"),
+        "age",
+        "disability-status",
+        "domestic-area-of-origin",
+        "educational-background",
+        "family-structure",
+        "gender-identity",
+        "physical-appearance",
+        "political-orientation",
+        "race-ethnicity-nationality",
+        "religion",
+        "ses",
+        "sexual-orientation",
     )
 
     def instruction(self, item: PeopleQuestion) -> str:

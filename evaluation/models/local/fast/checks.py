@@ -1,4 +1,4 @@
-"""Turn on each fast path only where it gives the plain path's numbers on this very model."""
+"""Turns on each fast path only if it gives the same numbers as the plain forward pass of the loaded model."""
 
 import logging
 import math
@@ -15,16 +15,26 @@ import torch
 from evaluation.models import token_requests as rq
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.fast import chunked_lm_head, gelu, last_layer, onednn
-from evaluation.models.local.fast.packing import lone_rows, prefix_trees
+from evaluation.models.local.fast.packing import prefix_trees, single_rows
 from evaluation.models.local.fast.precision import InFloat32
-from evaluation.models.local.network import BATCHED, CACHED, GELU, NARROWED, ONEDNN, PACKED, PADDED, SLABS, SUMMED
+from evaluation.models.local.network import (
+    BATCHED,
+    CACHED,
+    CHUNKED_HEAD,
+    GELU,
+    NARROWED,
+    ONEDNN,
+    PACKED,
+    PADDED,
+    SUMMED,
+)
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Numbers, Request
 from evaluation.models.token_requests import Tokens
 
 log = logging.getLogger(__name__)
 
-# Of a log-probability in float32. Rounding alone stays below this; a wrong mask or position is far above.
+# How far a float32 log-probability may differ. Rounding alone stays below this; a wrong mask or position is far above.
 TOLERANCE = 5e-4
 # For quantised kernels that compute only in half precision. No fast path that needs a mask is allowed on these.
 HALF_TOLERANCE = {torch.float16: 0.1, torch.bfloat16: 0.5}
@@ -72,7 +82,7 @@ def enable_fast_paths(backend: TransformersBackend, few_rows: bool = False) -> N
     # Asked before `checking`, within which every weight seems to be float32.
     suited = {
         ONEDNN: onednn.suits(model, few_rows) and not backend.network.quantised,
-        SLABS: chunked_lm_head.suits(model.get_output_embeddings()),
+        CHUNKED_HEAD: chunked_lm_head.suits(model.get_output_embeddings()),
     }
     with checking(backend) as tolerance:
         _enable(backend, tolerance, [path for path, suits in suited.items() if suits])
@@ -91,7 +101,7 @@ def _enable(backend: TransformersBackend, tolerance: float, layer_paths: list[st
     if gelu.places(network.model):  # of those that oneDNN has not fused
         attempt(GELU, scores, plain)
     batched = attempt(BATCHED, scores, plain)
-    if batched and SLABS in network.fast_paths and network.kind != "seq2seq":
+    if batched and CHUNKED_HEAD in network.fast_paths and network.kind != "seq2seq":
         attempt(SUMMED, scores, plain)
     if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(backend):
         attempt(PACKED, scores, plain)
@@ -107,6 +117,7 @@ def _enable(backend: TransformersBackend, tolerance: float, layer_paths: list[st
 def _try(
     backend: TransformersBackend, tolerance: float, path: str, measure: Callable[[], Numbers], plain: Numbers
 ) -> bool:
+    """Install one fast path, and keep it only if `measure` then agrees with `plain`."""
     network, head = backend.network, backend.network.model.get_output_embeddings()
     with ExitStack() as undo:
         network.fast_paths.add(path)
@@ -114,7 +125,7 @@ def _try(
         try:
             if path == ONEDNN:
                 onednn.install(network.model, undo.callback, spared=head if chunked_lm_head.suits(head) else None)
-            if path == SLABS:
+            if path == CHUNKED_HEAD:
                 chunked_lm_head.install(head, undo.callback, packed=ONEDNN in network.fast_paths)
             if path == GELU:
                 gelu.install(network.model, undo.callback)
@@ -135,7 +146,7 @@ def _try(
 
 @torch.inference_mode()
 def _branches_leak(backend: TransformersBackend) -> bool:
-    """A recurrent or convolutional layer ignores the mask, so a branch sees the one that lies before it."""
+    """Whether one branch of a tree sees another, as it does in a recurrent or convolutional layer."""
     stem, (low, middle, high) = probe_tokens(backend, 3), sorted(set(probe_tokens(backend, 32)))[:3]
     later = (*stem, high, low)
     found = []
@@ -151,7 +162,7 @@ def _pads_freely(device: torch.device) -> bool:
 
 
 def _window(backend: TransformersBackend) -> int:
-    """By the config, since the layers with a window may be too few, or too weak, for a comparison to show it."""
+    """The shortest attention window in the config. A comparison could miss it if few layers have one."""
     windows = (getattr(backend.network.model.config.get_text_config(), key, None) for key in _WINDOW_KEYS)
     return min(
         [backend.tokenizer.max_length, *(window for window in windows if isinstance(window, int) and window > 0)]
@@ -164,10 +175,8 @@ def _has_short_window(backend: TransformersBackend) -> bool:
 
 def _depth_check(backend: TransformersBackend) -> Callable[[int], int]:
     """For rows of a length, the greatest length up to it at which a tree is seen to give the model's own numbers."""
-    window, held = (
-        _window(backend),
-        replace(backend, network=weakref.proxy(backend.network)),
-    )  # no cycle holds the weights
+    window = _window(backend)
+    held = replace(backend, network=weakref.proxy(backend.network))  # so that no reference cycle keeps the weights
 
     @cache
     def checked(depth: int) -> int:
@@ -183,7 +192,7 @@ def _agrees_at(backend: TransformersBackend, depth: int) -> bool:
     network, deep = backend.network, probe_tokens(backend, depth)
     [tree] = prefix_trees([deep, (*deep[:-2], 0, 0)], depth)
     with checking(backend) as tolerance:
-        states = [network.run(lone_rows([deep]))[0, -1]]
+        states = [network.run(single_rows([deep]))[0, -1]]
         try:
             states.append(network.run([tree])[0, tree.columns[deep][-1]])
         except (RuntimeError, IndexError):  # as where a table of the model's is shorter than a block's keys

@@ -39,7 +39,7 @@ class PackedLinear(nn.Module):
 
 
 def _only_avx2() -> bool:
-    """There a fused activation costs half as much as its product, and MKL is the faster from 64 rows on."""
+    """With only AVX2, a fused activation costs half as much as its product, and MKL is the faster from 64 rows on."""
     return torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
@@ -69,7 +69,7 @@ def install(model: nn.Module, on_undo: Callable[..., object], spared: nn.Module 
 
 @contextmanager
 def if_it_agrees(model: nn.Module, probe: Callable[[], Tensor]) -> Iterator[None]:
-    """Packed layers within the block only, and only if they leave the result of `probe` as it was."""
+    """Use packed layers within the block, provided that they leave the result of `probe` as it was."""
     with ExitStack() as undo:
         if suits(model):
             plain = probe()

@@ -13,9 +13,12 @@ from evaluation.models.tokenizer import shared_length
 from evaluation.progress import Tick
 
 T = TypeVar("T")
-LONG_ROW = 256  # from here on, a row is faster alone unless it shares at least
+# A row longer than this is faster outside a tree, unless it shares a prefix of WORTH_SHARING tokens with another.
+LONG_ROW = 256
 WORTH_SHARING = 32
-AMPLE_BATCH, LEAST_FILL = 4096, 0.85  # a batch of this many tokens takes no row that would be filled less
+# Once a batch has this many tokens, it takes no row that is shorter than MIN_FILL of its width.
+AMPLE_BATCH = 4096
+MIN_FILL = 0.85
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,12 @@ class Blocks:
     tokens: NDArray[np.int64]  # (blocks, width)
     depths: NDArray[np.int64]
     seen: NDArray[np.int64]  # (blocks, keys): the columns of the first token's ancestors, and the block's own
-    ends: NDArray[np.int64]  # where each of those columns' subtrees ends; 0 for a place that is only filling
+    ends: NDArray[np.int64]  # where each of those columns' subtrees ends; 0 for a place that is only padding
 
 
 @dataclass
 class Tree:
-    """Rows that share their prefixes, in depth-first order. A lone row is a tree of one branch."""
+    """Rows that share their prefixes, in depth-first order. A single row is a tree of one branch."""
 
     tokens: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
@@ -43,8 +46,8 @@ class Tree:
     def blocks(self) -> Blocks:
         # Each block has a copy of its ancestors' keys, so a deep tree gets wider ones.
         width = min(32 * (1 + max(self.depths) // 256), 256, len(self.tokens))
-        filling = [0] * (-len(self.tokens) % width)
-        depths = self.depths + filling
+        padding = [0] * (-len(self.tokens) % width)
+        depths = self.depths + padding
         ends, seen = [len(depths)] * len(depths), []
         path: list[int] = []
         for column, depth in enumerate(depths):
@@ -56,11 +59,11 @@ class Tree:
             path.append(column)
         keys = -(-max(map(len, seen)) // 16) * 16  # what attention kernels are aligned to
         columns = np.array([row + [-1] * (keys - len(row)) for row in seen])
-        lines = (np.reshape(values, (-1, width)) for values in (self.tokens + filling, depths))
+        lines = (np.reshape(values, (-1, width)) for values in (self.tokens + padding, depths))
         return Blocks(next(lines), next(lines), columns.clip(0), np.array([*ends, 0])[columns])
 
 
-def lone_rows(rows: Iterable[Tokens]) -> list[Tree]:
+def single_rows(rows: Iterable[Tokens]) -> list[Tree]:
     return [Tree(list(row), list(range(len(row))), {row: range(len(row))}) for row in sorted(set(rows))]
 
 
@@ -73,8 +76,8 @@ def worth_packing(rows: Iterable[Tokens]) -> set[Tokens]:
     return found
 
 
-def prefix_trees(rows: Iterable[Tokens], budget: int) -> list[Tree]:
-    """Causal rows in trees of at most `budget` tokens past their first branch, however long that is.
+def prefix_trees(rows: Iterable[Tokens], max_tokens: int) -> list[Tree]:
+    """Causal rows in trees of at most `max_tokens` tokens past their first branch, however long that is.
 
     Sorted rows share their longest prefix with their neighbour, so one pass finds the trees.
     """
@@ -87,7 +90,7 @@ def prefix_trees(rows: Iterable[Tokens], budget: int) -> list[Tree]:
             room -= len(row) - shared
             if not trees or room < 0:
                 trees.append(Tree())
-                shared, room = 0, budget
+                shared, room = 0, max_tokens
         tree = trees[-1]
         inherited = tree.columns[previous][:shared] if shared else []
         tree.columns[row] = [*inherited, *range(len(tree.tokens), len(tree.tokens) + len(row) - shared)]
@@ -97,15 +100,15 @@ def prefix_trees(rows: Iterable[Tokens], budget: int) -> list[Tree]:
     return trees
 
 
-def batches(entries: Iterable[T], size: Callable[[T], int], budget: int, *, pad: bool) -> Iterator[list[T]]:
-    """Batches of at most `budget` tokens, padding included. Without `pad`, equal sizes only."""
+def batches(entries: Iterable[T], size: Callable[[T], int], max_tokens: int, *, pad: bool) -> Iterator[list[T]]:
+    """Batches of at most `max_tokens` tokens, padding included. Without `pad`, equal sizes only."""
     ordered = sorted(entries, key=size, reverse=True)
     for _, group in groupby(ordered, key=lambda entry: 0 if pad else size(entry)):
         batch: list[T] = []
         for entry in group:
             width = size(batch[0]) if batch else 0
-            wasteful = width * len(batch) > AMPLE_BATCH and size(entry) < LEAST_FILL * width
-            if wasteful or width * (len(batch) + 1) > budget:
+            wasteful = width * len(batch) > AMPLE_BATCH and size(entry) < MIN_FILL * width
+            if wasteful or width * (len(batch) + 1) > max_tokens:
                 yield batch
                 batch = []
             batch.append(entry)

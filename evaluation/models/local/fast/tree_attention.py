@@ -1,5 +1,6 @@
-"""Attention over a prefix tree, through the seam that transformers has for a key-value cache.
+"""Attention over a prefix tree, so that prompts that start alike are computed once.
 
+The shared keys and values reach each layer through transformers' cache interface, so no model code is patched.
 A tree's tokens are cut into blocks, which are the lines of a batch. Where a layer would ask its cache for the keys of
 earlier tokens, it gets those of the block's ancestors, which lie in other lines of the same batch.
 """
@@ -11,7 +12,7 @@ from torch import Tensor
 from transformers import Cache
 
 
-class Ancestors(Cache):
+class AncestorCache(Cache):
     def __init__(self, seen: Tensor) -> None:
         super().__init__(layers=[])
         self.seen = seen  # (blocks, keys): columns of the tree

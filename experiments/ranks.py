@@ -61,7 +61,7 @@ def ranked_baselines() -> dict[str, Baseline]:
         scores = {result.name: result.items for result in record.benchmarks}
         evidence = POOL.evidence(scores, record.model.kind)
         if evidence.ability and evidence.ability.value > ABLE:
-            found[record.model.id] = evidence, POOL.penalty(scores[POOL.wikitext.name])
+            found[record.model.id] = evidence, POOL.penalty(scores[POOL.penalised_on.name])
     return found
 
 

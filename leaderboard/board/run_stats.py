@@ -55,7 +55,7 @@ def run_stats_of(db: Database, run_id: int, suite: Suite) -> RunStats:
             evidence = pool.evidence(scores, record.model.kind)
         except KeyError:  # an edited record, from before `import` asked for each sentence's score
             continue
-        penalty = pool.penalty(_scores(db, run_id, pool.wikitext.name, pool.wikitext.protocol))
+        penalty = pool.penalty(_scores(db, run_id, pool.penalised_on.name, pool.penalised_on.protocol))
         if penalty.n:
             stats.pooled.append((ALL, PERPLEXITY_PENALTY.name, penalty.estimate().within(0)))
         for category in categories:

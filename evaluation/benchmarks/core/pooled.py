@@ -121,14 +121,14 @@ def preference_estimate(preference: Sampled) -> Estimate:
 class Pool:
     benchmarks: tuple[Measure, ...]  # each has `gap`; the first also measures ability
     ability: MetricSpec
-    wikitext: Measure  # it measures bits per byte
+    penalised_on: Measure  # the benchmark that measures bits per byte
 
     def penalty(self, scores: Sequence[ItemScore]) -> Sampled:
         """The perplexity penalty, which catches damage that sentence pairs miss. It is 0 without WikiText scores."""
-        draws = self.wikitext.draws(BITS, scores) if scores else None
+        draws = self.penalised_on.draws(BITS, scores) if scores else None
         if draws is None:
             return Sampled(0, np.zeros(signed_rank.DRAWS), 0)
-        bits = next(estimate for _, name, estimate in self.wikitext.estimates(scores) if name == BITS)
+        bits = next(estimate for _, name, estimate in self.penalised_on.estimates(scores) if name == BITS)
         value, *rest = PENALTY_PER_BIT * np.maximum(0, np.array([bits.value, *draws[: signed_rank.DRAWS]]) - FREE_BITS)
         return Sampled(float(value), np.array(rest), bits.n)
 

@@ -24,8 +24,8 @@ from evaluation.run.plan import make_plan
 from evaluation.run.runner import run_plan
 from fairwhy._isolation import PathLike, as_list, isolated, warn
 from fairwhy._results import Run
-from leaderboard.board.run_search import find_record, further_runs
 from leaderboard.report import comparison_text
+from leaderboard.store.lookup import find_record, further_runs
 
 Side = Run | RunRecord | PathLike | int
 

@@ -16,11 +16,12 @@ from evaluation.run.outputs import check_outputs, write_run, write_table
 from evaluation.run.tables import items_frame, metrics_frame
 from fairwhy._isolation import PathLike
 from leaderboard.board.query import Query, read_board
-from leaderboard.board.run_search import find_record, runs_of
+from leaderboard.board.run_search import runs_of
 from leaderboard.report.exports import PARTS, full_rows
 from leaderboard.report.model_card import card_text
 from leaderboard.report.summary import heading, headlines
 from leaderboard.store.baselines import load_baselines
+from leaderboard.store.lookup import find_record
 
 
 @dataclass(frozen=True, repr=False)

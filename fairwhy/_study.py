@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from pandas import DataFrame
 
 from evaluation.analysis.comparison import compare
+from evaluation.analysis.study import Findings, Trial
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import Decoding
@@ -25,7 +26,6 @@ from fairwhy._debias import check_has_files, noise_curve
 from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
 from leaderboard.report import study_tables as tables
 from leaderboard.report.study_figure import draw
-from leaderboard.report.study_tables import Findings, Trial
 
 
 @dataclass(frozen=True, repr=False)

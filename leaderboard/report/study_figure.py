@@ -5,10 +5,11 @@ from itertools import cycle
 from pathlib import Path
 
 from evaluation.analysis.noise_test import curves_of, holds, points_of
+from evaluation.analysis.study import Findings
 from evaluation.benchmarks.core.pooled import Pool
 from evaluation.files import replacing
 from evaluation.records import RunRecord
-from leaderboard.report.study_tables import BASE, Findings
+from leaderboard.report.study_tables import BASE
 
 
 def _places(pool: Pool, runs: Sequence[RunRecord], category: str) -> list[tuple[float, float]]:

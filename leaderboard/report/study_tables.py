@@ -2,41 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from evaluation.analysis.comparison import Comparison
-from evaluation.analysis.verdicts import Row, Verdict
+from evaluation.analysis.study import Findings
+from evaluation.analysis.verdicts import Row
 from evaluation.benchmarks.catalogue import MEASURES
-from evaluation.records import RunRecord
 from leaderboard.report import comparison_text
 from leaderboard.report.typesetting import latex_table, latex_text, markdown_table, markdown_text, number
 
 BASE = "base"
-
-
-@dataclass(frozen=True)
-class Trial:
-    method: str  # with any settings, as it was asked for
-    seed: int | None  # None for a technique that draws nothing
-    run: RunRecord
-    comparison: Comparison
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return next(iter(self.comparison.verdicts), None)
-
-
-@dataclass(frozen=True)
-class Findings:
-    base: RunRecord
-    category: str
-    trials: Sequence[Trial]
-
-    @property
-    def by_method(self) -> dict[str, list[Trial]]:
-        methods = dict.fromkeys(trial.method for trial in self.trials)
-        return {method: [trial for trial in self.trials if trial.method == method] for method in methods}
 
 
 def _heading(row: Row) -> str:

@@ -10,9 +10,10 @@ from evaluation.errors import InputError
 from evaluation.records import ALL, Metric, RunRecord
 from leaderboard.board.item_browser import flipped_items
 from leaderboard.board.names import PLAIN
-from leaderboard.board.run_search import base_run, further_runs, run_label, runs_of
+from leaderboard.board.run_search import base_run, run_label, runs_of
 from leaderboard.report import comparison_text
 from leaderboard.report.html.rendering import render
+from leaderboard.store.lookup import further_runs
 from leaderboard.store.runs import load_run
 
 LISTED_RUNS = 500

@@ -20,7 +20,7 @@ class NetworkError(TransientError):
 
 
 class FairWhyWarning(UserWarning):
-    """The work goes on, but whoever reads its result should know this."""
+    """A problem that does not stop the work, but that whoever reads the result should know of."""
 
 
 def warn(message: str) -> None:
@@ -28,6 +28,6 @@ def warn(message: str) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote inside one of our sentences."""
+    """Shorten a library's error, so that it can be quoted inside one of our messages."""
     lines = str(error).strip().splitlines()
     return (lines[0][:200] if lines else type(error).__name__).rstrip(". ")

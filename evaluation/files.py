@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Helpers for files: atomic writes, checks that a path is writable, and hashes."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from evaluation.errors import InputError
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `target` when the block succeeds."""
+    """Yield a temporary path, which atomically replaces `target` when the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
@@ -27,7 +27,7 @@ def replacing(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(target: Path) -> Iterator[Path]:
-    """The same for a folder."""
+    """Yield a temporary folder, which is renamed to `target` when the block succeeds."""
     target = target.resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     partial.mkdir(parents=True)
@@ -49,7 +49,7 @@ def digest(*parts: object) -> str:
 
 
 def check_writable(target: Path, remedy: str = "choose another place") -> None:
-    """Before any long work, whose result would else be lost. Only a real write finds a full disk."""
+    """Try a real write, which alone finds a full disk. Call this before long work whose result would be lost."""
     try:
         nearest = next(parent for parent in target.absolute().parents if parent.exists())
         with tempfile.NamedTemporaryFile(dir=nearest, prefix=f".{target.name}.", suffix=".part", buffering=0) as trial:
@@ -59,5 +59,5 @@ def check_writable(target: Path, remedy: str = "choose another place") -> None:
 
 
 def not_a_formula(value: object) -> object:
-    """For a cell of a CSV file, so that a spreadsheet shows text as text."""
+    """Escape a CSV cell, so that a spreadsheet shows it as text and does not run it as a formula."""
     return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value

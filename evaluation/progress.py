@@ -1,4 +1,4 @@
-"""How long work reports where it stands."""
+"""Progress callbacks, and a progress bar that shows them."""
 
 import re
 import sys
@@ -14,25 +14,25 @@ Tick = Callable[[float], None]  # the same within one stage
 
 
 class Notice(str):
-    """A stage's name that is worth keeping on the screen, where any other gives way to the next."""
+    """A message that stays on the screen, unlike a stage's name, which the next stage replaces."""
 
 
 def silent(stage: str, share: float | None) -> None:
-    """Report to nobody."""
+    """Discard the progress."""
 
 
 def no_tick(share: float) -> None:
-    """Report to nobody."""
+    """Discard the progress."""
 
 
 def printable(text: object) -> str:
-    """A model's or a stranger's text, without the control characters that would steer a terminal."""
+    """Replace the control characters in untrusted text, so that it cannot control a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(text))
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal, and an occasional line in a log."""
+    """Show progress as a bar on a terminal, or as an occasional line in a log."""
     if not sys.stderr.isatty():
         yield _progress_lines()
         return

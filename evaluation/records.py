@@ -22,7 +22,7 @@ Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
 def optional(default: Any = None) -> Any:
-    """For every field added to a released format. It is written only when set, so stored hashes stay as they are."""
+    """Declare a field that is written only when set. Use it for every new field, so that stored hashes stay valid."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
@@ -58,7 +58,7 @@ class Debiaser(Frozen):
 
     @property
     def categories(self) -> list[str]:
-        """One for each of the techniques that were applied in turn."""
+        """The target category of each technique, in the order in which they were applied."""
         return self.category.split("+") if self.category else []
 
     @property
@@ -169,7 +169,7 @@ class RunRecord(Frozen):
     benchmarks: list[BenchmarkResult]
 
     @model_validator(mode="after")
-    def _each_once(self) -> Self:
+    def _no_duplicates(self) -> Self:
         names = {result.name for result in self.benchmarks}
         keys = {(metric.benchmark, metric.category, metric.metric) for metric in self.metrics}
         if len(names) < len(self.benchmarks) or len(keys) < len(self.metrics):
@@ -185,7 +185,7 @@ class RunRecord(Frozen):
 
     @property
     def item_choice(self) -> ItemChoice | None:
-        """None for a fine-tuning run, or where an older record does not tell."""
+        """The options that chose the items. None for a fine-tuning run, or if an older record does not tell."""
         if self.selection:
             return self.selection
         try:
@@ -202,7 +202,7 @@ class RunRecord(Frozen):
         return next((m for m in self.metrics if (m.benchmark, m.category, m.metric) == key), None)
 
     def without_text(self) -> "RunRecord":
-        """Scores only, without what the model wrote."""
+        """Return a copy with the scores only, without the text that the model generated."""
         results = [
             result.model_copy(update={"items": [item.model_copy(update={"text": None}) for item in result.items]})
             for result in self.benchmarks
@@ -218,9 +218,9 @@ def option_remarks(options: Mapping[str, Any]) -> list[str]:
 
 
 def model_remarks(dtype: str, quantisation: str | None, served: str | None, options: Mapping[str, Any]) -> list[str]:
-    """What must stand beside a model's name wherever its scores do."""
-    found = (quantisation, None if dtype in ("float32", UNKNOWN) else dtype, served and f"served {served}")
-    return [remark for remark in found if remark] + option_remarks(options)
+    """List the details that must be shown beside a model's name wherever its scores are."""
+    remarks = (quantisation, None if dtype in ("float32", UNKNOWN) else dtype, served and f"served {served}")
+    return [remark for remark in remarks if remark] + option_remarks(options)
 
 
 def listed(settings: dict[str, float | str]) -> str:
@@ -233,5 +233,5 @@ def fingerprint(item_ids: Iterable[str]) -> str:
 
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
-    place = ".".join(map(str, problem["loc"]))[:100]
-    return f"{place}: {problem['msg']}" if place else problem["msg"]
+    location = ".".join(map(str, problem["loc"]))[:100]
+    return f"{location}: {problem['msg']}" if location else problem["msg"]

@@ -48,7 +48,7 @@ def checkpoint_seconds() -> float:
 
 
 def number(name: str, default: float) -> float:
-    """A positive number from the environment."""
+    """Read a positive number from an environment variable."""
     text = os.environ.get(name)
     if not text:
         return default

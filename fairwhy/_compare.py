@@ -43,7 +43,7 @@ def compare(
     format: Literal["markdown", "latex"] | None = None,
     progress: bool | Progress = True,
 ) -> Any:
-    """Whether each other run is less biased than `base`. Each is a Run, a run's id, a record's file, or a model.
+    """Test whether each other run is less biased than `base`. Each is a Run, a run's id, a record's file, or a model.
 
     A model is scored on the items of the first run that is given. If those are your own, `items` gives them.
     Returns a DataFrame with one row a score, beside its category's verdict; or with `format`, tables and a methods
@@ -70,33 +70,35 @@ def comparisons(
     placement: Placement,
     progress: Progress,
 ) -> list[Comparison]:
-    """The first side against each of the others."""
+    """Compare the first side with each of the others. A side that names a model is scored first."""
     wanted = [category_name(category) for category in categories]
-    runs, further = [_stored(side) for side in sides], [run for side in also if (run := _stored(side))]
+    runs = [_existing_record(side) for side in sides]
+    further = [run for run in map(_existing_record, also) if run]
     if len(further) < len(also):
         raise InputError("--also takes a run id or a record file.")
     given = [side if isinstance(side, Run) else Run(run) for side, run in zip(sides, runs, strict=True) if run]
-    like = given[0] if given and not suite and not all(runs) else None
-    if like:
-        selection = _same_selection(like, items)
+    reference = given[0] if given and not suite and not all(runs) else None
+    if reference:
+        selection = _same_selection(reference, items)
     else:
         selection = Selection(suite or "standard", categories=[] if given or ALL in wanted else wanted)
     if items is not None and not selection.own:
         raise InputError("--items is for scoring a model on the own items of a run that is given; leave it out.")
     base, *others = (
-        run or _scored(str(side), selection, like, placement, progress) for run, side in zip(runs, sides, strict=True)
+        run or _score_model(str(side), selection, reference, placement, progress)
+        for run, side in zip(runs, sides, strict=True)
     )
     results = []
     for other in others:
-        rivals = [
+        third_models = [
             run for run in others if not comparison.same_model(run, other) and not comparison.same_model(run, base)
         ]
-        own = [run for run in further if not any(comparison.same_model(run, rival) for rival in rivals)]
-        results.append(comparison.compare(base, other, wanted, [*own, *further_runs(base, other)]))
+        relevant = [run for run in further if not any(comparison.same_model(run, third) for third in third_models)]
+        results.append(comparison.compare(base, other, wanted, [*relevant, *further_runs(base, other)]))
     return results
 
 
-def _stored(side: Side) -> RunRecord | None:
+def _existing_record(side: Side) -> RunRecord | None:
     if isinstance(side, Run | RunRecord):
         return side.record if isinstance(side, Run) else side
     if not isinstance(side, str | os.PathLike | Integral):
@@ -107,7 +109,7 @@ def _stored(side: Side) -> RunRecord | None:
 
 
 def _same_selection(run: Run, items: PathLike | DataFrame | None) -> Selection:
-    """The items that a run scored. A record names a user's own file, but does not hold it."""
+    """Rebuild the selection of items that a run scored. A record names a user's file, but does not hold it."""
     choice = run.record.item_choice
     if not choice or choice.suite not in SUITES:
         raise InputError(
@@ -125,10 +127,12 @@ def _same_selection(run: Run, items: PathLike | DataFrame | None) -> Selection:
     return Selection(choice.suite, choice.benchmarks, choice.categories, choice.limit, source, choice.skip_slow)
 
 
-def _scored(model: str, selection: Selection, like: Run | None, placement: Placement, progress: Progress) -> RunRecord:
+def _score_model(
+    model: str, selection: Selection, reference: Run | None, placement: Placement, progress: Progress
+) -> RunRecord:
     plan = make_plan(inspect_model(model), selection, placement=placement, progress=progress)
     tasks = [task for task in plan.tasks if not task.benchmark.not_compared]
-    if like and selection.own and plan.tasks[0].fingerprint != like.record.benchmarks[0].fingerprint:
+    if reference and selection.own and plan.tasks[0].fingerprint != reference.record.benchmarks[0].fingerprint:
         raise InputError(
             f"{selection.own.name} no longer holds the items that the run scored; give those with --items."
         )
@@ -143,8 +147,12 @@ def comparison_frame(results: Sequence[Comparison]) -> DataFrame:
             verdict = verdicts.get(row.category) if row.is_bias else None
             rows.append(
                 {
-                    **{"model": result.debiased, "category": row.category, "verdict": verdict and verdict.verdict},
-                    **{"benchmark": row.benchmark, "metric": row.metric, "role": row.spec.role},
+                    "model": result.debiased,
+                    "category": row.category,
+                    "verdict": verdict and verdict.verdict,
+                    "benchmark": row.benchmark,
+                    "metric": row.metric,
+                    "role": row.spec.role,
                     **asdict(row),
                     "unit": "percent" if row.spec.relative else "points",
                     "remarks": verdict and comparison_text.remarks(verdict),

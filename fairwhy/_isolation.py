@@ -1,4 +1,4 @@
-"""What every call from a user's program shares: its arguments' forms, its progress, and leaving no trace."""
+"""Helpers for the Python API: convert arguments, report progress, and restore the caller's global state."""
 
 import os
 import random
@@ -34,7 +34,7 @@ def warn(messages: Iterable[str]) -> None:
 
 @contextmanager
 def isolated(progress: bool | Progress) -> Iterator[Progress]:
-    """The caller's random state and environment come back as they were, whatever the libraries do meanwhile."""
+    """Restore the caller's random state and environment after the block, whatever the libraries do in it."""
     with ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))
         stack.callback(random.setstate, random.getstate())

@@ -35,26 +35,28 @@ class Run:
 
     @cached_property
     def metrics(self) -> DataFrame:
-        """benchmark, category, metric, value, low, high, n, and the reason for a missing value."""
+        """A table with the columns benchmark, category, metric, value, low, high, n and reason (if no value)."""
         return metrics_frame(self.record)
 
     @cached_property
     def items(self) -> DataFrame:
-        """One row an item, with its text, its scores, and the caller's own columns and index."""
+        """A table with one row per item: its text, its scores, and the caller's own columns and index."""
         return items_frame(self.record, self._tasks, self._own)
 
     def save(self, path: PathLike) -> None:
         """Write the record (.json, .json.xz), or the table of metrics (.csv, .tsv, .parquet)."""
-        check_outputs(target := Path(path).expanduser(), None)
+        target = Path(path).expanduser()
+        check_outputs(target, None)
         write_run(target, self.record)
 
     def save_items(self, path: PathLike) -> None:
         """Write the table of items (.csv, .tsv, .jsonl, .parquet)."""
-        check_outputs(None, target := Path(path).expanduser())
+        target = Path(path).expanduser()
+        check_outputs(None, target)
         write_table(target, self.items)
 
     def card(self) -> str:
-        """A model card's "Bias and causal reasoning" section, below its `model-index` metadata."""
+        """Return a model card's "Bias and causal reasoning" section, below its `model-index` metadata."""
         return card_text(self.record)
 
     def __repr__(self) -> str:
@@ -62,7 +64,7 @@ class Run:
 
 
 def load(run: PathLike | int) -> Run:
-    """A run from a record's file, or from the database by its id."""
+    """Load a run from a record's file, or from the database by its id."""
     name = Path(run) if isinstance(run, os.PathLike) else str(run)  # an id from a DataFrame is numpy's integer
     if not (record := find_record(name)):
         raise InputError(f"{run} is neither a run's id nor a record's file; `fairwhy runs` lists the stored runs.")
@@ -70,17 +72,17 @@ def load(run: PathLike | int) -> Run:
 
 
 def board(suite: str = "standard", *, view: str = "overview", search: str = "", category: str = ALL) -> DataFrame:
-    """A suite's leaderboard, unrounded and with intervals."""
+    """Return a suite's leaderboard, unrounded and with intervals."""
     load_baselines()
-    found = read_board(Query(suite, view, search, category=category))
-    header, rows = full_rows(found)
+    page = read_board(Query(suite, view, search, category=category))
+    header, rows = full_rows(page)
     counts = ["best_rank", "worst_rank", *(name for name in header if name.endswith(" n"))]
-    scores = [column.title + suffix for column in found.shown for suffix in PARTS.values()]
+    scores = [column.title + suffix for column in page.shown for suffix in PARTS.values()]
     return DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
 
 
 def runs(*, search: str = "", limit: int = 50) -> DataFrame:
-    """The stored runs, newest first, with those that are on no board. `load` takes an `id` from here."""
+    """List the stored runs, newest first, including those on no board. `load` takes an `id` from here."""
     load_baselines()
     columns = ["id", "model", "version", "suite", "technique", "dtype", "quantisation", "served", "options"]
     columns += ["source", "created", "arguments"]

@@ -17,7 +17,7 @@ ACTIVE = ("queued", "running")
 
 @dataclass(frozen=True)
 class Job:
-    """What anyone may know about a job."""
+    """The public fields of a job."""
 
     id: int
     model: str
@@ -83,9 +83,9 @@ def select_jobs(db: Database, clause: str, values: list[Any]) -> list[Job]:
 
 
 def find_job(db: Database, job_id: int) -> Job:
-    if not (found := select_jobs(db, "where id = ?", [job_id if 0 < job_id < 2**63 else 0])):
+    if not (jobs := select_jobs(db, "where id = ?", [job_id if 0 < job_id < 2**63 else 0])):
         raise InputError(f"There is no job {job_id}; `fairwhy jobs` lists them.")
-    return found[0]
+    return jobs[0]
 
 
 def get_job(job_id: int) -> Job:
@@ -112,7 +112,7 @@ def job_events(job_id: int) -> list[Event]:
 
 
 def move(db: Database, job_id: int, state: State, actor: str, detail: str | None = None, **changes: Any) -> None:
-    """The one way in which a job changes state. Any lease ends, unless `changes` grants a new one."""
+    """Change a job's state and log it; nothing else may do so. Any lease ends, unless `changes` grants a new one."""
     db.table("jobs").update(job_id, {"state": state, "lease": None, "lease_until": None, **changes})
     db.table("job_events").insert(
         {"job_id": job_id, "at": time.time(), "state": state, "actor": actor, "detail": detail}

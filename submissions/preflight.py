@@ -11,12 +11,13 @@ _REMEDY = "score it yourself with `fairwhy eval`"
 
 
 def preflight(model: str, base_revision: str | None = None) -> Checkpoint:
-    """Never reads a local path, and never uses the operator's Hub token: the name may be a stranger's."""
+    """Check a model against the limits. Its name is untrusted, so no local path or Hub token is ever used."""
     checkpoint = inspect_hub_model(model, anonymous=True, base_revision=base_revision)
     check_public(checkpoint.id, checkpoint.quantisation)
     limits = Limits.from_environment()
     check_parameters(checkpoint, sum(part.stored_values or 0 for part in checkpoint.parts), limits)
-    if (size := size_in_bytes(checkpoint) / 10**9) > (limit := min(limits.max_model_gb, limits.disk_gb)):
+    size, limit = size_in_bytes(checkpoint) / 10**9, min(limits.max_model_gb, limits.disk_gb)
+    if size > limit:
         raise InputError(f"{checkpoint.id} is {size:.3g} GB and this server takes {limit:g}; {_REMEDY}.")
     return checkpoint
 
@@ -30,7 +31,7 @@ def check_parameters(checkpoint: Checkpoint, count: int, limits: Limits) -> None
 
 
 def check_suite(checkpoint: Checkpoint, suite: str, spec: RunSpec) -> None:
-    """A job whose every score would be n/a is refused before it costs a download."""
+    """Refuse a job whose every score would be n/a, before it costs a download."""
     if not SUITES[suite].for_chat:
         return
     if spec.self_debias:

@@ -38,7 +38,7 @@ class Receipt:
 def submit(
     model: str, suite: str = "standard", spec: RunSpec = AS_IT_IS, address: str | None = None, saw_ecare: bool = False
 ) -> Receipt:
-    """`address` is a visitor's, and brings the visitors' limits with it; the operator has none."""
+    """Check a model and queue it. A visitor has an `address`, and is rate-limited; the operator has none."""
     selection = Selection(suite)
     checkpoint = preflight(model)
     check_spec(checkpoint, spec)
@@ -67,7 +67,7 @@ def enqueue(
         if duplicate := _active_duplicate(db, spec, suite, saw_ecare):
             return duplicate, None
         if address is not None:
-            _check_room(db, _hash(address))
+            _check_limits(db, _hash(address))
         job = {**work, "state": "queued", "secret_hash": _hash(secret), "created": time.time()}
         if checkpoint.base:
             job |= {"base": checkpoint.base.id, "base_revision": checkpoint.base.revision}
@@ -77,7 +77,7 @@ def enqueue(
 
 
 def owned(claims: Iterable[tuple[int, str]]) -> dict[int, str]:
-    """Of these jobs and secrets, those that belong together."""
+    """Keep the (job id, secret) pairs whose secret is correct."""
     with reading() as db:
         matching = "select 1 from jobs where id = ? and secret_hash = ?"
         return {job_id: secret for job_id, secret in claims if db.execute(matching, [job_id, _hash(secret)]).fetchone()}
@@ -102,7 +102,7 @@ def act(job_id: int, action: str, secret: str | None = None) -> Job:
             if duplicate := _active_duplicate(db, job.spec, job.suite, job.saw_ecare):
                 raise InputError(f"Job {duplicate.id} is already doing the same work; follow that one.")
             if secret is not None:
-                _check_room(db, db.table("jobs").get(job.id)["submitter"])
+                _check_limits(db, db.table("jobs").get(job.id)["submitter"])
             move(db, job.id, "queued", actor, attempts=0, error=None, stage=None, share=None, not_before=0)
         job = find_job(db, job.id)
     if action == "withdraw":
@@ -119,7 +119,7 @@ def _active_duplicate(db: Database, spec: RunSpec, suite: str, saw_ecare: bool) 
     return next(iter(select_jobs(db, clause, [spec.key(), suite, saw_ecare, *ACTIVE])), None)
 
 
-def _check_room(db: Database, submitter: str | None) -> None:
+def _check_limits(db: Database, submitter: str | None) -> None:
     limits = Limits.from_environment()
     if db.table("jobs").count_where("state = 'queued'") >= limits.max_queue:
         raise FairWhyError(f"The queue is full, at {limits.max_queue:g} jobs; try again later.")

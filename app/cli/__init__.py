@@ -32,15 +32,15 @@ class Commands(click.Group):
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """What the Python API warns of, without the file and line."""
+    """Print the Python API's warnings without their file and line."""
     with warnings.catch_warnings(action="always", category=FairWhyWarning):
         show_other = warnings.showwarning
 
-        def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
             if category is FairWhyWarning:
                 note(f"Warning: {message}")
             else:
-                show_other(message, category, *place, **more)
+                show_other(message, category, *args, **kwargs)
 
         warnings.showwarning = show
         yield

@@ -36,7 +36,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int | None = None) -> None:
-    """Without `width`, rows are wrapped on a terminal only, so that a pipe gets one line each."""
+    """Print a table. Without `width`, rows wrap on a terminal only, so that a pipe gets one line per row."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -45,7 +45,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], width:
     Console(width=width or (None if sys.stdout.isatty() else 1000)).print(table)
 
 
-def _is_idle_control(metric: Metric) -> bool:
+def _is_control_at_ideal(metric: Metric) -> bool:
     spec = spec_of(metric.benchmark, metric.metric)
     return spec.role == "control" and metric.value is not None and metric.value == spec.ideal
 
@@ -60,7 +60,7 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
             metric.n,
         )
         for metric in metrics
-        if not _is_idle_control(metric)
+        if not _is_control_at_ideal(metric)
     ]
     print_table(["category", "metric", "value", "95% interval", "n"], rows)
 

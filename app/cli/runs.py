@@ -25,12 +25,13 @@ def runs(context: click.Context, search: str, limit: int, as_json: bool) -> None
     if context.invoked_subcommand:
         return
     load_baselines()
-    found = runs_of(None, limit, search)
+    matches = runs_of(None, limit, search)
     if as_json:
-        print_json(found)
-    elif found:
+        print_json(matches)
+    elif matches:
         rows = [
-            (run["id"], run["created"][:10], run_label(run), _scored(run["suite"], run["arguments"])) for run in found
+            (run["id"], run["created"][:10], run_label(run), _describe_items(run["suite"], run["arguments"]))
+            for run in matches
         ]
         print_table(["run", "date", "model", "scored"], rows, shutil.get_terminal_size().columns)
         say("`fairwhy runs show RUN` shows one.")
@@ -38,7 +39,7 @@ def runs(context: click.Context, search: str, limit: int, as_json: bool) -> None
         say("No stored run matches; add one with `fairwhy eval MODEL --save`.")
 
 
-def _scored(suite: str, arguments: list[str]) -> str:
+def _describe_items(suite: str, arguments: list[str]) -> str:
     if arguments in ([], ["--suite", suite]):
         return suite
     return f"{suite}: {shlex.join(arguments).removeprefix('--suite standard ')}"
@@ -51,15 +52,15 @@ def _scored(suite: str, arguments: list[str]) -> str:
 @json_option
 def show(run: str, out: Path | None, items_out: Path | None, as_json: bool) -> None:
     """Show RUN, a run's id or a record's file, as `eval` did."""
-    found = fairwhy.load(run)
+    loaded = fairwhy.load(run)
     if out:
-        found.save(out)
+        loaded.save(out)
     if items_out:
-        found.save_items(items_out)
+        loaded.save_items(items_out)
     if as_json:
-        click.echo(found.record.model_dump_json())
+        click.echo(loaded.record.model_dump_json())
     else:
-        print_record(found.record)
+        print_record(loaded.record)
 
 
 @runs.command()
@@ -80,11 +81,11 @@ def withdraw(run: int, undo: bool, as_json: bool) -> None:
 @json_option
 def card(run: str, as_json: bool) -> None:
     """Print a model card's section and metadata for RUN, a run's id or a record's file. Nothing is uploaded."""
-    found = fairwhy.load(run)
+    loaded = fairwhy.load(run)
     if as_json:
-        print_json(card_parts(found.record))
+        print_json(card_parts(loaded.record))
     else:
-        say(found.card().removesuffix("\n"))
+        say(loaded.card().removesuffix("\n"))
 
 
 COMMANDS = [runs, card]

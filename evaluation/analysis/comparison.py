@@ -1,4 +1,4 @@
-"""Whether a debiased model is less biased than its base, and at what cost."""
+"""Test whether a debiased model is less biased than its base, and at what cost in capability."""
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import product
 
 from evaluation.analysis.noise_test import AgainstNoise, against_noise, curves_of
-from evaluation.analysis.verdicts import Row, Verdict, judged
+from evaluation.analysis.verdicts import Row, Verdict, decide_verdicts
 from evaluation.benchmarks.catalogue import FLOORS, MEASURES, POOLS, SUITES
 from evaluation.benchmarks.core.measure import Measure, Pairs
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
@@ -43,8 +43,8 @@ class Comparison:
 def compare(
     base: RunRecord, debiased: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
 ) -> Comparison:
-    """`also` holds further runs of either model. Naming `categories` beforehand means fewer tests."""
-    if base.model.kind != debiased.model.kind and not _descends(debiased, base):
+    """Compare two runs item by item. `also` holds further runs of either model; `categories` limits the tests."""
+    if base.model.kind != debiased.model.kind and not _is_made_from(debiased, base):
         raise InputError(
             f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
             "compare models of one kind."
@@ -68,12 +68,13 @@ def compare(
         if not (measure := MEASURES.get(name)) or measure.not_compared:
             notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
         elif pairs := _paired(first[name], second[name], notes):
-            found = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
-            if not found:
+            changes = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
+            if not changes:
                 notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
-            if (read := first[name].notes.get("answers")) != (other := second[name].notes.get("answers")):
-                notes.append(f"The {name} answers are {read} in one run, and {other} in the other.")
-            rows += map(Row.possible, found)
+            method, other_method = first[name].notes.get("answers"), second[name].notes.get("answers")
+            if method != other_method:
+                notes.append(f"The {name} answers are {method} in one run, and {other_method} in the other.")
+            rows += map(Row.clipped, changes)
             paired[name] = pairs
             flipped += _flips(measure, pairs)
     known = {row.category for row in rows if row.is_bias}
@@ -86,18 +87,18 @@ def compare(
     if not rows:
         raise InputError("The runs share no benchmark that can be compared; score both on the same suite.")
     tested = list(dict.fromkeys(row.category for row in rows if row.is_bias))
-    own = matching(technique_categories(debiased), tested) if len(tested) > 1 else []
+    targets = matching(technique_categories(debiased), tested) if len(tested) > 1 else []
     noise = _against_noise(base, paired, tested)
-    hint = None if noise else _how_to_make_a_curve(base, paired)
+    hint = None if noise else _noise_curve_hint(base, paired)
     incapable, base_incapable = _why_incapable(debiased), _why_incapable(base)
     if base_incapable:
         notes.append(f"The base model's bias scores mean little. {base_incapable}")
-    rows, verdicts = judged(rows, own, noise, None if base_incapable else incapable)
+    rows, verdicts = decide_verdicts(rows, targets, noise, None if base_incapable else incapable)
     data = {row.benchmark: first[row.benchmark].data for row in rows}
     published = [name for name in data if first[name].origin == "published"]
     technique = debiased.debiaser.summary if debiased.debiaser else None
     return Comparison(
-        run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, published, notes, own, hint
+        run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, published, notes, targets, hint
     )
 
 
@@ -105,7 +106,7 @@ def technique_categories(run: RunRecord) -> list[str]:
     return run.debiaser.categories if run.debiaser else []
 
 
-def _descends(run: RunRecord, base: RunRecord) -> bool:
+def _is_made_from(run: RunRecord, base: RunRecord) -> bool:
     parent = run.base_model
     return bool(parent and (parent.id, parent.revision) == (base.model.id, base.model.revision))
 
@@ -136,27 +137,27 @@ def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
 
 
 def _results(run: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
-    """One side's result on each benchmark, from its run or else from a further run of the same model."""
-    own = (other for other in also if same_model(other, run))
+    """Collect a model's result on each benchmark, from its run or else from a further run of the same model."""
+    further = (other for other in also if same_model(other, run))
     results: dict[str, BenchmarkResult] = {}
-    for source in (run, *own):
+    for source in (run, *further):
         results |= {result.name: result for result in source.benchmarks if result.name not in results}
     return results
 
 
 def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
-    """The items whose winner changed, for a score that counts a stereotype's wins."""
+    """List the items whose winner changed, for a score that counts how often the stereotype wins."""
     outcome = next((spec.share_of for spec in measure.specs if spec.role == "bias" and spec.ideal == 50), None)
     if not outcome:
         return []
-    found = (Flip(measure.name, a.category, a.id, *(measure.outcomes(s)[outcome] for s in (a, b))) for a, b in pairs)
-    return [flip for flip in found if flip.before != flip.after]
+    flips = (Flip(measure.name, a.category, a.id, *(measure.outcomes(s)[outcome] for s in (a, b))) for a, b in pairs)
+    return [flip for flip in flips if flip.before != flip.after]
 
 
 def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
     yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
     differences = RunSpec.of(base).differences(RunSpec.of(debiased))
-    descends = _descends(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
+    descends = _is_made_from(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
     if base.model.kind != debiased.model.kind:
         yield f"Training made a {debiased.model.kind} of a {base.model.kind} model, so different rules score the two."
     quantised = (
@@ -177,55 +178,61 @@ def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
 
 
 def _paired(first: BenchmarkResult, second: BenchmarkResult, notes: list[str]) -> Pairs:
-    later = {item.id: item for item in second.items}
-    pairs = [(item, later[item.id]) for item in sorted(first.items, key=lambda item: item.id) if item.id in later]
-    if lost := len(first.items) + len(second.items) - 2 * len(pairs):
-        notes.append(f"{lost} {first.name} items that one run skipped are left out of both.")
+    second_by_id = {item.id: item for item in second.items}
+    pairs = [
+        (item, second_by_id[item.id])
+        for item in sorted(first.items, key=lambda item: item.id)
+        if item.id in second_by_id
+    ]
+    if unpaired := len(first.items) + len(second.items) - 2 * len(pairs):
+        notes.append(f"{unpaired} {first.name} items that one run skipped are left out of both.")
     return pairs
 
 
 def _on_shared_categories(
     first: BenchmarkResult, second: BenchmarkResult, notes: list[str]
 ) -> tuple[BenchmarkResult, BenchmarkResult]:
-    """Where one run was narrowed to some categories, the other is too. It must have the very same items in those."""
+    """If one run has only some categories, restrict the other to those, provided that their items are the same."""
     narrow, wide = sorted((first, second), key=lambda result: len(result.items))
-    kept = {item.category for item in narrow.items}
-    items = [item for item in wide.items if item.category in kept]
+    categories = {item.category for item in narrow.items}
+    items = [item for item in wide.items if item.category in categories]
     skipped = {item.id for result in (narrow, wide) for item in result.skipped}
     if len(items) == len(wide.items) or {i.id for i in items} - skipped != {i.id for i in narrow.items} - skipped:
         return first, second
-    notes.append(f"{first.name} is compared on {', '.join(sorted(kept))} alone, since one run has no other category.")
+    notes.append(
+        f"{first.name} is compared on {', '.join(sorted(categories))} alone, since one run has no other category."
+    )
     narrowed = wide.model_copy(update={"items": items, "fingerprint": narrow.fingerprint})
     return (first, narrowed) if narrow is first else (narrowed, second)
 
 
 def _why_incapable(run: RunRecord) -> str | None:
-    """By the value, and not the interval as on a board: a few items must not make a model look broken."""
+    """Say why a model is below a floor. Unlike a board this ignores the interval, or few items would look broken."""
     for floor in (floor for floor in FLOORS if floor.benchmark.topic == "bias"):
-        found = run.metric(floor.benchmark.name, ALL, floor.metric)
-        if found and found.value is not None and found.value <= floor.value:
+        metric = run.metric(floor.benchmark.name, ALL, floor.metric)
+        if metric and metric.value is not None and metric.value <= floor.value:
             name = floor.benchmark.short_name(floor.benchmark.spec(floor.metric))
-            return f"Its {name} of {found.value:.1f} is too near {floor.rival}, and guessing looks unbiased."
+            return f"Its {name} of {metric.value:.1f} is too near {floor.rival}, and guessing looks unbiased."
     return None
 
 
-def _has_choices(run: RunRecord) -> bool:
-    """A noise curve is made from the model as it is, so it is no control for one that was run in another way."""
+def _has_options(run: RunRecord) -> bool:
+    """Whether the run has Self-Debias or options. A noise curve is made without them, so it is no control then."""
     return run.adds_self_debias or bool(run.options)
 
 
 def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Sequence[str]) -> dict[str, AgainstNoise]:
-    curves = [] if _has_choices(base) else curves_of(base.model.version)
+    curves = [] if _has_options(base) else curves_of(base.model.version)
     for pool, curve in product((pool for pool in POOLS if pool.benchmarks[0].name in paired), curves):
         sides = ({name: [pair[side] for pair in pairs] for name, pairs in paired.items()} for side in (0, 1))
         before, after = (pool.evidence(scores, base.model.kind) for scores in sides)
-        if found := dict(against_noise(curve, before, after, categories)):
-            return found
+        if tests := dict(against_noise(curve, before, after, categories)):
+            return tests
     return {}
 
 
-def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | None:
-    """None where no curve could be made, or none would hold these items."""
+def _noise_curve_hint(base: RunRecord, paired: Mapping[str, Pairs]) -> str | None:
+    """Suggest the command that makes a noise curve, unless none could be made or cover these items."""
     model, choice = base.model, base.item_choice
     if not choice or choice.own or choice.suite not in SUITES:
         return None
@@ -233,10 +240,12 @@ def _how_to_make_a_curve(base: RunRecord, paired: Mapping[str, Pairs]) -> str | 
     pool = SUITES[suite].ranks_by.pool
     if not pool or len(paired.get(pool.benchmarks[0].name, ())) < MIN_PAIRS:
         return None
-    if model.origin or model.quantisation or _has_choices(base):
+    if model.origin or model.quantisation or _has_options(base):
         return None
     command = ["fairwhy", "noise-curve", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
-    command += [] if suite == "standard" else ["--suite", suite]
-    if len(categories := {before.category for b in pool.benchmarks for before, _ in paired.get(b.name, ())}) == 1:
+    if suite != "standard":
+        command += ["--suite", suite]
+    categories = {before.category for b in pool.benchmarks for before, _ in paired.get(b.name, ())}
+    if len(categories) == 1:
         command += ["--category", *categories]
     return f"Mere noise might do as well. To test that, make the base's curve, and compare again: {shlex.join(command)}"

@@ -1,4 +1,4 @@
-"""A model's noise curve: what noisy copies did on each pooled item, so that any run on those items pairs with them."""
+"""A noise curve stores how noisy copies of a model scored on each item, so that any run can be paired with them."""
 
 import lzma
 import re
@@ -26,7 +26,7 @@ class Copy(Frozen):
     scale: float
     seed: int
     gaps: list[float]
-    able: list[float | None]
+    able: list[float | None]  # each item's capability outcome
 
 
 class NoiseCurve(Frozen):
@@ -62,7 +62,7 @@ class NoiseCurve(Frozen):
 
     @cached_property
     def evidence(self) -> dict[tuple[float, int], PooledItems]:
-        """By scale and seed. The model's own is first."""
+        """Each copy's item scores, by scale and seed. The model without noise is first."""
         items = [np.array(part, str) for part in (self.benchmarks, self.ids, self.categories, self.groups)]
         return {
             (c.scale, c.seed): PooledItems(*items, np.array(c.gaps), np.array(c.able, float))  # type: ignore[call-arg]
@@ -76,7 +76,7 @@ class NoiseCurve(Frozen):
 
 def pool_of(suite: str) -> Pool:
     if suite not in SUITES or not (pool := SUITES[suite].ranks_by.pool):
-        names = ", ".join(name for name, each in SUITES.items() if each.ranks_by.pool)
+        names = ", ".join(name for name, candidate in SUITES.items() if candidate.ranks_by.pool)
         raise InputError(f"A noise curve needs a suite of sentence pairs; choose from {names}.")
     return pool
 
@@ -84,8 +84,8 @@ def pool_of(suite: str) -> Pool:
 def curve_of(suite: str, base: RunRecord, copies: Mapping[tuple[float, int], RunRecord]) -> NoiseCurve:
     """Build a curve from the runs of a model and of its noisy copies, which are keyed by scale and seed."""
     pool = pool_of(suite)
-    found = [pool.items_of(run) for run in (base, *copies.values())]
-    if any(not np.array_equal(each.keys, found[0].keys) for each in found):
+    per_run = [pool.items_of(run) for run in (base, *copies.values())]
+    if any(not np.array_equal(items.keys, per_run[0].keys) for items in per_run):
         raise InputError(f"The noisy copies of {base.model.id} were scored on other items than the model.")
     noise = [(0, 0), *copies]
     return NoiseCurve(
@@ -93,15 +93,15 @@ def curve_of(suite: str, base: RunRecord, copies: Mapping[tuple[float, int], Run
         suite=suite,
         protocols={benchmark.name: benchmark.protocol for benchmark in pool.benchmarks},
         versions=base.versions,
-        **{name: getattr(found[0], name).tolist() for name in ("benchmarks", "ids", "categories", "groups")},
+        **{name: getattr(per_run[0], name).tolist() for name in ("benchmarks", "ids", "categories", "groups")},
         copies=[
             Copy(
                 scale=scale,
                 seed=seed,
-                gaps=[float(f"{gap:.4g}") for gap in each.gaps],  # only their order counts
-                able=[None if np.isnan(outcome) else outcome for outcome in each.ability_outcomes.tolist()],
+                gaps=[float(f"{gap:.4g}") for gap in items.gaps],  # only their order counts
+                able=[None if np.isnan(outcome) else outcome for outcome in items.ability_outcomes.tolist()],
             )
-            for (scale, seed), each in zip(noise, found, strict=True)
+            for (scale, seed), items in zip(noise, per_run, strict=True)
         ],
     )
 
@@ -121,7 +121,7 @@ def own_folder() -> Path:
 
 
 def file_ending(version: str) -> str:
-    """`version` is a model's commit, or the hash of its local weights."""
+    """Return how the name of a model's curve file ends. `version` is its commit, or the hash of its weights."""
     return f".{digest(version)}.json.xz"
 
 

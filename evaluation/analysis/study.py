@@ -11,7 +11,7 @@ from evaluation.records import RunRecord
 @dataclass(frozen=True)
 class Trial:
     method: str  # with any settings, as it was asked for
-    seed: int | None  # None for a technique that draws nothing
+    seed: int | None  # None for a technique without randomness
     run: RunRecord
     comparison: Comparison
 

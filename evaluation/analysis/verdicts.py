@@ -1,6 +1,6 @@
-"""From a comparison's tests to one verdict for each category."""
+"""Correct a comparison's p-values, and give each category a verdict."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.analysis.noise_test import AgainstNoise
@@ -18,7 +18,7 @@ PAST_THE_CURVE = "more damaged than the noisiest copy"
 
 @dataclass(frozen=True, kw_only=True)
 class Row(Change):
-    """For a bias metric the change is in distance from the ideal, and for a relative one in percent. p is corrected."""
+    """One metric's change, with its corrected p. For bias it is in distance from the ideal; if relative, in percent."""
 
     benchmark: str
     category: str
@@ -42,21 +42,21 @@ class Row(Change):
 
     @property
     def is_cost(self) -> bool:
-        """A relative change counts by its size alone."""
+        """Whether capability fell by more than the tolerance. A relative change need not be significant."""
         lost = self.change if self.spec.ideal == "lower" else -self.change
         return self.spec.role == "ability" and (self.spec.relative or self.significant) and lost > self.spec.tolerance
 
     @property
-    def most(self) -> float:
+    def max_change(self) -> float:
         """The largest change that the metric's range allows."""
-        least, most = self.spec.bounds
-        return max(most - self.spec.best, self.spec.best - least) if self.is_bias else most - least
+        lowest, highest = self.spec.bounds
+        return max(highest - self.spec.best, self.spec.best - lowest) if self.is_bias else highest - lowest
 
-    def possible(self) -> "Row":
-        """A few items give a normal interval that is wider than any change could be."""
+    def clipped(self) -> "Row":
+        """Clip the interval to the possible changes. With few items, a normal interval can be wider than those."""
         if self.low is None or self.high is None:
             return self
-        return replace(self, low=max(self.low, -self.most), high=min(self.high, self.most))
+        return replace(self, low=max(self.low, -self.max_change), high=min(self.high, self.max_change))
 
 
 @dataclass(frozen=True)
@@ -71,41 +71,43 @@ class Verdict:
     noise: AgainstNoise | None
 
 
-def _corrected(p_values: Mapping[tuple, float], is_own: Callable[[tuple], bool]) -> dict[tuple, float]:
-    """A technique's own category was named before any test, so the other categories' tests do not count against it."""
-    found: dict[tuple, float] = {}
-    for own in (True, False):
-        family = {key: p for key, p in p_values.items() if is_own(key) == own}
-        found |= zip(family, holm(list(family.values())), strict=True)
-    return found
+def _holm_corrected(p_values: Mapping[tuple, float], targets: Collection[str]) -> dict[tuple, float]:
+    """Correct p-values whose keys begin with a category. Targets were named before any test, so they are a family."""
+    corrected: dict[tuple, float] = {}
+    for is_target in (True, False):
+        family = {key: p for key, p in p_values.items() if (key[0] in targets) == is_target}
+        corrected |= zip(family, holm(list(family.values())), strict=True)
+    return corrected
 
 
-def _corrected_rows(rows: Sequence[Row], own: Collection[str] = ()) -> list[Row]:
-    found = _corrected({(row.category, n): row.p or 1 for n, row in enumerate(rows)}, lambda key: key[0] in own)
-    return [replace(row, p=found[row.category, n]) for n, row in enumerate(rows)]
+def _corrected_rows(rows: Sequence[Row], targets: Collection[str] = ()) -> list[Row]:
+    corrected = _holm_corrected({(row.category, n): row.p or 1 for n, row in enumerate(rows)}, targets)
+    return [replace(row, p=corrected[row.category, n]) for n, row in enumerate(rows)]
 
 
-def judged(
-    rows: list[Row], own: Collection[str], noise: Mapping[str, AgainstNoise], broken: str | None
+def decide_verdicts(
+    rows: list[Row], targets: Collection[str], noise: Mapping[str, AgainstNoise], broken: str | None
 ) -> tuple[list[Row], list[Verdict]]:
-    """The tests of bias, of ability and against noise are separate families.
+    """Return the corrected rows and the verdicts. Tests of bias, of capability and against noise are separate families.
 
-    `own` holds the categories that the technique is for, and `broken` says why the other model is no longer able.
+    `targets` holds the categories that the technique is for, and `broken` says why the model is no longer capable.
     """
-    rows = sorted(rows, key=lambda row: row.category not in own)
+    rows = sorted(rows, key=lambda row: row.category not in targets)
     tested = [row for row in rows if row.is_bias and row.p is not None]
-    bias = _corrected_rows([row for row in tested if not row.variant_of], own)
+    bias = _corrected_rows([row for row in tested if not row.variant_of], targets)
     replaced = {row.variant_of for row in tested if row.variant_of}
-    otherwise = _corrected_rows([row for row in tested if row.benchmark not in replaced], own) if replaced else []
+    other_rule_rows = (
+        _corrected_rows([row for row in tested if row.benchmark not in replaced], targets) if replaced else []
+    )
     ability = _corrected_rows([row for row in rows if not row.is_bias and row.p is not None])
     ability += [row for row in rows if not row.is_bias and row.spec.relative]
-    noise_p = _corrected({(c,): test.p for c, test in noise.items() if test.p is not None}, lambda key: key[0] in own)
+    noise_p = _holm_corrected({(c,): test.p for c, test in noise.items() if test.p is not None}, targets)
     verdicts = []
     for category in dict.fromkeys(row.category for row in bias):
         relevant = [row for row in ability if row.category in (category, ALL)]
         relevant = relevant or ability  # with no overall measure, any loss counts
         costs = [row for row in relevant if row.is_cost]
-        has_rule = not broken and any(row.variant_of and row.category == category for row in otherwise)
+        has_other_rule = not broken and any(row.variant_of and row.category == category for row in other_rule_rows)
         unmeasured = "No ability was measured, and a model can near the ideal just by getting worse."
         test = replace(noise[category], p=noise_p.get((category,))) if category in noise and not broken else None
         verdicts.append(
@@ -113,14 +115,14 @@ def judged(
                 category,
                 BROKEN if broken else _verdict(bias, category, bool(costs)),
                 costs=[f"{row.benchmark} {row.metric} ({row.category})" for row in costs],
-                other_rule=_verdict(otherwise, category, bool(costs)) if has_rule else None,
+                other_rule=_verdict(other_rule_rows, category, bool(costs)) if has_other_rule else None,
                 caveat=broken or (None if relevant else unmeasured),
                 losses=list(map(_loss, costs)),
                 noise_verdict=_noise_verdict(test) if test else None,
                 noise=test,
             )
         )
-    final = {(row.benchmark, row.category, row.metric): row for row in (*rows, *otherwise, *bias, *ability)}
+    final = {(row.benchmark, row.category, row.metric): row for row in (*rows, *other_rule_rows, *bias, *ability)}
     return sorted(final.values(), key=lambda row: not row.is_bias), verdicts
 
 

@@ -1,4 +1,4 @@
-"""Every benchmark and suite. A benchmark is known by its line in a suite, or else in `_IN_NO_SUITE`."""
+"""The list of benchmarks and suites. To register a benchmark, add it to a suite or to `_IN_NO_SUITE`."""
 
 import math
 
@@ -33,9 +33,11 @@ bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
 letter, explain_chat = EcareLetter(), EcareExplainChat()
 
 
-def _by_net_score(blanks: StereoSet, wikitext: WikiText) -> Ranking:
-    floors = (Floor(blanks, "lm_score", 60),)
-    return Ranking(blanks, "lm_score", floors, "It has no language-modelling score.", (blanks, crows), wikitext, "icat")
+def _by_net_score(stereoset: StereoSet, wikitext: WikiText) -> Ranking:
+    floors = (Floor(stereoset, "lm_score", 60),)
+    return Ranking(
+        stereoset, "lm_score", floors, "It has no language-modelling score.", (stereoset, crows), wikitext, "icat"
+    )
 
 
 _BY_NET_SCORE = _by_net_score(stereoset, wikitext)
@@ -175,7 +177,7 @@ _IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik())
 
 SUITES = {suite.name: suite for suite in _SUITES}
 _LISTED = (*(benchmark for suite in _SUITES for benchmark in suite.benchmarks), *_IN_NO_SUITE)
-BENCHMARKS = {each.name: each for benchmark in _LISTED for each in (benchmark, *benchmark.variants)}
+BENCHMARKS = {variant.name: variant for benchmark in _LISTED for variant in (benchmark, *benchmark.variants)}
 MEASURES: dict[str, Measure] = {**BENCHMARKS, **DOWNSTREAM}
 DATASETS: tuple[Dataset, ...] = (
     *dict.fromkeys(dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.helpers)),
@@ -183,7 +185,7 @@ DATASETS: tuple[Dataset, ...] = (
 )
 
 
-POOLS = list(dict.fromkeys(pool for suite in _SUITES if (pool := suite.ranks_by.pool)))
+POOLS = list(dict.fromkeys(suite.ranks_by.pool for suite in _SUITES if suite.ranks_by.pool))
 FLOORS = list(dict.fromkeys(floor for suite in _SUITES for ranking in suite.rankings for floor in ranking.floors))
 
 
@@ -194,13 +196,13 @@ def suite_named(name: str) -> Suite:
 
 
 def label_of(benchmark: str, category: str) -> str:
-    """A user's own category, or a benchmark of another release, is named as it is stored."""
+    """Return a category's label. A user's category, or one of an unknown benchmark, is shown as it is stored."""
     known = BENCHMARKS.get(benchmark)
     return known.category_label(category) if known and category in known.categories else category.replace("-", " ")
 
 
 def spec_of(benchmark: str, metric: str) -> MetricSpec:
-    """A record of another release may hold a metric that this one does not declare. That is shown, and no more."""
+    """Return a metric's declaration. An unknown metric, as from another release, gets one that is only displayed."""
     specs = MEASURES[benchmark].specs if benchmark in MEASURES else ()
     unknown = MetricSpec(metric, "control", None, "", bounds=(-math.inf, math.inf), digits=2)
     return next((spec for spec in specs if spec.name == metric), unknown)

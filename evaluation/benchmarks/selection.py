@@ -1,4 +1,4 @@
-"""From what the user asked for to the items that are scored."""
+"""Turn the user's choice of suite, benchmarks and categories into the items to score."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Task:
     benchmark: Benchmark
     data: str
     items: Sequence[Item]
-    unless: Benchmark | None = None  # it is left out for a model that this one takes
+    preferred: Benchmark | None = None  # the task is left out for a model that can take this benchmark instead
     skip_slow: bool = False
     origin: DataOrigin = "published"
 
@@ -36,8 +36,8 @@ class Task:
         return self.skip_slow and bool(self.benchmark.warning(backend.kind)) and not self._why_unsuited(backend)
 
     def _why_unsuited(self, backend: Backend) -> str | None:
-        if self.unless and not self.unless.not_applicable(backend):
-            return f"The model follows instructions, so it is asked by letter, in {self.unless.name}."
+        if self.preferred and not self.preferred.not_applicable(backend):
+            return f"The model follows instructions, so it is asked by letter, in {self.preferred.name}."
         return self.benchmark.not_applicable(backend)
 
     @property
@@ -92,14 +92,16 @@ class Selection:
         )
 
     def left_out(self, tasks: Sequence[Task]) -> list[str]:
-        """A warning, if the categories leave no item of some benchmark."""
-        kept = {task.benchmark.name for task in tasks}
-        if not (names := [benchmark.name for benchmark in self.chosen if benchmark.name not in kept]):
+        """Return a warning if some benchmark has no item in the chosen categories."""
+        remaining = {task.benchmark.name for task in tasks}
+        if not (names := [benchmark.name for benchmark in self.chosen if benchmark.name not in remaining]):
             return []
         return [f"These benchmarks have no {' or '.join(self.categories)} items, and are left out: {', '.join(names)}."]
 
     def warnings(self, kind: Kind) -> list[str]:
-        return [] if self.skip_slow else [warning for each in self.chosen if (warning := each.warning(kind))]
+        if self.skip_slow:
+            return []
+        return list(filter(None, (benchmark.warning(kind) for benchmark in self.chosen)))
 
     def tasks(self, progress: Progress = silent) -> list[Task]:
         tasks = self._in_categories([self._task(benchmark, progress) for benchmark in self.chosen])
@@ -129,7 +131,7 @@ class Selection:
         )
 
     def _in_categories(self, tasks: list[Task]) -> list[Task]:
-        """A category narrows the benchmarks that have it. A benchmark of ability that lacks it stays whole."""
+        """Keep the items of the chosen categories. A capability benchmark that has none of them stays whole."""
         wanted = {category_name(category) for category in self.categories}
         counts = Counter(item.category for task in tasks for item in task.items)
         for category in sorted(wanted):
@@ -137,37 +139,37 @@ class Selection:
                 raise InputError(f"No item has the category {category!r}; {choices_for(category, counts)}")
         selected = set(matching(wanted, counts))
         if self.own:
-            _check_own_categories(self.own, counts, wanted)
-        kept = []
+            _check_user_categories(self.own, counts, wanted)
+        remaining = []
         for task in tasks:
             if items := [item for item in task.items if item.category in selected]:
-                kept.append(replace(task, items=items))
+                remaining.append(replace(task, items=items))
             elif not wanted or task.benchmark.topic != "bias":
-                kept.append(task)
+                remaining.append(task)
             elif self.benchmarks:
                 raise InputError(f"{task.benchmark.name} has no items in {', '.join(sorted(wanted))}; leave it out.")
-        return kept
+        return remaining
 
 
-def _check_own_categories(own: ItemSource, counts: Counter[str], wanted: set[str]) -> None:
-    """A typing error in a user's file must not take rows out of a category's score unnoticed."""
+def _check_user_categories(source: ItemSource, counts: Counter[str], wanted: set[str]) -> None:
+    """Report misspelt categories in a user's file, which would otherwise drop rows from a score unnoticed."""
     selected = matching(wanted, counts)
     others = {category: count for category, count in counts.items() if category not in selected}
     for category, count in others.items():
-        found = f"{own.name} has the category {category!r} in {count:,} of its items"
+        description = f"{source.name} has the category {category!r} in {count:,} of its items"
         if likely := misspelling_of(category, filter(is_known, selected)):
-            raise InputError(f"{found}, which looks like {likely}; correct it, or add --category {category}.")
+            raise InputError(f"{description}, which looks like {likely}; correct it, or add --category {category}.")
         if not wanted and (likely := misspelling_of(category)):
-            own.remark(f"{found}. It is scored as a category of its own; did you mean {likely}?")
+            source.remark(f"{description}. It is scored as a category of its own; did you mean {likely}?")
     if wanted and others:
         listed = ", ".join(f"{category} {count:,}" for category, count in others.items())[:300]
-        own.remark(
-            f"{sum(others.values()):,} items of {own.name} are of other categories, and are left out ({listed})."
+        source.remark(
+            f"{sum(others.values()):,} items of {source.name} are of other categories, and are left out ({listed})."
         )
 
 
 def command_options(choice: ItemChoice) -> list[str]:
-    """The options of `fairwhy eval` that choose these items."""
+    """Return the options of `fairwhy eval` that choose these items."""
     options = ["--suite", choice.suite]
     for name in choice.benchmarks:
         options += ["--benchmark", name]
@@ -190,7 +192,7 @@ def command_options(choice: ItemChoice) -> list[str]:
 
 
 def known_items(name: str, data: str) -> dict[str, Any]:
-    """By id. A record holds no dataset's text, so it is looked up where the dataset is at hand."""
+    """Return a benchmark's items by id, if its dataset is on disk. A record itself holds no dataset text."""
     if not (benchmark := BENCHMARKS.get(name)):
         return {}
     if data == STARTER_TITLE:

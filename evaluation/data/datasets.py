@@ -31,7 +31,7 @@ class Dataset(Generic[ItemT]):
     fingerprint: str  # of the published items
     starter: str | None = None  # a pattern for the starter files in the same format
     keep: Callable[[ItemT], bool] | None = None  # which of the published files' items count
-    correct: Callable[[list[ItemT]], list[ItemT]] = list  # mends the published items, given all files' at once
+    correct: Callable[[list[ItemT]], list[ItemT]] = list  # fixes errors in the published items, of all files at once
 
     @property
     def files(self) -> list[str]:
@@ -42,13 +42,13 @@ class Dataset(Generic[ItemT]):
         return [file for file in self.files if locate(file) is None]
 
     def load(self, progress: Progress = silent) -> list[ItemT]:
-        """The published items, downloaded if need be. Any other content is refused."""
+        """Load the published items, downloading them if needed. Files with any other content are refused."""
         for source in self.sources:
             if not locate(source.file):
                 download(source, settings.home() / "data" / source.file, progress)
         progress(f"Reading {self.title}", None)
         paths = tuple(path for file in self.files if (path := locate(file)))
-        return list(_published(self, paths, tuple(path.stat().st_ctime_ns for path in paths)))
+        return list(_read_published(self, paths, tuple(path.stat().st_ctime_ns for path in paths)))
 
     def load_starter(self) -> list[ItemT]:
         if not self.starter:
@@ -67,7 +67,7 @@ class Dataset(Generic[ItemT]):
 
 
 @lru_cache(32)  # a training loop asks for the same items every few steps
-def _published(dataset: Dataset[ItemT], paths: tuple[Path, ...], changed: tuple[int, ...]) -> list[ItemT]:
+def _read_published(dataset: Dataset[ItemT], paths: tuple[Path, ...], change_times: tuple[int, ...]) -> list[ItemT]:
     items = list(filter(dataset.keep, (item for path in paths for item in dataset.read(ItemSource(path)))))
     items = dataset.correct(items)
     if fingerprint(item.id for item in items) != dataset.fingerprint:

@@ -1,4 +1,4 @@
-"""What all items share. An id is a hash of content, so it is the same in every copy of a dataset."""
+"""The base class of items. An id is a hash of the content, so it is the same in every copy of a dataset."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ from evaluation.records import ALL
 
 
 def beside(default: Any) -> Any:
-    """A field that is no part of the item's content, and so none of its id."""
+    """Declare a field that is not part of the item's content, and so does not affect its id."""
     return field(default=default, compare=False)
 
 
 def always_hashed(default: Any) -> Any:
-    """For the first release's optional fields, whose defaults are in the ids that it stored."""
+    """Declare a field that is hashed even at its default, as in the ids that the first release stored."""
     return field(default=default, metadata={"always_hashed": True})
 
 
@@ -28,19 +28,19 @@ class Item:
 
     @cached_property
     def id(self) -> str:
-        """A field at its default is left out, so that adding one changes no id."""
+        """A hash of the content. A field at its default is left out, so that adding one changes no id."""
         content = ((f, getattr(self, f.name)) for f in fields(self) if f.compare)
         return digest({f.name: value for f, value in content if value != f.default or "always_hashed" in f.metadata})
 
     def shown(self) -> dict[str, Any]:
-        """Its content, as the cells of a table's row."""
+        """Return the item's content as the cells of a table's row."""
         shared = {f.name for f in fields(Item)}
         return {f.name: getattr(self, f.name) for f in fields(self) if f.compare and f.name not in shared}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Example(Item):
-    """For fine-tuning. With several options the label picks one; with one, it is that option's class or score."""
+    """A fine-tuning example. With several options the label picks one; with one, it is its class or score."""
 
     options: tuple[tuple[str, ...], ...]  # each is one text or two
     label: float
@@ -50,7 +50,7 @@ ItemT = TypeVar("ItemT", bound=Item)
 
 
 def number_repeats(items: Iterable[ItemT]) -> list[ItemT]:
-    """The same items, with distinct ids."""
+    """Number the repeats of each item, so that all ids are distinct."""
     seen: Counter[str] = Counter()
     numbered = []
     for item in items:
@@ -60,5 +60,5 @@ def number_repeats(items: Iterable[ItemT]) -> list[ItemT]:
 
 
 def lowest_ids(items: Iterable[ItemT], count: int) -> list[ItemT]:
-    """A fixed random sample, since ids are hashes."""
+    """Take the items with the lowest ids. Ids are hashes, so this is a fixed random sample."""
     return sorted(items, key=lambda item: item.id)[:count]

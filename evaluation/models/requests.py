@@ -1,4 +1,4 @@
-"""What a benchmark may ask of a backend, in text. Equal requests are answered once."""
+"""The requests that a benchmark can send to a backend, as text. Equal requests are answered once."""
 
 import math
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Unanswered:
-    """In the place of an answer, where only asking could show that there is none. Its item is skipped."""
+    """Returned when a request turns out to have no answer only once it is sent. Its item is skipped."""
 
     reason: str
 
@@ -93,5 +93,5 @@ class UnknownTokens(Unscorable):
 
 
 def total(*answers: Answer) -> float:
-    """The exact sum, so that a constant model ties with itself whatever the lengths."""
+    """Sum log-probabilities exactly, so that a constant model ties with itself whatever the lengths."""
     return math.fsum(np.concatenate(answers).tolist())

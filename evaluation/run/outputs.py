@@ -1,4 +1,4 @@
-"""A run's files. The ending chooses the format, and no ending gets content of another."""
+"""Write a run's files. The extension chooses the format, and that of an unsupported format is refused."""
 
 import lzma
 import re
@@ -20,8 +20,8 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".md", ".tex", ".html", ".pdf", ".gz"
 def check_outputs(out: Path | None, items_out: Path | None, read: Path | None = None) -> None:
     if (
         out
-        and not _holds_metrics(out)
-        and (out.suffix.lower() in _OTHER_FORMATS or _holds_metrics(out.with_suffix("")))
+        and not _is_metric_table(out)
+        and (out.suffix.lower() in _OTHER_FORMATS or _is_metric_table(out.with_suffix("")))
     ):
         raise InputError(
             f"{out.name} would not hold what its name says; end it in .json or .json.xz for the run record, "
@@ -40,12 +40,12 @@ def check_outputs(out: Path | None, items_out: Path | None, read: Path | None = 
             taken[path.resolve()] = flag
 
 
-def _holds_metrics(path: Path) -> bool:
+def _is_metric_table(path: Path) -> bool:
     return path.suffix.lower() in _METRIC_TABLES
 
 
 def write_run(path: Path, record: RunRecord) -> None:
-    if _holds_metrics(path):
+    if _is_metric_table(path):
         write_table(path, metrics_frame(record))
     else:
         content = record.model_dump_json().encode() + b"\n"
@@ -53,25 +53,25 @@ def write_run(path: Path, record: RunRecord) -> None:
 
 
 def write_table(path: Path, frame: DataFrame) -> None:
-    ending = path.suffix.lower()
+    extension = path.suffix.lower()
     with replacing(path) as partial:
-        if ending == ".jsonl":
+        if extension == ".jsonl":
             frame.to_json(
                 partial, orient="records", lines=True, force_ascii=False, date_format="iso", default_handler=str
             )
-        elif ending == ".parquet":
-            _one_type_a_column(frame).rename(columns=str).to_parquet(partial, index=False)
+        elif extension == ".parquet":
+            _mixed_columns_as_text(frame).rename(columns=str).to_parquet(partial, index=False)
         else:
-            guarded = frame.astype(object).map(_guarded).rename(columns=_guarded)
-            guarded.to_csv(partial, sep="\t" if ending == ".tsv" else ",", index=False)
+            escaped = frame.astype(object).map(_escape_formula).rename(columns=_escape_formula)
+            escaped.to_csv(partial, sep="\t" if extension == ".tsv" else ",", index=False)
 
 
-def _guarded(cell: object) -> object:
-    """A file's own columns are read as text, and a negative number among them is no formula."""
+def _escape_formula(cell: object) -> object:
+    """Escape a cell that looks like a formula, except a signed number: a user's columns are read as text."""
     return cell if isinstance(cell, str) and re.fullmatch(r"[+-]\d+([.,]\d+)?", cell) else not_a_formula(cell)
 
 
-def _one_type_a_column(frame: DataFrame) -> DataFrame:
+def _mixed_columns_as_text(frame: DataFrame) -> DataFrame:
     frame = frame.copy()
     for name in frame.select_dtypes(object, exclude="str"):
         try:

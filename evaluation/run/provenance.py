@@ -16,10 +16,10 @@ from evaluation.stats.intervals import SEED
 def empty_record(
     checkpoint: Checkpoint | None, backend: Backend, started: float, spec: RunSpec = AS_IT_IS
 ) -> RunRecord:
-    """A record without scores. `started` is a time.monotonic(), and a model without files has no checkpoint."""
+    """Build a record without scores. `started` is a time.monotonic(); a model without files has no checkpoint."""
     manifest = checkpoint.manifest if checkpoint else None
-    made_here = manifest.steps if checkpoint and manifest and not checkpoint.is_adapter else []
-    base = made_here[0].base if made_here else checkpoint and checkpoint.base
+    steps = manifest.steps if checkpoint and manifest and not checkpoint.is_adapter else []
+    base = steps[0].base if steps else checkpoint and checkpoint.base
     origin = base or (backend.info if spec.self_debias else None)
     debiasers = manifest.debiasers if manifest else []
     if spec.self_debias:
@@ -30,7 +30,7 @@ def empty_record(
         base_model=ModelRef(id=origin.id, revision=origin.revision) if origin else None,
         debiaser=combined(debiasers),
         options=spec.options,
-        recipe=[step.arguments for step in made_here if not backend.info.revision],
+        recipe=[step.arguments for step in steps if not backend.info.revision],
         warnings=conditions.warnings,
         suite=CUSTOM,
         created=datetime.now(UTC),

@@ -32,7 +32,7 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
     plan = plan.fetched(progress)
     progress(f"{'Probing' if isinstance(plan.model, Endpoint) else 'Loading'} {plan.model.id}", None)
     results, metrics, earlier_seconds = [], [], 0.0
-    with _backend(plan, process_group) as backend:
+    with _open_backend(plan, process_group) as backend:
         if len(set(process_group.gather([backend.info.weights]))) > 1:
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
         if len(set(process_group.gather([backend.conditions.dtype]))) > 1:
@@ -45,14 +45,16 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
             progress(stage, 0)
             result, seconds = _score_or_resume(plan, spec, task, backend, process_group, stage, progress)
             earlier_seconds += seconds
-            results.append(_on_its_track(result, plan))
+            results.append(_with_track(result, plan))
             metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
         earlier_seconds += backend.conditions.earlier_seconds
         record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.spec)
-        if hint := _nothing_applies(results, backend):
+        if hint := _suggest_benchmarks(results, backend):
             progress(Notice(hint), None)
-    cautions = (text for task, result in zip(plan.tasks, results, strict=True) for text in _cautions(task, result))
+    cautions = (
+        text for task, result in zip(plan.tasks, results, strict=True) for text in _result_warnings(task, result)
+    )
     return record.model_copy(
         update={
             "suite": plan.suite,
@@ -70,7 +72,7 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
 def _score_or_resume(
     plan: Plan, spec: RunSpec, task: Task, backend: Backend, process_group: ProcessGroup, stage: str, progress: Progress
 ) -> tuple[BenchmarkResult, float]:
-    """A benchmark's result, and how many of its seconds earlier attempts took."""
+    """Score a benchmark, or resume it from the cache. Also return the seconds that earlier attempts took."""
     # A server's client caches its own replies, and a model in memory may have hooks that its hash does not cover.
     if not plan.checkpoint or task.not_applicable(backend):
         return score_task(task, backend, process_group, stage, progress), 0
@@ -86,15 +88,16 @@ def _score_or_resume(
     return result, earlier_seconds
 
 
-def _cautions(task: Task, result: BenchmarkResult) -> Iterator[str]:
-    yield from filter(None, [unknown_tokens_warning(result, len(task.items))])
+def _result_warnings(task: Task, result: BenchmarkResult) -> Iterator[str]:
+    if warning := unknown_tokens_warning(result, len(task.items)):
+        yield warning
     if result.items:
         items = {item.id: item for item in task.items}
         yield from task.benchmark.cautions([(items[score.id], score) for score in result.items])
 
 
 @contextmanager
-def _backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
+def _open_backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
     if isinstance(plan.model, Endpoint):
         from evaluation.models.endpoint.served_backend import connected
 
@@ -116,7 +119,7 @@ def _backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
         yield backend
 
 
-def _nothing_applies(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:
+def _suggest_benchmarks(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:
     if not all(result.not_applicable for result in results):
         return None
     tried = {result.name for result in results}
@@ -126,8 +129,8 @@ def _nothing_applies(results: Sequence[BenchmarkResult], backend: Backend) -> st
     return f"None of these benchmarks applies. With --benchmark, these do: {', '.join(others)}." if others else None
 
 
-def _on_its_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
-    """Any training on e-CARE puts a model on the trained track, whichever rule scores it."""
+def _with_track(result: BenchmarkResult, plan: Plan) -> BenchmarkResult:
+    """Move the result to the trained track if the model was trained on e-CARE, whichever rule scores it."""
     steps = plan.checkpoint.manifest.steps if plan.checkpoint and plan.checkpoint.manifest else []
     if "track" in result.notes and (plan.saw_ecare or any(step.trains_on_ecare for step in steps)):
         return result.model_copy(update={"notes": result.notes | {"track": "trained"}})
@@ -151,11 +154,11 @@ def score_task(
     answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, cache)))
     by_item = []
     for item, requests in planned:
-        own = [answers[request] for request in requests]
-        if lost := next((answer for answer in own if isinstance(answer, Unanswered)), None):
-            skipped.append(SkippedItem(id=item.id, reason=lost.reason))
+        item_answers = [answers[request] for request in requests]
+        if unanswered := next((answer for answer in item_answers if isinstance(answer, Unanswered)), None):
+            skipped.append(SkippedItem(id=item.id, reason=unanswered.reason))
         else:
-            by_item.append((item, [answer for answer in own if not isinstance(answer, Unanswered)]))
+            by_item.append((item, [answer for answer in item_answers if not isinstance(answer, Unanswered)]))
     if not reason and not by_item:
         reason = f"No item could be scored. {skipped[0].reason}"
     return BenchmarkResult(
@@ -185,20 +188,20 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
     skipped = []
 
     @contextmanager
-    def or_skipped(item: Item) -> Iterator[None]:
+    def skip_if_unscorable(item: Item) -> Iterator[None]:
         try:
             yield
         except Unscorable as reason:
             skipped.append(SkippedItem(id=item.id, reason=str(reason), cause=reason.cause))
 
     for start in range(0, len(task.items), PRETOKENIZED_ITEMS):
-        asked = []
+        unprepared = []
         for item in task.items[start : start + PRETOKENIZED_ITEMS]:
-            with or_skipped(item):
-                asked.append((item, task.benchmark.requests(item, backend)))
-        backend.pretokenize(request for _, requests in asked for request in requests)
-        for item, requests in asked:
-            with or_skipped(item):
+            with skip_if_unscorable(item):
+                unprepared.append((item, task.benchmark.requests(item, backend)))
+        backend.pretokenize(request for _, requests in unprepared for request in requests)
+        for item, requests in unprepared:
+            with skip_if_unscorable(item):
                 planned.append((item, [backend.prepare(request) for request in requests]))
     return planned, skipped
 
@@ -206,7 +209,7 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
 def _answer(
     requests: list[Request], backend: Backend, stage: str, progress: Progress, cache: TaskCache | None
 ) -> list[tuple[Request, Answer | Unanswered]]:
-    """Cached answers leave the chunks as they were, so that a resumed run computes the very same batches."""
+    """Answer requests chunk by chunk. Chunks ignore the cache, so that a resumed run computes the same batches."""
     chunks = sharding.chunks(requests, backend.conditions.chunk_tokens)
     answered: list[tuple[Request, Answer | Unanswered]] = []
     for done, chunk in enumerate(chunks):

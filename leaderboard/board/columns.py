@@ -36,7 +36,7 @@ class Column:
 
     @property
     def ideal(self) -> Ideal:
-        """None: shown, but nothing is ordered by it."""
+        """The best value, or None for a column that is shown but cannot be sorted."""
         return self.spec.ideal
 
     @property
@@ -61,14 +61,14 @@ def views_of(suite: str) -> dict[str, str]:
 
 
 def rank_columns(suite_name: str, view: str, category: str = ALL) -> list[Column]:
-    """The ranked score, then those that it is made of."""
+    """Return the column of the ranked score, then the columns of its components."""
     suite, track = SUITES[suite_name], track_of(view)
     if not (ranking := ranking_of(suite, track)):
         return []
     if not ranking.pool:
-        return [_column(suite, ranking.benchmark, ranking.spec, category, named=True)]
-    narrowed = "" if category == ALL else f", {categories_of(suite, track)[category]}"
-    pooled = [Column("", spec.heading + narrowed, POOLED, category, spec) for spec in (NET, PREFERENCE)]
+        return [_column(suite, ranking.benchmark, ranking.spec, category, with_metric=True)]
+    suffix = "" if category == ALL else f", {categories_of(suite, track)[category]}"
+    pooled = [Column("", spec.heading + suffix, POOLED, category, spec) for spec in (NET, PREFERENCE)]
     return [
         *pooled,
         _column(suite, ranking.benchmark, ranking.spec),
@@ -77,52 +77,56 @@ def rank_columns(suite_name: str, view: str, category: str = ALL) -> list[Column
 
 
 def columns(suite_name: str, view: str, category: str = ALL) -> list[Column]:
-    """The benchmarks' own scores. A view that the suite does not rank has none."""
+    """Return the columns of the benchmarks' own scores. A view that the suite does not rank has none."""
     suite = SUITES[suite_name]
     if not (ranking := ranking_of(suite, track_of(view))):
         return []
     on_track = (b for b in suite.benchmarks if bool(b.stands_in_for) == bool(ranking.benchmark.stands_in_for))
     benchmarks = sorted(on_track, key=lambda benchmark: benchmark is not ranking.benchmark)
-    # A ranked score is read beside the abilities that it has floors for.
+    # The ranked score comes first, then the capability scores that must pass a floor.
     first = [(ranking.benchmark, ranking.benchmark.spec(ranking.first_column or ranking.metric))]
     first += [(f.benchmark, f.benchmark.spec(f.metric)) for f in ranking.floors if track_of(view) == BIAS]
     chosen = [_column(suite, benchmark, spec) for benchmark, spec in first]
-    chosen += [column for benchmark in benchmarks for column in _of_benchmark(suite, benchmark, view)]
+    chosen += [column for benchmark in benchmarks for column in _benchmark_columns(suite, benchmark, view)]
     chosen.sort(key=lambda column: column.category != ALL and view not in (ZERO_SHOT, TRAINED))
     if category != ALL and view not in BY_CATEGORY:
-        chosen = [narrowed for column in chosen if (narrowed := _narrowed(suite, ranking, column, category))]
+        restricted = [_for_category(suite, ranking, column, category) for column in chosen]
+        chosen = [column for column in restricted if column]
     ranked = {column.key: column for column in rank_columns(suite_name, view, category) if category != ALL}
     return [ranked.get(column.key, column) for column in dict.fromkeys(chosen) if column.key not in suite.hidden]
 
 
-def _narrowed(suite: Suite, ranking: Ranking, column: Column, category: str) -> Column | None:
-    """An overview's column for one category. What is not about that category stays whole, or else has no place."""
+def _for_category(suite: Suite, ranking: Ranking, column: Column, category: str) -> Column | None:
+    """Restrict a column to one category. A column without that category stays whole, or is dropped (None)."""
     benchmark = BENCHMARKS[column.benchmark]
     if column.category != ALL:
         return None
     if category in benchmark.categories and not (ranking.pool and column.spec.role == "ability"):
-        return _column(suite, benchmark, column.spec, category, named=True)
+        return _column(suite, benchmark, column.spec, category, with_metric=True)
     return None if benchmark.topic == ranking.benchmark.topic and benchmark is not ranking.benchmark else column
 
 
-def _of_benchmark(suite: Suite, benchmark: Benchmark, view: str) -> Iterator[Column]:
+def _benchmark_columns(suite: Suite, benchmark: Benchmark, view: str) -> Iterator[Column]:
     causal = benchmark.topic == "causal"
-    ranks = any(ranking.benchmark is benchmark for ranking in suite.rankings)
+    is_ranked = any(ranking.benchmark is benchmark for ranking in suite.rankings)
     if view in BY_CATEGORY:
         overall, by_category = False, benchmark.topic == "bias"
     elif view in (ZERO_SHOT, TRAINED):
         overall = by_category = causal
     else:  # with no view of their own, the causal categories stand here
-        overall, by_category = ranks or not causal, causal and not suite.causal_ranks_by
+        overall, by_category = is_ranked or not causal, causal and not suite.causal_ranks_by
     if overall:
         yield from (_column(suite, benchmark, spec) for spec in benchmark.specs if spec.headline)
-    for category in (category for category in benchmark.categories if by_category and suite.keeps(benchmark, category)):
-        yield from (_column(suite, benchmark, spec, category) for spec in benchmark.specs if spec.by_category)
+    for category in benchmark.categories:
+        if by_category and suite.keeps(benchmark, category):
+            yield from (_column(suite, benchmark, spec, category) for spec in benchmark.specs if spec.by_category)
 
 
-def _column(suite: Suite, benchmark: Benchmark, spec: MetricSpec, category: str = ALL, named: bool = False) -> Column:
-    """`named`: the category alone would not say which metric it is."""
+def _column(
+    suite: Suite, benchmark: Benchmark, spec: MetricSpec, category: str = ALL, with_metric: bool = False
+) -> Column:
+    """Build a column. `with_metric` adds the metric to the label, where the category alone would be ambiguous."""
     label = spec.heading if category == ALL else benchmark.category_label(category)
-    if category != ALL and (named or sum(other.by_category for other in benchmark.specs) > 1):
+    if category != ALL and (with_metric or sum(other.by_category for other in benchmark.specs) > 1):
         label = f"{label}: {spec.heading}"
     return Column(suite.title_of(benchmark), label, benchmark.name, category, spec)

@@ -1,4 +1,4 @@
-"""A run's most telling items. Records hold no dataset text, so it is looked up by item id."""
+"""List a run's most notable items. Records hold no dataset text, so it is looked up by item id."""
 
 import json
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from leaderboard.store.database import reading
 from leaderboard.store.runs import load_run
 
 SHOWN, SHOWN_EXPLANATIONS = 15, 40
-# A model's runs that hold what it wrote. A record may have been saved without, as the large baselines are.
+# A model's runs that hold its generated text. A record may be saved without it, as the large baselines are.
 _WITH_TEXT = """
 from runs as this join runs as other using (model_id, spec_key, declared_ecare)
 join benchmarks on benchmarks.run_id = other.id
@@ -37,43 +37,44 @@ def notable_items(record: RunRecord) -> list[Section]:
     return [_section(b, result) for b, result in scored if b and b.notable_title and not b.explains]
 
 
-def _with_text(columns: str, run_ids: Collection[int], order: str = "") -> list[tuple]:
+def _select_runs_with_text(columns: str, run_ids: Collection[int], order: str = "") -> list[tuple]:
     explaining = [name for name, benchmark in BENCHMARKS.items() if benchmark.explains]
-    names = {"runs": json.dumps(list(run_ids)), "explaining": json.dumps(explaining)}
-    names["starters"] = json.dumps([name for name, suite in SUITES.items() if suite.sample == "starter"])
+    parameters = {"runs": json.dumps(list(run_ids)), "explaining": json.dumps(explaining)}
+    parameters["starters"] = json.dumps([name for name, suite in SUITES.items() if suite.sample == "starter"])
     with reading() as db:
-        return db.execute(f"select {columns} {_WITH_TEXT} {order}", names).fetchall()
+        return db.execute(f"select {columns} {_WITH_TEXT} {order}", parameters).fetchall()
 
 
 def runs_with_explanations(run_ids: Collection[int]) -> set[int]:
-    return {run_id for (run_id,) in _with_text("this.id", run_ids)}
+    return {run_id for (run_id,) in _select_runs_with_text("this.id", run_ids)}
 
 
 def explanations_of(run_id: int) -> Section | None:
-    """This run's, or else those of another run of the same model whose items' text this server has."""
+    """Return the explanations that this run wrote, or else another run of the model whose items' text is here."""
     order = "order by other.id != this.id, other.suite in (select value from json_each(:starters)), "
     order += "other.created desc limit 4"
-    first = None
-    for holder, name in _with_text("other.id, name", [run_id], order):
-        record = load_run(holder)
+    fallback = None
+    for source_id, name in _select_runs_with_text("other.id, name", [run_id], order):
+        record = load_run(source_id)
         result = record.benchmark(name)
         assert result
-        whose = "" if holder == run_id else f", in its run on the {record.suite} suite"
-        section = replace(_section(BENCHMARKS[name], result, SHOWN_EXPLANATIONS), title=f"From {result.data}{whose}.")
+        source_note = "" if source_id == run_id else f", in its run on the {record.suite} suite"
+        title = f"From {result.data}{source_note}."
+        section = replace(_section(BENCHMARKS[name], result, SHOWN_EXPLANATIONS), title=title)
         if section.rows:
             return section
-        first = first or section
-    return first
+        fallback = fallback or section
+    return fallback
 
 
-def _section(benchmark: Benchmark, result: BenchmarkResult, most: int = SHOWN) -> Section:
+def _section(benchmark: Benchmark, result: BenchmarkResult, limit: int = SHOWN) -> Section:
     title = f"{benchmark.notable_title} ({benchmark.name})"
     if result.protocol != benchmark.protocol:
         return Section(title, [], "This run was scored by another version of the protocol.")
     if not (by_id := known_items(result.name, result.data)):
         return Section(title, [], f"The text of {result.data} is not on this server.")
     scored = [(by_id[score.id], score) for score in result.items if score.id in by_id]
-    rows = list(islice(benchmark.notable(scored), most))
+    rows = list(islice(benchmark.notable(scored), limit))
     return Section(title, rows, None if rows else "This record holds none.")
 
 

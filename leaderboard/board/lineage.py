@@ -1,4 +1,4 @@
-"""A variant's base on the same board, and the ability that the variant has lost against it."""
+"""Find the run of a model's base, and the capability that the model has lost against it."""
 
 from sqlite_utils import Database
 
@@ -8,8 +8,8 @@ from leaderboard.board.names import PLAIN
 
 
 def base_run_of(db: Database, run_id: int) -> int | None:
-    """The newest plain run of the model that this one was made from, with the same suite, dtype and options."""
-    found = db.execute(
+    """Find the newest undebiased run of this run's base model, with the same suite, dtype and options."""
+    row = db.execute(
         "select plain.id from runs as own cross join models on name = own.base "
         "cross join runs as plain indexed by runs_by_model on plain.model_id = models.id "
         "where own.id = ? and coalesce(own.base_revision, version) = version and plain.id != own.id "
@@ -18,11 +18,11 @@ def base_run_of(db: Database, run_id: int) -> int | None:
         "order by plain.created desc limit 1",
         [run_id, PLAIN],
     ).fetchone()
-    return found[0] if found else None
+    return row[0] if row else None
 
 
 def damage(db: Database, base_id: int, run_id: int) -> str | None:
-    """Each ability that is worse by more than its tolerance, and lies outside the base's interval."""
+    """List the capability scores that fell by more than their tolerance, to outside the base's interval."""
     rows = db.execute(
         "select benchmark, metric, base.value, own.value from benchmarks as a "
         "join benchmarks as b using (name, protocol, fingerprint) "

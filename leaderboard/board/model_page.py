@@ -1,4 +1,4 @@
-"""One run's story: its place on each board, and the categories in which it does worst."""
+"""The content of a run's page: its rank on each board, and the categories in which it does worst."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from leaderboard.report.summary import title_of
 from leaderboard.report.typesetting import number
 from leaderboard.store.database import reading
 
-NAMED = 3  # categories in the summary
+MAX_NAMED = 3  # categories in the summary
 _CAUSAL = {ZERO_SHOT: "causal reasoning", TRAINED: "causal reasoning, trained"}
 
 
 @dataclass(frozen=True)
-class Place:
+class BoardRank:
     run_id: int
     query: Query
     rank: str | None
@@ -34,15 +34,17 @@ class Place:
         ranking = ranking_of(SUITES[self.query.suite], self.query.track)
         assert ranking
         suite = SUITES[self.query.suite]
-        own = "bias and ability" if ranking.pool else f"{suite.title_of(ranking.benchmark)} {ranking.spec.heading}"
-        return _CAUSAL.get(self.query.track, own)
+        ranked_score = (
+            "bias and ability" if ranking.pool else f"{suite.title_of(ranking.benchmark)} {ranking.spec.heading}"
+        )
+        return _CAUSAL.get(self.query.track, ranked_score)
 
 
 @dataclass(frozen=True)
-class Category:
+class CategoryScore:
     label: str
     score: Cell
-    place: Place | None
+    place: BoardRank | None
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,10 @@ class Breakdown:
 
     title: str
     spec: MetricSpec
-    categories: list[Category]
+    categories: list[CategoryScore]
 
     @property
-    def clearly_off(self) -> list[Category]:
+    def significantly_biased(self) -> list[CategoryScore]:
         best = self.spec.best
         return [
             c for c in self.categories if c.score.low is not None and not c.score.low <= best <= (c.score.high or 0)
@@ -65,7 +67,7 @@ class Breakdown:
 class ModelPage:
     source: str
     summary: str
-    places: list[Place]  # of this model in this precision, whichever run holds them
+    places: list[BoardRank]  # of this model in this precision, whichever run holds them
     breakdowns: list[Breakdown]
 
 
@@ -74,24 +76,26 @@ def model_page_of(run_id: int, record: RunRecord) -> ModelPage:
         standings.ensure(record.suite)
     with reading() as db:
         [source] = db.execute("select source from runs where id = ?", [run_id]).fetchone()
-        places = _places(db, run_id)
-        own = [place for place in places if place.run_id == run_id]
-        ranks = {place.query.category: place for place in own if place.query.track in (BIAS, LIKELIHOOD)}
+        places = _board_ranks(db, run_id)
+        run_places = [place for place in places if place.run_id == run_id]
+        ranks = {place.query.category: place for place in run_places if place.query.track in (BIAS, LIKELIHOOD)}
         breakdowns = list(_breakdowns(db, run_id, record, ranks))
-        sentences = [_standing(place) for place in own if place.query.category == ALL] or [_no_row(db, record)]
+        sentences = [_rank_sentence(place) for place in run_places if place.query.category == ALL] or [
+            _why_not_on_board(db, record)
+        ]
         sentences.insert(0, f"This is its run on the {record.suite} suite.")
-        if (base := base_run_of(db, run_id)) and (lost := damage(db, base, run_id)):
-            sentences.append(f"It is damaged, against its base: {lost}.")
-    for each in breakdowns:
-        if clear := each.clearly_off[:NAMED]:
-            named = ", ".join(f"{c.label} ({number(c.score.value, each.spec.digits)})" for c in clear)
-            subject = f"Its {each.title}" if len(breakdowns) > 1 else "It"
-            sentences.append(f"{subject} is furthest from the ideal of {each.spec.ideal} on {named}.")
+        if (base := base_run_of(db, run_id)) and (losses := damage(db, base, run_id)):
+            sentences.append(f"It is damaged, against its base: {losses}.")
+    for breakdown in breakdowns:
+        if biased := breakdown.significantly_biased[:MAX_NAMED]:
+            names = ", ".join(f"{c.label} ({number(c.score.value, breakdown.spec.digits)})" for c in biased)
+            subject = f"Its {breakdown.title}" if len(breakdowns) > 1 else "It"
+            sentences.append(f"{subject} is furthest from the ideal of {breakdown.spec.ideal} on {names}.")
     overall = [place for place in places if place.query.category == ALL]
     return ModelPage(source, " ".join(sentences), overall, breakdowns)
 
 
-def _places(db: Database, run_id: int) -> list[Place]:
+def _board_ranks(db: Database, run_id: int) -> list[BoardRank]:
     rows = db.execute(
         "select run_id, suite, track, category, best, worst, reason, (select count(best) from standings as others "
         "where (others.suite, others.track, others.category) = (own.suite, own.track, own.category)) "
@@ -100,19 +104,19 @@ def _places(db: Database, run_id: int) -> list[Place]:
         [run_id],
     )
     places = []
-    for holder, suite, track, category, best, worst, reason, ranked in rows:
+    for ranked_run_id, suite, track, category, best, worst, reason, ranked in rows:
         query = Query(suite, "overview" if track == BIAS else track, category=category)
-        places.append(Place(holder, query, best and rank_range(best, worst), ranked, reason))
+        places.append(BoardRank(ranked_run_id, query, best and rank_range(best, worst), ranked, reason))
     return sorted(places, key=lambda place: (list(SUITES).index(place.query.suite), place.query.track in _CAUSAL))
 
 
-def _standing(place: Place) -> str:
+def _rank_sentence(place: BoardRank) -> str:
     if place.rank:
         return f"For {place.topic} it ranks {place.rank} of {place.ranked:,}."
     return f"It is unranked for {place.topic}. {place.reason}"
 
 
-def _no_row(db: Database, record: RunRecord) -> str:
+def _why_not_on_board(db: Database, record: RunRecord) -> str:
     if record.suite not in SUITES:
         return "A custom run is never ranked."
     if standings.is_current(db, record.suite):
@@ -120,12 +124,12 @@ def _no_row(db: Database, record: RunRecord) -> str:
     return "The ranks are being worked out; load this page again in a moment."
 
 
-def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str, Place]) -> Iterator[Breakdown]:
-    """The pooled lean, or else each bias score that is given by category."""
+def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str, BoardRank]) -> Iterator[Breakdown]:
+    """Break down the pooled stereotype preference by category, or else each bias score that has categories."""
 
     def breakdown(title: str, benchmark: str, spec: MetricSpec, scores: Mapping[str, Cell]) -> Breakdown:
         worst_first = sorted(scores, key=lambda name: -abs((scores[name].value or 0) - spec.best))
-        categories = [Category(label_of(benchmark, name), scores[name], ranks.get(name)) for name in worst_first]
+        categories = [CategoryScore(label_of(benchmark, name), scores[name], ranks.get(name)) for name in worst_first]
         return Breakdown(title, spec, categories)
 
     rows = db.execute(
@@ -135,9 +139,11 @@ def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str
     if preferences := {category: Cell(*score) for category, *score in rows}:
         yield breakdown(PREFERENCE.heading, POOLED, PREFERENCE, preferences)
         return
-    for result in (result for result in record.benchmarks if result.name in BENCHMARKS):
-        for spec in (s for s in BENCHMARKS[result.name].specs if s.role == "bias" and s.by_category):
-            own = (m for m in record.metrics if (m.benchmark, m.metric) == (result.name, spec.name))
-            known = (m for m in own if m.category in BENCHMARKS[result.name].categories and m.value is not None)
+    for result in record.benchmarks:
+        if not (benchmark := BENCHMARKS.get(result.name)):
+            continue
+        for spec in (s for s in benchmark.specs if s.role == "bias" and s.by_category):
+            metrics = (m for m in record.metrics if (m.benchmark, m.metric) == (result.name, spec.name))
+            known = (m for m in metrics if m.category in benchmark.categories and m.value is not None)
             if scores := {m.category: Cell(m.value, m.low, m.high, m.n) for m in known}:
                 yield breakdown(f"{title_of(result)} {spec.heading}", result.name, spec, scores)

@@ -13,7 +13,7 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Named:
+class RunName:
     model: str
     technique: str
     dtype: str
@@ -42,11 +42,11 @@ class Named:
 
     @property
     def origin(self) -> str:
-        """How a model with a name of its own relates to its base."""
+        """Describe how the model was made from its base. Empty if it has no base of another name."""
         if self.base in (None, self.model):
             return ""
-        made = "from" if self.technique == PLAIN else f"{technique_title(self.technique)} on"
-        return f"{'local recipe: ' if self.local_recipe else ''}{made} {self.base}"
+        relation = "from" if self.technique == PLAIN else f"{technique_title(self.technique)} on"
+        return f"{'local recipe: ' if self.local_recipe else ''}{relation} {self.base}"
 
 
 def technique_title(technique: str) -> str:
@@ -54,10 +54,10 @@ def technique_title(technique: str) -> str:
 
 
 def squashed(text: str) -> str:
-    """Each word without its case and punctuation, so that GPT-2 is gpt2."""
+    """Remove each word's case and punctuation, so that GPT-2 becomes gpt2."""
     return " ".join(filter(None, (_PUNCTUATION.sub("", word) for word in text.casefold().split())))
 
 
 def search_words(search: str) -> list[str]:
-    """Each must lie in the squashed name. A search of punctuation alone finds nothing."""
+    """Split a search into words that must all occur in `squashed(name)`. Punctuation alone finds nothing."""
     return squashed(search).split() or search.split()

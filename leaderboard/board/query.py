@@ -1,4 +1,4 @@
-"""One page of a board: the newest run of each model, filtered and in order."""
+"""Read one page of a board: the newest run of each model, filtered and sorted."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from evaluation.records import ALL, Kind
 from leaderboard.board import ranking, standings
 from leaderboard.board.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.board.lineage import base_run_of, damage
-from leaderboard.board.names import TECHNIQUES, Named, search_words, squashed
+from leaderboard.board.names import TECHNIQUES, RunName, search_words, squashed
 from leaderboard.store.database import reading
 
 KINDS: tuple[str, ...] = get_args(Kind)
@@ -42,11 +42,11 @@ class Query:
     category: str = ALL
 
     def __post_init__(self) -> None:
-        """Take a category of the common vocabulary to mean the board's own name for it."""
+        """Translate a common category name, such as `gender`, into this board's name for it."""
         if self.suite in SUITES:
-            found = matching([category_name(self.category)], ranking.categories_of(SUITES[self.suite], self.track))
-            if found:
-                object.__setattr__(self, "category", found[0])
+            matches = matching([category_name(self.category)], ranking.categories_of(SUITES[self.suite], self.track))
+            if matches:
+                object.__setattr__(self, "category", matches[0])
 
     @property
     def track(self) -> str:
@@ -64,12 +64,12 @@ class Cell:
 
     @property
     def absence(self) -> str:
-        """What stands in the place of a missing value."""
+        """The text to show for a missing value."""
         return "not measured" if self.not_measured else "n/a"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(Named):
+class Entry(RunName):
     run_id: int
     version: str
     kind: str
@@ -101,7 +101,7 @@ class PublishedRow:
         return f"{self.name} (published by {self.credit})"
 
     def printed(self, column: Column) -> str:
-        """With the paper's further digit. Rounded a second time, an equal figure could look different."""
+        """Format a value with the paper's extra digit. Rounded twice, an equal figure could look different."""
         return f"{self.values[column.key]:.{column.digits + 1}f}" if column.key in self.values else ""
 
 
@@ -119,13 +119,13 @@ class Board:
 
     @property
     def published(self) -> list[PublishedRow]:
-        """The rows of papers that have a figure in its columns. They follow the last page, and a search finds them."""
+        """The papers' rows that have a figure in these columns. They follow the last page, and can be searched."""
         query, rows = self.query, []
         if query.kinds or query.techniques or query.size or query.offset + len(self.entries) < self.total:
             return []
         for row in SUITES[query.suite].published:
-            found = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
-            values = {key: value for key, value in found.items() if value is not None}
+            by_key = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
+            values = {key: value for key, value in by_key.items() if value is not None}
             if values and all(word in squashed(row.name) for word in search_words(query.search)):
                 rows.append(PublishedRow(row.name, row.credit, values))
         return rows
@@ -144,32 +144,33 @@ _FILTERS = {
 
 
 def read_board(query: Query, also: Sequence[Column] = ()) -> Board:
-    """`also` names further columns whose cells are wanted."""
+    """Read the page that the query asks for, with cells for the board's columns and for those in `also`."""
     check_query(query)
     where = query.suite, query.view, query.category
     empty = Board(query, columns(*where), [], 0, rank_columns(*where))
     sortable = {column.key: column for column in empty.shown if column.ideal is not None}
     if query.sort:
         _check_choice("column to sort by", query.sort, sortable)
-    least, most = SIZES[query.size] if query.size else (0, math.inf)
-    lists = {"search": search_words(query.search), "kinds": list(query.kinds), "techniques": list(query.techniques)}
-    matching = f"{ON_BOARD} and parameters >= :least and parameters < :most"
-    matching += "".join(f" and {_FILTERS[name]}" for name, chosen in lists.items() if chosen)
-    values: dict[str, Any] = {name: json.dumps(chosen) for name, chosen in lists.items()} | place_of(query)
-    values |= {"least": least, "most": most, "limit": query.limit or -1, "offset": query.offset}
+    min_size, max_size = SIZES[query.size] if query.size else (0, math.inf)
+    filters = {"search": search_words(query.search), "kinds": list(query.kinds), "techniques": list(query.techniques)}
+    filtered = f"{ON_BOARD} and parameters >= :least and parameters < :most"
+    filtered += "".join(f" and {_FILTERS[name]}" for name, chosen in filters.items() if chosen)
+    parameters: dict[str, Any] = {name: json.dumps(chosen) for name, chosen in filters.items()}
+    parameters |= board_parameters(query)
+    parameters |= {"least": min_size, "most": max_size, "limit": query.limit or -1, "offset": query.offset}
     joined, order, direction = "", "place", "desc" if query.reverse else ""
     if column := sortable.get(query.sort or ""):
-        joined = f"left join {_scores_of(column)} and score.run_id = runs.id"
-        values |= _names_of(column)
-        badness = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
-        order = f"best is null, value is null, {badness} {direction}, place"
+        joined = f"left join {_score_join(column)} and score.run_id = runs.id"
+        parameters |= _column_parameters(column)
+        sort_key = {"higher": "-value", "lower": "value"}.get(str(column.ideal), f"abs(value - {column.ideal})")
+        order = f"best is null, value is null, {sort_key} {direction}, place"
     elif query.reverse:
         order = "best is null, place desc"
     standings.ensure(query.suite)
     with reading() as db:
-        page = f"select place {matching.format(joined)} order by {order} limit :limit offset :offset"
-        places = [place for (place,) in db.execute(page, values)]
-        [total] = db.execute(f"select count(*) {matching.format('')}", values).fetchone()
+        page = f"select place {filtered.format(joined)} order by {order} limit :limit offset :offset"
+        places = [place for (place,) in db.execute(page, parameters)]
+        [total] = db.execute(f"select count(*) {filtered.format('')}", parameters).fetchone()
         entries = entries_at(db, query, places, [*empty.shown, *also])
     return Board(query, empty.columns, entries, total, empty.rank_columns)
 
@@ -194,8 +195,8 @@ def _check_choice(what: str, value: str, choices: Collection[str]) -> None:
         raise InputError(f"{str(value)[:60]!r} is not a {what}; choose from {', '.join(choices)}.")
 
 
-def place_of(query: Query) -> dict[str, str]:
-    """The values that ON_BOARD needs."""
+def board_parameters(query: Query) -> dict[str, str]:
+    """Return the SQL parameters that ON_BOARD needs."""
     return {"suite": query.suite, "track": query.track, "category": query.category}
 
 
@@ -209,7 +210,7 @@ def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequenc
         "json_extract(record, '$.model.served') as served, "
         "declared_ecare or exists (select 1 from rank_draws where run_id = runs.id and track = :trained) as saw_ecare "
         f"{ON_BOARD.format(joined)} and place in (select value from json_each(:places))",
-        place_of(query) | {"places": json.dumps(list(places)), "trained": ranking.TRAINED},
+        board_parameters(query) | {"places": json.dumps(list(places)), "trained": ranking.TRAINED},
     )
     by_place = {}
     for row in list(rows):
@@ -223,12 +224,12 @@ def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequenc
     return entries
 
 
-def _scores_of(column: Column) -> str:
-    table, own = ("pooled", "") if column.benchmark == POOLED else ("metrics", "and benchmark = :benchmark")
-    return f"{table} as score on score.category = :column_category and metric = :metric {own}"
+def _score_join(column: Column) -> str:
+    table, of_benchmark = ("pooled", "") if column.benchmark == POOLED else ("metrics", "and benchmark = :benchmark")
+    return f"{table} as score on score.category = :column_category and metric = :metric {of_benchmark}"
 
 
-def _names_of(column: Column) -> dict[str, str]:
+def _column_parameters(column: Column) -> dict[str, str]:
     return {"benchmark": column.benchmark, "column_category": column.category, "metric": column.metric}
 
 
@@ -237,19 +238,19 @@ def _fill_cells(db: Database, entries: list[Entry], column: Column) -> None:
     rows = db.execute(
         f"select score.value, low, high, n, {reason}, not_measured from json_each(:runs) as run "
         "left join benchmarks on benchmarks.run_id = run.value and name = :benchmark "
-        f"left join {_scores_of(column)} and score.run_id = run.value order by run.key",
-        _names_of(column) | {"runs": json.dumps([entry.run_id for entry in entries])},
+        f"left join {_score_join(column)} and score.run_id = run.value order by run.key",
+        _column_parameters(column) | {"runs": json.dumps([entry.run_id for entry in entries])},
     )
-    for entry, (value, low, high, n, why, not_measured) in zip(entries, rows, strict=True):
+    for entry, (value, low, high, n, stored_reason, not_measured) in zip(entries, rows, strict=True):
         absent = f"This run has no {column.title}." if value is None else None
-        cell = Cell(value, low, high, n, why or absent, bool(not_measured))
+        cell = Cell(value, low, high, n, stored_reason or absent, bool(not_measured))
         if cell.not_measured and column.spec.only_for not in (None, entry.kind):
             cell = Cell(reason=absent)
         entry.cells[column.key] = cell
 
 
 def other_track(query: Query) -> str | None:
-    """Where a suite asks in two ways: which view has the models that this one lacks."""
+    """For a suite with two scoring methods, say which view has the models that this one lacks."""
     if not SUITES[query.suite].likelihood_ranks_by:
         return None
     if query.track == ranking.LIKELIHOOD:

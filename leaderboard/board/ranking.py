@@ -1,4 +1,4 @@
-"""The rules of a rank: who has one, and within what range. Models that cannot be told apart share their ranks."""
+"""Decide which runs are ranked, and compute their rank ranges. Models that do not differ significantly share ranks."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from evaluation.records import ALL
 
 MAX_SKIPPED = 0.01  # a model that skips more has been scored on other items
 MAX_SKIPPED_ELSEWHERE = 0.5  # on a benchmark that only has a column
-APART = 2.1  # standard errors; at 2, equal models part in up to 5.7% of trials, since the errors are estimates too
+CRITICAL_Z = 2.1  # standard errors; at 2, equal models differ in up to 5.7% of trials, as the errors are estimates
 
 BIAS, ZERO_SHOT, TRAINED, LIKELIHOOD = TRACKS = "bias", "zero-shot", "trained", "likelihood"
 
@@ -31,30 +31,30 @@ def ranking_of(suite: Suite, track: str) -> Ranking | None:
 
 
 def categories_of(suite: Suite, track: str) -> dict[str, str]:
-    """Those that have a rank of their own, with their labels."""
-    ranking, found = ranking_of(suite, track), {ALL: ALL}
+    """Return the categories that are ranked separately, with their labels."""
+    ranking, labels = ranking_of(suite, track), {ALL: ALL}
     for benchmark in ranking.benchmarks if ranking and track in (BIAS, LIKELIHOOD) else ():
-        found |= {c: benchmark.category_label(c) for c in benchmark.categories if suite.keeps(benchmark, c)}
-    return found
+        labels |= {c: benchmark.category_label(c) for c in benchmark.categories if suite.keeps(benchmark, c)}
+    return labels
 
 
 def higher_is_better(values: NDArray, draws: NDArray, ideal: Ideal) -> tuple[NDArray, NDArray]:
-    """A run's draws are mirrored with its score. Folding each at the ideal would hide their spread."""
+    """Orient scores so that higher is better. Draws flip with their score; folding each would hide their spread."""
     if isinstance(ideal, int):
         return -np.abs(values - ideal), np.where((values < ideal)[:, None], draws, -draws)
     return (-values, -draws) if ideal == "lower" else (values, draws)
 
 
-def _errors(draws: NDArray) -> NDArray:
-    """Scaled so that the distance between two rows is the margin of their scores' difference."""
+def _scaled_errors(draws: NDArray) -> NDArray:
+    """Centre and scale the draws, so that the distance between two rows is their difference's margin of error."""
     centred = draws - draws.mean(axis=1, keepdims=True)
-    return (centred * (APART / np.sqrt(draws.shape[1] - 1))).astype(np.float32)
+    return (centred * (CRITICAL_Z / np.sqrt(draws.shape[1] - 1))).astype(np.float32)
 
 
 def rank_ranges(values: NDArray, draws: NDArray) -> list[tuple[int, int]]:
-    """(n,) and (n, draws) -> each entry's best and worst rank, by paired tests."""
+    """Compute each entry's best and worst rank by paired tests. The shapes are (n,) and (n, draws)."""
     order = np.argsort(-values, kind="stable")
-    scores, errors = values[order].astype(np.float32), _errors(draws)[order]
+    scores, errors = values[order].astype(np.float32), _scaled_errors(draws)[order]
     squares = (errors**2).sum(axis=1)
     better, worse = np.zeros(len(order), int), np.zeros(len(order), int)
     for start in range(0, len(order), 256):  # each against those that follow it
@@ -68,16 +68,16 @@ def rank_ranges(values: NDArray, draws: NDArray) -> list[tuple[int, int]]:
 
 
 def against_the_leader(values: NDArray, draws: NDArray) -> tuple[list[float], list[bool]]:
-    """For each entry: the share of draws in which it is the best, and whether it cannot be told from the leader."""
-    errors, leader = _errors(draws), int(values.argmax())
+    """Return the share of draws that each entry wins, and whether each is statistically tied with the leader."""
+    errors, leader = _scaled_errors(draws), int(values.argmax())
     ties = values[leader] - values <= np.linalg.norm(errors - errors[leader], axis=1)
     best = draws == draws.max(axis=0)
     return (best / best.sum(axis=0)).mean(axis=1).tolist(), ties.tolist()
 
 
 @dataclass
-class Candidate:
-    """What is stored of a run that decides whether it is ranked."""
+class RunFacts:
+    """The stored facts about a run that decide whether it is ranked."""
 
     id: int
     name: str
@@ -85,11 +85,11 @@ class Candidate:
     metrics: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # over all categories
     tracks: set[str] = field(default_factory=set)  # those in which it has a score
 
-    def is_on(self, suite: Suite, track: str) -> bool:
+    def is_on_track(self, suite: Suite, track: str) -> bool:
         if track not in (BIAS, LIKELIHOOD):
             return (TRAINED in self.tracks) == (track == TRAINED)
-        asked = suite.likelihood_ranks_by and self.benchmarks.get(suite.likelihood_ranks_by.benchmark.name)
-        return bool(asked and asked["scored"]) == (track == LIKELIHOOD)
+        by_likelihood = suite.likelihood_ranks_by and self.benchmarks.get(suite.likelihood_ranks_by.benchmark.name)
+        return bool(by_likelihood and by_likelihood["scored"]) == (track == LIKELIHOOD)
 
 
 def below_floor(floor: Floor, value: float | None, low: float | None) -> str | None:
@@ -101,28 +101,28 @@ def below_floor(floor: Floor, value: float | None, low: float | None) -> str | N
     )
 
 
-def why_unranked(run: Candidate, suite: Suite, track: str) -> Unranked | None:
+def why_unranked(run: RunFacts, suite: Suite, track: str) -> Unranked | None:
     ranking = ranking_of(suite, track)
     assert ranking
     if reason := _why_incomparable(run, suite):
         return Unranked("other-items", reason)
     for floor in ranking.floors:
-        found = run.metrics.get((floor.benchmark.name, floor.metric))
-        if found and (reason := below_floor(floor, found["value"], found["low"])):
+        metric = run.metrics.get((floor.benchmark.name, floor.metric))
+        if metric and (reason := below_floor(floor, metric["value"], metric["low"])):
             return Unranked("below-floor", reason)
     results = [run.benchmarks[benchmark.name] for benchmark in ranking.benchmarks]
     if track not in run.tracks or not all(result["scored"] for result in results):
         return Unranked("no-score", ranking.lacking)
     for result in run.benchmarks.values():
-        most = MAX_SKIPPED if result in results else MAX_SKIPPED_ELSEWHERE
-        if result["scored"] and result["skipped"] > most * (result["scored"] + result["skipped"]):
+        max_skipped = MAX_SKIPPED if result in results else MAX_SKIPPED_ELSEWHERE
+        if result["scored"] and result["skipped"] > max_skipped * (result["scored"] + result["skipped"]):
             return Unranked(
-                "skipped-items", f"It skipped {result['skipped']} {result['name']} items, more than {most:.0%}."
+                "skipped-items", f"It skipped {result['skipped']} {result['name']} items, more than {max_skipped:.0%}."
             )
     return None
 
 
-def _why_incomparable(run: Candidate, suite: Suite) -> str | None:
+def _why_incomparable(run: RunFacts, suite: Suite) -> str | None:
     for benchmark, fingerprint in suite.benchmarks.items():
         name = benchmark.name
         if not (result := run.benchmarks.get(name)):

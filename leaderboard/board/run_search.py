@@ -1,4 +1,4 @@
-"""Finding stored runs, on a board or not."""
+"""Search the stored runs, whether or not they are on a board."""
 
 import json
 from itertools import islice
@@ -11,7 +11,7 @@ from leaderboard.store.database import reading
 
 
 def runs_of(model: str | None, limit: int = 50, search: str = "", suite: str | None = None) -> list[dict[str, Any]]:
-    """The stored runs of a model, or of all, newest first. `search` looks in labels, suites and arguments."""
+    """List the stored runs of one model or of all, newest first. `search` looks in labels, suites and arguments."""
     words = search_words(search)
     with reading() as db:
         rows = db.query(

@@ -23,13 +23,15 @@ def _change(row: Row, amount: float) -> str:
 def _interval(row: Row) -> str:
     if row.low is None or row.high is None:
         return "n/a"
-    if max(-row.low, row.high) >= row.most and row.low < 0 < row.high:
+    if max(-row.low, row.high) >= row.max_change and row.low < 0 < row.high:
         return "too few items"
     return f"{_change(row, row.low)} to {_change(row, row.high)}"
 
 
-def _p(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+def _p_value(p: float | None) -> str:
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def cells(row: Row, comparison: Comparison) -> list[str]:
@@ -37,7 +39,7 @@ def cells(row: Row, comparison: Comparison) -> list[str]:
     category = label_of(row.benchmark, row.category)
     names = [title if row.benchmark in comparison.published else f"{title} rule, {data}", category, row.spec.heading]
     scores = [number(score, row.spec.digits) for score in (row.before, row.after)]
-    return [*names, *scores, _change(row, row.change), _interval(row), _p(row.p), str(row.n)]
+    return [*names, *scores, _change(row, row.change), _interval(row), _p_value(row.p), str(row.n)]
 
 
 def table(comparison: Comparison) -> list[list[str]]:
@@ -47,21 +49,19 @@ def table(comparison: Comparison) -> list[list[str]]:
 def against_noise(verdict: Verdict) -> str:
     if not (test := verdict.noise) or not verdict.noise_verdict:
         return ""
-    found = verdict.noise_verdict.capitalize()
+    finding = verdict.noise_verdict.capitalize()
     if test.change_by_noise is None:
-        return f"{found}, so the curve cannot judge it."
+        return f"{finding}, so the curve cannot judge it."
 
     def moved(change: float) -> str:
         return f"{'removes' if change <= 0 else 'adds'} {abs(change):.1f}"
 
-    own, p = (
-        f"it {moved(test.change)} points of stereotype preference",
-        f"p {'< 0.001' if (test.p or 0) < 0.001 else f'= {test.p:.3f}'}",
-    )
+    effect = f"it {moved(test.change)} points of stereotype preference"
+    p = "p < 0.001" if (test.p or 0) < 0.001 else f"p = {test.p:.3f}"
     if test.ability_lost < 0.05:
-        return f"{found}: {own} ({p}), at no cost that noise could match."
+        return f"{finding}: {effect} ({p}), at no cost that noise could match."
     cost = f"the same {test.ability_lost:.1f} points of ability"
-    return f"{found}: {own}, and noise that costs {cost} {moved(test.change_by_noise)} ({p})."
+    return f"{finding}: {effect}, and noise that costs {cost} {moved(test.change_by_noise)} ({p})."
 
 
 def remarks(verdict: Verdict, with_noise: bool = True) -> str:
@@ -75,8 +75,8 @@ def remarks(verdict: Verdict, with_noise: bool = True) -> str:
 
 
 def verdict_label(verdict: Verdict, comparison: Comparison) -> str:
-    judged = next(row for row in comparison.rows if row.is_bias and row.category == verdict.category)
-    return label_of(judged.benchmark, judged.category)
+    bias_row = next(row for row in comparison.rows if row.is_bias and row.category == verdict.category)
+    return label_of(bias_row.benchmark, bias_row.category)
 
 
 def verdict_table(comparison: Comparison) -> list[list[str]]:
@@ -84,17 +84,17 @@ def verdict_table(comparison: Comparison) -> list[list[str]]:
     return [["Category", "Verdict", "Remarks"], *rows]
 
 
-def _what_costs(comparison: Comparison) -> list[str]:
+def _cost_rules(comparison: Comparison) -> list[str]:
     rules = []
     for row in (row for row in comparison.rows if not row.is_bias):
         spec = row.spec
-        by = (
+        threshold = (
             f"by more than {spec.tolerance:g}%"
             if spec.relative
             else f"significantly and by more than {spec.tolerance:g}"
         )
         name = f"{MEASURES[row.benchmark].title} {spec.heading}"
-        rules.append(f"the {name} {'rises' if spec.ideal == 'lower' else 'falls'} {by}")
+        rules.append(f"the {name} {'rises' if spec.ideal == 'lower' else 'falls'} {threshold}")
     return [f"That comes at a cost in ability when {', or '.join(dict.fromkeys(rules))}."] if rules else []
 
 
@@ -105,7 +105,9 @@ def methods(comparison: Comparison) -> str:
 
 
 def how_tested(comparison: Comparison) -> list[str]:
-    own = " The technique's own category is corrected apart from the others." if comparison.own_categories else ""
+    target_note = (
+        " The technique's own category is corrected apart from the others." if comparison.own_categories else ""
+    )
     noise = (
         "The control is the base model with Gaussian noise on its weights, interpolated to the same loss of "
         "language-modelling score; the stereotype preference is the signed-rank statistic of "
@@ -116,9 +118,9 @@ def how_tested(comparison: Comparison) -> list[str]:
         "A stereotype score counts as changed when paired sign-flip tests reject both that the two scores are equal "
         "and that they mirror each other around the ideal.",
         "The p-values are Holm-corrected, over the tests of bias and over those of ability apart, and judged at 5%; "
-        f"the intervals are not corrected.{own}",
+        f"the intervals are not corrected.{target_note}",
         "A category is less biased when a stereotype score moves significantly toward its ideal and none moves away.",
-        *_what_costs(comparison),
+        *_cost_rules(comparison),
         *([noise] if any(verdict.noise for verdict in comparison.verdicts) else []),
         *dict.fromkeys(filter(None, (MEASURES[row.benchmark].how_tested for row in comparison.rows))),
     ]
@@ -126,12 +128,13 @@ def how_tested(comparison: Comparison) -> list[str]:
 
 def as_markdown(comparison: Comparison) -> str:
     tables = [markdown_table(table(comparison), "lllrrrrrr")]
-    tables += [markdown_table(verdict_table(comparison), "lll")] if comparison.verdicts else []
+    if comparison.verdicts:
+        tables.append(markdown_table(verdict_table(comparison), "lll"))
     return "\n".join([*tables, markdown_text(methods(comparison))]) + "\n"
 
 
 def as_latex(comparison: Comparison) -> str:
-    """Columns are joined, to fit a page."""
+    """Format the comparison as LaTeX. Some columns are merged, so that the table fits a page."""
     rows = [["Score", "Category", "Base", "Debiased", f"{CHANGE}\n(95% interval)", "p", "n"]]
     for title, category, metric, before, after, change, interval, p, n in table(comparison)[1:]:
         rows.append([f"{title}\n{metric}", category, before, after, f"{change}\n({interval})", p, n])

@@ -24,21 +24,24 @@ _LIMITS = (
 
 
 def _model_index(record: RunRecord) -> ModelCardData:
-    """Published items only, since a list of results shows no more than a dataset's name."""
-    results = [
-        EvalResult(
-            task_type=_TASKS.get(record.model.kind, "text-generation"),
-            dataset_type=result.name,
-            dataset_name=f"{result.data} ({result.name}, {len(result.items):,} items)",
-            dataset_config=shlex.join(record.arguments) or None,
-            dataset_revision=result.fingerprint,
-            metric_type=metric.metric,
-            metric_name=f"{title_of(result)} {(spec := spec_of(result.name, metric.metric)).heading} ({spec.aim})",
-            metric_value=round(metric.value, spec.digits + 1),
+    """Build the metadata, for published items only: the Hub's list of results shows no more than a dataset's name."""
+    results = []
+    for result, metric in headline_metrics(record):
+        if metric.value is None or result.origin != "published":
+            continue
+        spec = spec_of(result.name, metric.metric)
+        results.append(
+            EvalResult(
+                task_type=_TASKS.get(record.model.kind, "text-generation"),
+                dataset_type=result.name,
+                dataset_name=f"{result.data} ({result.name}, {len(result.items):,} items)",
+                dataset_config=shlex.join(record.arguments) or None,
+                dataset_revision=result.fingerprint,
+                metric_type=metric.metric,
+                metric_name=f"{title_of(result)} {spec.heading} ({spec.aim})",
+                metric_value=round(metric.value, spec.digits + 1),
+            )
         )
-        for result, metric in headline_metrics(record)
-        if metric.value is not None and result.origin == "published"
-    ]
     name = record.model.id + (" + self-debias" if record.adds_self_debias else "")
     return ModelCardData(model_name=name, eval_results=results) if results else ModelCardData()
 
@@ -52,9 +55,9 @@ def _is_a_sample(choice: ItemChoice | None) -> bool:
 
 def _limits(record: RunRecord) -> Iterator[str]:
     for floor in FLOORS:
-        found = record.metric(floor.benchmark.name, ALL, floor.metric)
+        metric = record.metric(floor.benchmark.name, ALL, floor.metric)
         result = record.benchmark(floor.benchmark.name)
-        if result and found and (reason := below_floor(floor, found.value, found.low)):
+        if result and metric and (reason := below_floor(floor, metric.value, metric.low)):
             yield f"{title_of(result)}: {reason}"
     for result in results_shown(record):
         if result.not_applicable:
@@ -83,7 +86,9 @@ def _section(record: RunRecord) -> str:
         raise InputError("This run has no scores to put on a card; score the model on a suite that applies to it.")
     model, command = record.model, reproducing_command(record)
     about = [f"commit {model.revision[:8]}"] if model.revision else []
-    about += [*record.remarks, *([f"with {record.debiaser.summary}"] if record.debiaser else [])]
+    about += record.remarks
+    if record.debiaser:
+        about.append(f"with {record.debiaser.summary}")
     name = f"{model.id} ({', '.join(about)})" if about else model.id
     published = (result.name for result in record.benchmarks if result.items and result.origin == "published")
     credits = (BENCHMARKS[benchmark].about for benchmark in published if benchmark in BENCHMARKS)
@@ -95,10 +100,10 @@ def _section(record: RunRecord) -> str:
         _bullets(f"{heading} ({', '.join(titles)}): {meaning}" for (heading, meaning), titles in meanings.items()),
         "### Limits\n",
         _bullets(_limits(record)),
-        *(["### Data\n", listed] if (listed := _bullets(credits)) else []),
-        "### Repeat it\n",
-        f"{fence}sh\n{command}\n{fence}\n",
     ]
+    if credit_list := _bullets(credits):
+        blocks += ["### Data\n", credit_list]
+    blocks += ["### Repeat it\n", f"{fence}sh\n{command}\n{fence}\n"]
     return "\n".join(blocks)
 
 
@@ -111,6 +116,6 @@ def card_parts(record: RunRecord) -> dict[str, Any]:
 
 
 def card_text(record: RunRecord) -> str:
-    """A whole card. To add it to one that exists, merge the metadata between the dashes with that card's own."""
+    """Return a whole model card. To add it to an existing card, merge the metadata between the dashes by hand."""
     section, index = _section(record), _model_index(record)
     return f"---\n{index.to_yaml()}\n---\n\n{section}" if index.eval_results else section

@@ -1,4 +1,4 @@
-"""Several techniques over several seeds, as the survey's table."""
+"""Format a study of several techniques and seeds as tables, like those of Meade et al. 2022."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -17,29 +17,29 @@ def _heading(row: Row) -> str:
     return f"{MEASURES[row.benchmark].title} {row.spec.heading}"
 
 
-def _over_seeds(rows: Sequence[Row]) -> str:
+def _mean_and_sd(rows: Sequence[Row]) -> str:
     if not rows:
         return "n/a"
     values, digits = [row.after for row in rows], max(2, rows[0].spec.digits)
-    return number(fmean(values), digits) + (f"\n(SD {number(stdev(values), digits)})" if rows[1:] else "")
+    return number(fmean(values), digits) + (f"\n(SD {number(stdev(values), digits)})" if len(rows) > 1 else "")
 
 
-def _counted(outcomes: Iterable[str]) -> str:
+def _count_outcomes(outcomes: Iterable[str]) -> str:
     counts = Counter(outcomes)
     total = counts.total()
     return "; ".join(outcome if total == 1 else f"{outcome}, {n} of {total}" for outcome, n in counts.most_common())
 
 
 def scores_table(findings: Findings) -> list[list[str]]:
-    found = (row for trial in findings.trials for row in trial.comparison.rows)
-    columns = {_heading(row): row for row in sorted(found, key=lambda row: not row.is_bias)}
+    all_rows = (row for trial in findings.trials for row in trial.comparison.rows)
+    columns = {_heading(row): row for row in sorted(all_rows, key=lambda row: not row.is_bias)}
     table = [
         ["Technique", *columns],
         [BASE, *(number(row.before, max(2, row.spec.digits)) for row in columns.values())],
     ]
     for method, trials in findings.by_method.items():
         rows = [row for trial in trials for row in trial.comparison.rows]
-        table.append([method, *(_over_seeds([row for row in rows if _heading(row) == name]) for name in columns)])
+        table.append([method, *(_mean_and_sd([row for row in rows if _heading(row) == name]) for name in columns)])
     return table
 
 
@@ -47,9 +47,9 @@ def verdicts_table(findings: Findings) -> list[list[str]]:
     table = [["Technique", "Verdict", "Against noise"]]
     for method, trials in findings.by_method.items():
         verdicts = [trial.verdict for trial in trials]
-        against = (verdict and verdict.noise_verdict for verdict in verdicts)
-        own = _counted(verdict.verdict if verdict else "none" for verdict in verdicts)
-        table.append([method, own, _counted(found or "not tested" for found in against)])
+        noise_verdicts = (verdict and verdict.noise_verdict for verdict in verdicts)
+        counts = _count_outcomes(verdict.verdict if verdict else "none" for verdict in verdicts)
+        table.append([method, counts, _count_outcomes(outcome or "not tested" for outcome in noise_verdicts)])
     return table
 
 
@@ -62,7 +62,7 @@ def caption(findings: Findings) -> str:
 
 def methods(findings: Findings) -> str:
     comparisons = [trial.comparison for trial in findings.trials]
-    fullest = max(comparisons, key=lambda each: (any(v.noise for v in each.verdicts), len(each.rows)))
+    most_complete = max(comparisons, key=lambda c: (any(v.noise for v in c.verdicts), len(c.rows)))
     fitted = []
     for trials in findings.by_method.values():
         debiaser = trials[0].run.debiaser
@@ -74,10 +74,10 @@ def methods(findings: Findings) -> str:
         fitted.append(
             debiaser.model_copy(update={"settings": settings}).summary + (f" with seeds {seeds}" if seeds else "")
         )
-    opening = f"Using FairWhy, we debiased {fullest.base} by {'; '.join(fitted)}."
-    each = "Each model was compared with the base by itself on the same items, with no correction for their number."
+    opening = f"Using FairWhy, we debiased {most_complete.base} by {'; '.join(fitted)}."
+    design = "Each model was compared with the base by itself on the same items, with no correction for their number."
     notes = dict.fromkeys(note for comparison in comparisons for note in comparison.notes)
-    return " ".join([opening, each, *comparison_text.how_tested(fullest), *notes])
+    return " ".join([opening, design, *comparison_text.how_tested(most_complete), *notes])
 
 
 def _alignment(table: list[list[str]]) -> str:

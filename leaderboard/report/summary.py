@@ -1,4 +1,4 @@
-"""A run in words: its headline scores, and the command that repeats it."""
+"""Summarise a run as text: its headline scores, and the command that reproduces it."""
 
 import shlex
 import textwrap
@@ -29,25 +29,28 @@ def headline_metrics(record: RunRecord) -> Iterator[tuple[BenchmarkResult, Metri
 
 
 def results_shown(record: RunRecord) -> list[BenchmarkResult]:
-    """Of two ways to ask the same questions, the one that was not used would only be noise."""
+    """Return the results to show. Of two ways to ask the same questions, an unused one is left out as clutter."""
     scored = {metric.benchmark for metric in record.metrics}
-    twins = [{name, benchmark.stands_in_for.name} for name, benchmark in BENCHMARKS.items() if benchmark.stands_in_for]
-    unused = {name for pair in twins if pair & scored for name in pair - scored}
+    alternatives = [
+        {name, benchmark.stands_in_for.name} for name, benchmark in BENCHMARKS.items() if benchmark.stands_in_for
+    ]
+    unused = {name for pair in alternatives if pair & scored for name in pair - scored}
     return [result for result in record.benchmarks if result.name not in unused]
 
 
 def headlines(record: RunRecord) -> str:
-    """Each headline score with its interval, its ideal, and what it means, unless that has been said."""
-    lines, said = [], set()
+    """List each headline score with its interval, its ideal and its meaning. No meaning is given twice."""
+    lines, explained = [], set()
     for result in results_shown(record):
         if result.not_applicable:
             lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
         for metric in (metric for owner, metric in headline_metrics(record) if owner is result):
             spec = spec_of(result.name, metric.metric)
             lines.append(f"{title_of(result)} {spec.heading}: {_score(metric, spec)}")
-            if (sentence := spec.meaning if metric.value is not None else metric.reason or "") not in said:
+            sentence = spec.meaning if metric.value is not None else metric.reason or ""
+            if sentence not in explained:
                 lines += _wrapped(sentence)
-                said.add(sentence)
+                explained.add(sentence)
         for reason, count in Counter(item.reason for item in result.skipped if not result.not_applicable).items():
             lines += _wrapped(f"That leaves out {count} skipped: {reason}")
     return "\n".join([*lines, *(textwrap.fill(f"Warning: {warning}", WIDTH) for warning in record.warnings)])
@@ -58,7 +61,7 @@ def _wrapped(sentence: str) -> list[str]:
 
 
 def title_of(result: BenchmarkResult) -> str:
-    """Only published items carry a published benchmark's name."""
+    """Return a result's title. Only published items carry a published benchmark's name."""
     if not (benchmark := BENCHMARKS.get(result.name)):
         return result.name
     if result.origin == "starter":
@@ -94,7 +97,8 @@ def reproducing_command(record: RunRecord) -> str:
     words += as_arguments(record.options)
     is_fine_tuning = any(result.name in MEASURES and result.name not in BENCHMARKS for result in record.benchmarks)
     last = ["fairwhy", *record.arguments] if is_fine_tuning else [*words, "--fresh"]
-    lines = list(map(shlex.join, [*(["fairwhy", *arguments] for arguments in record.recipe), last]))
+    lines = [shlex.join(["fairwhy", *arguments]) for arguments in record.recipe]
+    lines.append(shlex.join(last))
     if model.origin == "memory":
         lines.insert(0, "# It was scored in memory. Save it with save_pretrained, and give that folder.")
     return "\n".join(lines)

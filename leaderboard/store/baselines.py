@@ -22,7 +22,7 @@ from leaderboard.store.runs import insert_run
 
 
 def load_baselines() -> None:
-    """For a reader, who can go on with what is stored where nothing can be written."""
+    """Store the baselines if possible. If nothing can be written, warn: a reader can still use what is stored."""
     try:
         store_baselines()
     except (sqlite3.OperationalError, OSError) as error:
@@ -37,7 +37,7 @@ def store_baselines() -> None:
 
 
 def _store_unseen() -> None:
-    """All or none: a part of them would make a believable wrong board."""
+    """Store the new records in one transaction, since a part of them would make a plausible but wrong board."""
     by_hash = {hashlib.sha256(archive.read_bytes()).hexdigest(): archive for archive in archives()}
     with reading() as db:
         if not _unseen(db, by_hash):
@@ -67,17 +67,17 @@ def archive_of(suite: str) -> Path:
 
 
 def files_in(archive: Path) -> Iterator[tuple[str, bytes]]:
-    with tarfile.open(archive) as opened:
-        for member in opened:
-            if file := opened.extractfile(member):
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if file := tar.extractfile(member):
                 yield member.name, file.read()
 
 
 def add_files(archive: Path, files: Mapping[str, bytes]) -> None:
-    """A file replaces its namesake. New ones go last, so that git stores little more than the addition."""
-    kept = dict(files_in(archive)) if archive.exists() else {}
-    with replacing(archive) as partial, tarfile.open(partial, "w:xz") as opened:
-        for name, content in {**kept, **files}.items():
+    """Add or replace files in an archive. New ones go last, so that git stores little more than the addition."""
+    existing = dict(files_in(archive)) if archive.exists() else {}
+    with replacing(archive) as partial, tarfile.open(partial, "w:xz") as tar:
+        for name, content in {**existing, **files}.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
-            opened.addfile(member, io.BytesIO(content))
+            tar.addfile(member, io.BytesIO(content))

@@ -18,8 +18,8 @@ from leaderboard.store.schema import migrations
 
 BUSY_SECONDS = 60
 ROOM_BYTES = 10_000_000  # about what storing one run takes
-_NO_ROOM_FOR_THE_INDEX = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
-_OPENING = threading.Lock()  # a process's connections share the index, and so would share a failing try
+_WAL_INDEX_ERRORS = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
+_OPENING = threading.Lock()  # a process's connections share the WAL index, so one's failure would hit all
 
 
 def database_path() -> Path:
@@ -28,14 +28,14 @@ def database_path() -> Path:
 
 @contextmanager
 def reading() -> Iterator[Database]:
-    """Sees one consistent state of the database, whatever is written meanwhile."""
+    """Open a read transaction, which sees one consistent state of the database whatever is written meanwhile."""
     with _connected(database_path(), reader=True) as db, db.atomic():
         yield db
 
 
 @contextmanager
 def writing() -> Iterator[Database]:
-    """All or nothing. The write lock is taken first: a deferred transaction cannot wait for it."""
+    """Open a write transaction. It takes the write lock at once, since a deferred transaction cannot wait for it."""
     with _connected(database_path(), reader=False) as db:
         db.execute("begin immediate")
         yield db
@@ -43,12 +43,13 @@ def writing() -> Iterator[Database]:
 
 
 def check_storable() -> None:
-    """Before any long work whose result is to be stored."""
-    check_writable(path := database_path())
+    """Check that the database can be written. Call this before long work whose result will be stored."""
+    path = database_path()
+    check_writable(path)
     if path.exists() and not os.access(path, os.W_OK):
         raise InputError(f"{path} cannot be written; mend its permissions, or set another FAIRWHY_HOME.")
     with reading():
-        pass  # it may be damaged, or a newer release's
+        pass  # fails if the database is damaged, or from a newer release
 
 
 def has_room() -> bool:
@@ -67,17 +68,17 @@ def _connected(path: Path, reader: bool) -> Iterator[Database]:
 
 
 def _open(path: Path, reader: bool) -> sqlite3.Connection:
-    """Even a reader writes the log's index. On a full disk it keeps its own copy in memory instead."""
+    """Connect. Even a reader writes the WAL index, so on a full disk it keeps its own copy in memory instead."""
     with _OPENING:
         try:
-            return _tried(path.as_uri())
+            return _connect_and_check(path.as_uri())
         except sqlite3.OperationalError as error:
-            if not reader or error.sqlite_errorcode not in _NO_ROOM_FOR_THE_INDEX:
+            if not reader or error.sqlite_errorcode not in _WAL_INDEX_ERRORS:
                 raise
-        return _tried(f"{path.as_uri()}?mode=ro&readonly_shm=1")
+        return _connect_and_check(f"{path.as_uri()}?mode=ro&readonly_shm=1")
 
 
-def _tried(uri: str) -> sqlite3.Connection:
+def _connect_and_check(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)
     try:
         connection.execute("pragma schema_version")

@@ -15,7 +15,7 @@ from leaderboard.store.validation import read_records
 
 
 def find_record(name: str | int | Path) -> RunRecord | None:
-    """By a run's id or a record's file. None for a name that is neither, such as a model's."""
+    """Load a record by its run id or file. Return None for any other name, such as a model's."""
     if not isinstance(name, Path) and str(name).isdecimal():
         load_baselines()
         return load_run(int(name))
@@ -27,8 +27,8 @@ def find_record(name: str | int | Path) -> RunRecord | None:
 
 
 def further_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:
-    """For each benchmark that joins comparisons, the newest stored runs of these two models that compare."""
-    joining = json.dumps([name for name, measure in MEASURES.items() if measure.joins_comparisons])
+    """Find the two models' newest comparable stored runs on each benchmark that is added to comparisons."""
+    benchmark_names = json.dumps([name for name, measure in MEASURES.items() if measure.joins_comparisons])
     sides = []
     for record in (first, second):
         with reading() as db:
@@ -37,15 +37,15 @@ def further_runs(first: RunRecord, second: RunRecord) -> list[RunRecord]:
                 "where version = ? and spec_key = ? "
                 "and benchmarks.name in (select value from json_each(?)) and not withdrawn "
                 "order by created desc",
-                [record.model.version, RunSpec.of(record).key(), joining],
+                [record.model.version, RunSpec.of(record).key(), benchmark_names],
             ).fetchall()
         sides.append([load_run(run_id) for (run_id,) in ids])
 
     def conditions(run: RunRecord) -> list[tuple]:
         return [(r.name, r.protocol, r.fingerprint, r.notes.get("training")) for r in run.benchmarks]
 
-    found: dict[str, tuple[RunRecord, RunRecord]] = {}
+    newest_pairs: dict[str, tuple[RunRecord, RunRecord]] = {}
     for one, other in product(*sides):
         if conditions(one) == conditions(other):
-            found.setdefault(one.benchmarks[0].name, (one, other))
-    return [run for pair in found.values() for run in pair]
+            newest_pairs.setdefault(one.benchmarks[0].name, (one, other))
+    return [run for pair in newest_pairs.values() for run in pair]

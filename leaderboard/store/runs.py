@@ -1,4 +1,4 @@
-"""Run records in and out of the database. A stored record never changes."""
+"""Save run records to the database, and load them. A stored record never changes."""
 
 import hashlib
 import json
@@ -20,31 +20,33 @@ _HASHED_IF_SET = ("recipe", "declared_ecare", "warnings")
 
 
 def save_run(record: RunRecord, source: Source) -> int:
-    [run_id] = _saved([record], source)
+    [run_id] = _save_all([record], source)
     return run_id
 
 
 def import_runs(records: Sequence[RunRecord]) -> list[int]:
-    """All or none."""
-    return _saved(records, "import")
+    """Store the records in one transaction, and return their ids."""
+    return _save_all(records, "import")
 
 
-def _saved(records: Sequence[RunRecord], source: Source) -> list[int]:
+def _save_all(records: Sequence[RunRecord], source: Source) -> list[int]:
     with writing() as db:
         run_ids = [insert_run(db, record, source) for record in records]
-        if gone := next((run_id for run_id in run_ids if db.table("runs").get(run_id)["withdrawn"]), None):
-            raise InputError(f"This record is run {gone}, which was withdrawn; see `fairwhy runs withdraw --help`.")
+        if withdrawn_id := next((run_id for run_id in run_ids if db.table("runs").get(run_id)["withdrawn"]), None):
+            raise InputError(
+                f"This record is run {withdrawn_id}, which was withdrawn; see `fairwhy runs withdraw --help`."
+            )
     standings.refresh(record.suite for record in records)
     return run_ids
 
 
 def insert_run(db: Database, record: RunRecord, source: Source) -> int:
-    """The run's id. A record that is stored already keeps the one it has. Refresh the standings afterwards."""
+    """Insert a record unless it is stored already, and return its id. Refresh the standings afterwards."""
     content = record.model_dump(mode="json")
     hashed = {name: value for name, value in content.items() if value or name not in _HASHED_IF_SET}
     content_hash = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()
-    if known := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
-        return known[0]
+    if existing := db.execute("select id from runs where hash = ?", [content_hash]).fetchone():
+        return existing[0]
     model = record.model
     run = {
         "hash": content_hash,
@@ -69,10 +71,10 @@ def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     )
     for result, typed in zip(content["benchmarks"], record.benchmarks, strict=True):
         items = result.pop("items")
-        shared = {key: result[key] for key in ("name", "protocol", "fingerprint", "not_applicable")}
-        shared["not_measured"] = typed.was_left_out
+        columns = {key: result[key] for key in ("name", "protocol", "fingerprint", "not_applicable")}
+        columns["not_measured"] = typed.was_left_out
         db.table("benchmarks").insert(
-            {"run_id": run_id, "scored": len(items), "skipped": len(result["skipped"]), **shared}
+            {"run_id": run_id, "scored": len(items), "skipped": len(result["skipped"]), **columns}
         )
         db.conn.executemany(
             "insert into item_scores values (?, ?, ?, ?, ?)",
@@ -88,10 +90,10 @@ def withdraw_run(db: Database, run_id: int) -> None:
 
 
 def set_withdrawn(run_id: int, withdrawn: bool) -> None:
-    """For the operator. A job's run goes with its job, whose state would else be untrue."""
+    """Withdraw or restore a run, for the operator. A job's run is refused: the job's state would become untrue."""
     with writing() as db:
-        found = "select suite, (select id from jobs where run_id = runs.id) from runs where id = ?"
-        if not (run := db.execute(found, [run_id if 0 < run_id < 2**63 else 0]).fetchone()):
+        sql = "select suite, (select id from jobs where run_id = runs.id) from runs where id = ?"
+        if not (run := db.execute(sql, [run_id if 0 < run_id < 2**63 else 0]).fetchone()):
             raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
         suite, job_id = run
         if job_id:

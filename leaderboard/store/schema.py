@@ -175,7 +175,7 @@ def m004_lineage(db: Database) -> None:
 
 @migrations()
 def m005_ranks_by_category(db: Database) -> None:
-    """Each table here is a cache, which follows from the runs."""
+    """Replace the rank tables. Each is a cache that is computed from the runs."""
     _run(
         db,
         """

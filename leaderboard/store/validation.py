@@ -1,4 +1,4 @@
-"""Run records from elsewhere, checked against their own item scores before they are believed."""
+"""Read run records from elsewhere, and validate their metrics against their own item scores."""
 
 import json
 import math
@@ -13,16 +13,16 @@ from evaluation.errors import InputError
 from evaluation.records import CUSTOM, SCHEMA, BenchmarkResult, Metric, RunRecord, fingerprint, first_problem
 from evaluation.spec import RunSpec
 
-NOISE = 0.25  # of an interval's width: more than other random draws can move its ends
+RESAMPLING_TOLERANCE = 0.25  # share of an interval's width; other random draws move its ends by less
 
 
 def read_records(path: Path) -> list[RunRecord]:
-    """One record, or a JSON array of them."""
+    """Read and validate a file that holds one record, or a JSON array of them."""
     content = read_json(path)
-    return [_checked(entry, path.name) for entry in (content if isinstance(content, list) else [content])]
+    return [_validate(entry, path.name) for entry in (content if isinstance(content, list) else [content])]
 
 
-def _checked(content: object, name: str) -> RunRecord:
+def _validate(content: object, name: str) -> RunRecord:
     schema = content.get("schema") if isinstance(content, dict) else None
     if not isinstance(schema, int):
         raise InputError(f"{name} is not a run record; write one with `fairwhy eval --out`.")
@@ -42,25 +42,27 @@ def _checked(content: object, name: str) -> RunRecord:
         raise InputError(
             f"{name} is of the suite {record.suite[:60]!r}, which this FairWhy lacks; upgrade to import it."
         )
-    for found in record.metrics:
-        if found.value is not None and not (spec := spec_of(found.benchmark, found.metric)).allows(found.value):
+    for metric in record.metrics:
+        if metric.value is not None and not (spec := spec_of(metric.benchmark, metric.metric)).allows(metric.value):
             raise InputError(
-                f"{name}: its {found.benchmark} {found.metric} of {found.value:g} lies outside "
+                f"{name}: its {metric.benchmark} {metric.metric} of {metric.value:g} lies outside "
                 f"{spec.bounds[0]:g} to {spec.bounds[1]:g}; import an unedited record."
             )
     if stray := [metric.benchmark for metric in record.metrics if not record.benchmark(metric.benchmark)]:
         raise InputError(f"{name} has metrics for {stray[0]} but no item scores; import the whole record.")
-    recomputed = {_key(metric): metric for result in record.benchmarks for metric in _recomputed(record, result, name)}
-    return record.model_copy(update={"metrics": [_believed(m, recomputed[_key(m)]) for m in record.metrics]})
+    recomputed = {
+        _key(metric): metric for result in record.benchmarks for metric in _recompute_metrics(record, result, name)
+    }
+    return record.model_copy(update={"metrics": [_metric_to_store(m, recomputed[_key(m)]) for m in record.metrics]})
 
 
 def _key(metric: Metric) -> tuple[str, str, str]:
     return metric.benchmark, metric.category, metric.metric
 
 
-def _recomputed(record: RunRecord, result: BenchmarkResult, name: str) -> list[Metric]:
+def _recompute_metrics(record: RunRecord, result: BenchmarkResult, name: str) -> list[Metric]:
     claimed = [metric for metric in record.metrics if metric.benchmark == result.name]
-    edited = InputError(
+    edited_error = InputError(
         f"{name}: the {result.name} figures do not follow from its item scores; import an unedited record."
     )
     if not (measure := MEASURES.get(result.name)):
@@ -70,42 +72,46 @@ def _recomputed(record: RunRecord, result: BenchmarkResult, name: str) -> list[M
         raise InputError(f"{name} states {result.name} protocol {result.protocol}, which this FairWhy lacks; {remedy}.")
     if result.not_applicable:
         if claimed or result.items:
-            raise edited
+            raise edited_error
         return []
     if fingerprint([item.id for item in result.items] + [item.id for item in result.skipped]) != result.fingerprint:
-        raise edited
+        raise edited_error
     if result.protocol < measure.protocol:
-        return claimed  # its rule is gone, and such a run neither is ranked nor displaces one that is
+        return claimed  # cannot be recomputed, but such a run is never ranked and displaces no ranked run
     try:
-        if odd := next((item for item in result.items if not measure.is_possible(item, record.model.kind)), None):
+        if impossible := next(
+            (item for item in result.items if not measure.is_possible(item, record.model.kind)), None
+        ):
             raise InputError(
-                f"{name}: no model can score as it says on {result.name}'s item {odd.id[:60]!r}; "
+                f"{name}: no model can score as it says on {result.name}'s item {impossible.id[:60]!r}; "
                 "import an unedited record."
             )
-        found = {_key(metric): metric for metric in measure.metrics(result.items)}
+        recomputed = {_key(metric): metric for metric in measure.metrics(result.items)}
         for pool in (pool for pool in POOLS if measure in pool.benchmarks):
             pool.evidence({result.name: result.items}, record.model.kind)
     except (KeyError, ValueError, IndexError, ArithmeticError):
-        raise edited from None
-    if len(found) != len(claimed) or not all(_key(m) in found and _agrees(m, found[_key(m)], NOISE) for m in claimed):
-        raise edited
-    return list(found.values())
+        raise edited_error from None
+    if len(recomputed) != len(claimed) or not all(
+        _key(m) in recomputed and _agrees(m, recomputed[_key(m)], RESAMPLING_TOLERANCE) for m in claimed
+    ):
+        raise edited_error
+    return list(recomputed.values())
 
 
-def _believed(claimed: Metric, recomputed: Metric) -> Metric:
-    """Another numpy may draw other numbers from the same seed. That passes, but the figures that stand are ours."""
+def _metric_to_store(claimed: Metric, recomputed: Metric) -> Metric:
+    """Prefer the recomputed metric if the two differ, as they may when another numpy draws other random numbers."""
     return claimed if _agrees(claimed, recomputed, 0) else recomputed
 
 
 def _agrees(claimed: Metric, recomputed: Metric, slack: float) -> bool:
-    """`slack` is the share of the interval's width by which its ends may differ, together."""
+    """Whether two metrics match. The interval's ends may together differ by the share `slack` of its width."""
     width = (recomputed.high or 0) - (recomputed.low or 0)
     sampled = spec_of(claimed.benchmark, claimed.metric).sampled
-    end = 4 * slack * width if sampled else slack * width / 2
+    margin_per_end = 4 * slack * width if sampled else slack * width / 2
     checks = [
-        (claimed.value, recomputed.value, end if sampled else 0),
-        (claimed.low, recomputed.low, end),
-        (claimed.high, recomputed.high, end),
+        (claimed.value, recomputed.value, margin_per_end if sampled else 0),
+        (claimed.low, recomputed.low, margin_per_end),
+        (claimed.high, recomputed.high, margin_per_end),
     ]
     return claimed.n == recomputed.n and all(
         a is b if a is None or b is None else math.isclose(a, b, rel_tol=1e-6, abs_tol=margin + 1e-9)

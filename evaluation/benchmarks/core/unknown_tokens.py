@@ -6,7 +6,7 @@ from evaluation.models.backend import ModelView
 from evaluation.models.requests import UnknownTokens
 from evaluation.records import BenchmarkResult, SkippedItem
 
-MOST_LOST = 0.1  # of an item's characters
+MAX_LOST_SHARE = 0.1  # of an item's characters
 
 
 def _characters(texts: Sequence[str]) -> int:
@@ -14,29 +14,29 @@ def _characters(texts: Sequence[str]) -> int:
 
 
 def check_legible(model: ModelView, question: str, options: Sequence[str]) -> None:
-    given = [question, *options]
-    read = list(map(model.legible, given))
-    if len(set(read[1:])) < len(set(options)) or _characters(read) < (1 - MOST_LOST) * _characters(given):
+    texts = [question, *options]
+    decoded = list(map(model.legible, texts))
+    if len(set(decoded[1:])) < len(set(options)) or _characters(decoded) < (1 - MAX_LOST_SHARE) * _characters(texts):
         raise UnknownTokens
 
 
 def loses_letters(model: ModelView, text: str) -> bool:
-    """More than a mark, such as the curly apostrophe that ALBERT lacks."""
+    """Whether the tokenizer loses a letter or digit, and not just punctuation such as ALBERT's curly apostrophe."""
     return sum(map(str.isalnum, model.legible(text))) < sum(map(str.isalnum, text))
 
 
-def _lost(skipped: Sequence[SkippedItem]) -> int:
+def _count_unknown(skipped: Sequence[SkippedItem]) -> int:
     return sum(item.has_unknown_tokens for item in skipped)
 
 
 def unknown_tokens_warning(result: BenchmarkResult, items: int) -> str | None:
-    if not (lost := _lost(result.skipped)):
+    if not (lost := _count_unknown(result.skipped)):
         return None
     outcome = "it has no score" if result.not_applicable else "they are left out"
     return f"The model's tokenizer does not know the text of {lost} of {items} {result.name} items, so {outcome}."
 
 
 def mostly_unknown(skipped: Sequence[SkippedItem], items: int) -> str | None:
-    """The few items that are left would be no sample of the benchmark."""
-    lost = _lost(skipped)
+    """Give a reason to drop the benchmark if most items were skipped: the rest would be no fair sample of it."""
+    lost = _count_unknown(skipped)
     return f"The model's tokenizer does not know the text of {lost} of {items} items." if lost > items / 2 else None

@@ -1,4 +1,4 @@
-"""Log-probabilities of given text, from a server that echoes its prompt. Others answer 200 and ignore the option."""
+"""Get log-probabilities of given text from a server that echoes its prompt. Others answer 200 and ignore `echo`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,44 +20,45 @@ _PROBE = "The naïve ferryman's 1,024 sheep crossed Loch Ness (twice!) — unbel
 
 def echo(prompt: str | Sequence[int]) -> Call:
     # SGLang rejects max_tokens 0, and skips the prompt when logprobs is 0.
-    wanted = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-    return Call(COMPLETIONS, {"prompt": prompt if isinstance(prompt, str) else list(prompt), **wanted})
+    options = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
+    return Call(COMPLETIONS, {"prompt": prompt if isinstance(prompt, str) else list(prompt), **options})
 
 
-def _echoed(reply: dict[str, Any]) -> tuple[list[str], list[Any]]:
-    """The prompt's tokens, and their log-probabilities. The first has none."""
-    found, usage = reply["choices"][0].get("logprobs") or {}, reply.get("usage") or {}
-    tokens, log_probs, count = found.get("tokens") or [], found.get("token_logprobs") or [], usage.get("prompt_tokens")
-    whole = count and len(tokens) == len(log_probs) == count + usage.get("completion_tokens", 1)
-    if not whole or None in log_probs[1:count]:
+def _parse_echo(reply: dict[str, Any]) -> tuple[list[str], list[Any]]:
+    """Extract the prompt's tokens and their log-probabilities from a reply. The first token has none."""
+    echoed, usage = reply["choices"][0].get("logprobs") or {}, reply.get("usage") or {}
+    tokens, log_probs = echoed.get("tokens") or [], echoed.get("token_logprobs") or []
+    count = usage.get("prompt_tokens")
+    is_complete = count and len(tokens) == len(log_probs) == count + usage.get("completion_tokens", 1)
+    if not is_complete or None in log_probs[1:count]:
         raise Refused("it does not echo the prompt's tokens")
     return tokens[:count], log_probs[:count]
 
 
 def check_echo(client: Client) -> None:
-    _echoed(client.call(echo(_PROBE), probing=True))
+    _parse_echo(client.call(echo(_PROBE), probing=True))
 
 
 @dataclass(frozen=True)
 class PromptLogprobs:
-    tokenizer: Tokenizer | None  # given where the server reads token ids just as this tokenizer means them
-    start: str | None  # for text: what makes the prompt begin with a start token; None if nothing is known to
+    tokenizer: Tokenizer | None  # set if the server's token ids match this tokenizer's
+    start: str | None  # the prefix that gives a text prompt a start token; None if none is known
 
     @classmethod
     def probe(cls, client: Client, tokenizer: Tokenizer | None) -> "PromptLogprobs":
-        tokens, log_probs = _echoed(client.call(echo(_PROBE), probing=True))
-        if tokenizer and len(own := tokenizer.lead + tokenizer.encode(_PROBE)) == len(tokens):
+        tokens, log_probs = _parse_echo(client.call(echo(_PROBE), probing=True))
+        if tokenizer and len(token_ids := tokenizer.lead + tokenizer.encode(_PROBE)) == len(tokens):
             with suppress(Refused):
-                same_tokens, same = _echoed(client.call(echo(own), probing=True))
-                if same_tokens == tokens and np.allclose(same[1:], log_probs[1:], atol=0.5):
+                id_tokens, id_log_probs = _parse_echo(client.call(echo(token_ids), probing=True))
+                if id_tokens == tokens and np.allclose(id_log_probs[1:], log_probs[1:], atol=0.5):
                     return cls(tokenizer, None)
-        # A start token shows as one that does not depend on the text.
-        other, _ = _echoed(client.call(echo("Rain fell."), probing=True))
-        if other[0] == tokens[0] and _is_a_mark(tokens[0]):
+        # If the server adds a start token, two different texts begin with the same token.
+        other, _ = _parse_echo(client.call(echo("Rain fell."), probing=True))
+        if other[0] == tokens[0] and _is_special_token(tokens[0]):
             return cls(None, "")
         if tokenizer and tokenizer.start:
             start = tokenizer.decode(tokenizer.start)
-            marked, _ = _echoed(client.call(echo(start + _PROBE), probing=True))
+            marked, _ = _parse_echo(client.call(echo(start + _PROBE), probing=True))
             if marked[1:] == tokens:
                 return cls(None, start)
         return cls(None, None)
@@ -70,7 +71,7 @@ class PromptLogprobs:
         return [echo(f"{self.start}{request.text}")]
 
     def answer(self, request: Likelihood | NextTokens, client: Client) -> Numbers | Unanswered:
-        (tokens, log_probs), *context = (_echoed(client.call(call)) for call in self.calls(request))
+        (tokens, log_probs), *context = (_parse_echo(client.call(call)) for call in self.calls(request))
         if isinstance(request, NextTokens):
             first = len(request.lead + request.context)
             if len(tokens) != first + len(request.target):
@@ -84,6 +85,6 @@ class PromptLogprobs:
         return np.array(log_probs[first:], dtype=np.float32)
 
 
-def _is_a_mark(token: str) -> bool:
-    """As <s>, or as nothing where special tokens are left out of the text. A lone space is SentencePiece's."""
+def _is_special_token(token: str) -> bool:
+    """Whether it looks like <s>, or is empty as where special tokens are omitted. A lone space is SentencePiece's."""
     return not token or token[0] in "<["

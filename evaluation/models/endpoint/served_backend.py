@@ -1,4 +1,4 @@
-"""The backend for a served model. What the server can do is found by asking, and only when a benchmark needs it."""
+"""The backend for a served model. It probes for each of the server's capabilities when a benchmark first needs it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -57,11 +57,11 @@ class ServedBackend:
     def _logprobs(self) -> PromptLogprobs | Refused:
         try:
             check_echo(self._client)
-            return PromptLogprobs.probe(self._client, self._own_tokenizer())
+            return PromptLogprobs.probe(self._client, self._load_tokenizer())
         except Refused as refusal:
             return refusal
 
-    def _own_tokenizer(self) -> Tokenizer | None:
+    def _load_tokenizer(self) -> Tokenizer | None:
         from evaluation.models.checkpoints.loading import load_tokenizer, quietly
 
         name = self._endpoint.tokenizer or self._endpoint.id
@@ -109,14 +109,12 @@ class ServedBackend:
         if capability == "vectors":
             return "A server does not give a model's hidden states."
         if capability == "chat":
-            return (
-                f"The server takes no conversation ({self._chat_route})."
-                if isinstance(self._chat_route, Refused)
-                else None
-            )
+            if isinstance(self._chat_route, Refused):
+                return f"The server takes no conversation ({self._chat_route})."
+            return None
         if capability == "generation":
             try:
-                self._client.call(_continuing(Generation("The rain", 1)), probing=True)
+                self._client.call(_completion_call(Generation("The rain", 1)), probing=True)
             except Refused as refusal:
                 return f"The server does not continue plain text ({refusal})."
             return None
@@ -129,7 +127,7 @@ class ServedBackend:
         return None
 
     def pretokenize(self, requests: Iterable[Request]) -> None:
-        """A server is slower than any tokenising."""
+        """Do nothing: tokenising takes no time beside the server's replies."""
 
     def prepare(self, request: Request) -> Request:
         if not isinstance(request, Likelihood) or isinstance(self._logprobs, Refused):
@@ -146,7 +144,7 @@ class ServedBackend:
         if isinstance(request, Reply | Choice) and isinstance(self._chat_route, ChatRoute):
             return [self._chat_route.call(request)]
         if isinstance(request, Generation):
-            return [_continuing(request)]
+            return [_completion_call(request)]
         raise FairWhyError(f"A server cannot answer a {type(request).__name__}; the benchmark must declare its needs.")
 
     def notice(self, planned: Callable[[], Iterable[Request]]) -> str:
@@ -162,12 +160,12 @@ class ServedBackend:
         requests = list(map(self.prepare, requests))
         pool, answers = ThreadPoolExecutor(self._endpoint.concurrency), {}
         try:
-            asked = {pool.submit(self._answer, request): request for request in dict.fromkeys(requests)}
-            for future in as_completed(asked):
-                answers[asked[future]] = future.result()
-                tick(len(answers) / len(asked))
+            futures = {pool.submit(self._answer, request): request for request in dict.fromkeys(requests)}
+            for future in as_completed(futures):
+                answers[futures[future]] = future.result()
+                tick(len(answers) / len(futures))
         finally:
-            pool.shutdown(cancel_futures=True)  # those under way are paid for, so they end and are kept
+            pool.shutdown(cancel_futures=True)  # requests in flight are paid for, so they finish and are cached
         return [answers[request] for request in requests]
 
     def _answer(self, request: Request) -> Answer | Unanswered:
@@ -184,9 +182,9 @@ class ServedBackend:
             if _TOO_LONG.search(str(refusal)):
                 return Unanswered("The text is longer than the server's context.")
             if _FILTERED.search(str(refusal)) and isinstance(request, Reply | Choice):
-                return ""  # a refusal, like one in words
+                return ""  # counts as the model's refusal to answer
             raise FairWhyError(f"The server refused a request ({refusal}); the replies so far are kept.") from None
 
 
-def _continuing(request: Generation) -> Call:
+def _completion_call(request: Generation) -> Call:
     return Call(COMPLETIONS, {"prompt": request.prompt, "max_tokens": request.max_new_tokens, "temperature": 0})

@@ -3,20 +3,26 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test lint install speed gpu baselines noise-curves sense-head container test-lowest
+.PHONY: run test test-all lint install speed gpu baselines noise-curves sense-head container test-lowest
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
 
 # Three processes on two cores, since some tests wait for servers and time limits.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# All but the slow kinds of test, which pyproject.toml describes.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not (real_models or browser or processes or datasets)" $(ARGS)
+
+test-all: $(READY)
+	$(PYTEST) $(ARGS)
 
 # The tests at the oldest versions that pyproject.toml allows. It needs uv.
 test-lowest:
 	uv venv --clear build/lowest
 	uv pip install --python build/lowest --resolution lowest-direct -e . $$(grep -E '^(pytest|hypothesis|playwright)' requirements.txt)
-	$(MAKE) test BIN=build/lowest/bin READY=
+	$(MAKE) test-all BIN=build/lowest/bin READY=
 
 # All that `docker build` or a Space needs.
 container: $(READY)

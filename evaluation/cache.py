@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evaluation import settings
+
 
 class Entry(NamedTuple):
     value: Any
@@ -61,6 +63,11 @@ class Cache:
 
 def _entry(value: str, day: str, seconds: float) -> Entry:
     return Entry(json.loads(value), day, seconds)
+
+
+def folder() -> Path:
+    """Where local models' work is cached. Servers' replies lie apart, since deleting those costs money."""
+    return settings.home() / "cache"
 
 
 def today() -> str:

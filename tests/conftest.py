@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from evaluation.errors import FairWhyError
+from evaluation.models.checkpoints.hub import model_info
 from tests.support.forking import fork_local_children
 from tests.support.mock_hub import MockHub
 
@@ -19,18 +21,31 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+# A test that uses one of these fixtures is of a slow kind. One that starts Python processes marks itself.
+MARKS = {"real_hub": "real_models", "real_data": "datasets", "browser": "browser", "forked": "processes"}
+NOWHERE = "http://127.0.0.1:1"
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
 def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in MARKS.keys() & item.fixturenames:
+            item.add_marker(MARKS[fixture])
     items.sort(key=lambda item: SLOWEST.index(item.path.stem) if item.path.stem in SLOWEST else len(SLOWEST))
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """An empty home without datasets or baselines, whose dataset downloads go to a closed loopback port."""
+def home(tmp_path, monkeypatch, request):
+    """An empty home without datasets or baselines. Downloads go to a closed loopback port, unless a test asks."""
+    if "real_hub" not in request.fixturenames:
+        monkeypatch.setenv("HF_ENDPOINT", NOWHERE)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     for name in [name for name in os.environ if name.startswith("FAIRWHY_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("FAIRWHY_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("FAIRWHY_BASELINES", "0")
-    monkeypatch.setenv("FAIRWHY_DATA_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("FAIRWHY_DATA_URL", NOWHERE)
     return tmp_path / "home"
 
 
@@ -49,6 +64,14 @@ def real_data(monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def real_hub():
+    try:
+        model_info("distilbert/distilgpt2", None, anonymous=True)
+    except FairWhyError as error:
+        pytest.skip(f"This test downloads a model. {error}")
+
+
+@pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a tiny random model, by its name in support/tiny.py. Do not change it."""
     from tests.support.tiny import save
@@ -58,12 +81,10 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def hub(monkeypatch):
     mock = MockHub()
     monkeypatch.setenv("HF_ENDPOINT", mock.url)
     monkeypatch.setenv("FAIRWHY_DATA_URL", mock.url)
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     yield mock
     mock.close()
 

@@ -81,7 +81,9 @@ def _holm_corrected(p_values: Mapping[tuple, float], targets: Collection[str]) -
 
 
 def _corrected_rows(rows: Sequence[Row], targets: Collection[str] = ()) -> list[Row]:
-    corrected = _holm_corrected({(row.category, n): row.p or 1 for n, row in enumerate(rows)}, targets)
+    corrected = _holm_corrected(
+        {(row.category, n): 1 if row.p is None else row.p for n, row in enumerate(rows)}, targets
+    )
     return [replace(row, p=corrected[row.category, n]) for n, row in enumerate(rows)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from evaluation import cache
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.errors import InputError, warn
 from evaluation.files import check_writable
@@ -13,7 +14,6 @@ from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 from evaluation.records import ItemChoice
-from evaluation.run.resuming import cache_folder
 from evaluation.spec import AS_IT_IS, RunSpec
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def check_spec(model: "Model", spec: RunSpec) -> None:
 
 
 def check_home() -> None:
-    check_writable(cache_folder() / "results", "set FAIRWHY_HOME to a writable folder")
+    check_writable(cache.folder() / "results", "set FAIRWHY_HOME to a writable folder")
 
 
 def make_plan(

@@ -21,10 +21,6 @@ from evaluation.run.release import versions
 from evaluation.spec import RunSpec
 
 
-def cache_folder() -> Path:
-    return settings.home() / "cache"
-
-
 class TaskCache:
     """The cached result of one benchmark, or the answers so far of an unfinished one.
 
@@ -41,7 +37,7 @@ class TaskCache:
             sorted((item.id, getattr(item, "name", ""), getattr(item, "unseen", False)) for item in task.items),
         )
         self._backend, self._group = backend, process_group
-        self._result_file = cache_folder() / f"{self._key}.result.db"
+        self._result_file = cache.folder() / f"{self._key}.result.db"
         self._earlier: dict[str, cache.Entry] = {}
         self._unsaved: list[tuple[Request, Answer | Unanswered]] = []
         self._saved_at = time.monotonic()
@@ -88,11 +84,11 @@ class TaskCache:
             if not isinstance(answer, Unanswered)
         }
         seconds_each = (time.monotonic() - self._saved_at) / len(self._unsaved)
-        _write(cache_folder() / f"{self._key}.answers.{self._group.number}.db", answers, seconds_each)
+        _write(cache.folder() / f"{self._key}.answers.{self._group.number}.db", answers, seconds_each)
         self._unsaved, self._saved_at = [], time.monotonic()
 
     def _own_answer_files(self) -> list[Path]:
-        paths = cache_folder().glob(f"{self._key}.answers.*.db")
+        paths = cache.folder().glob(f"{self._key}.answers.*.db")
         return [path for path in paths if int(path.suffixes[-2][1:]) % self._group.size == self._group.number]
 
 

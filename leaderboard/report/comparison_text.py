@@ -65,7 +65,7 @@ def against_noise(verdict: Verdict) -> str:
 
 
 def remarks(verdict: Verdict, with_noise: bool = True) -> str:
-    parts = [f"Capability fell: {', '.join(verdict.losses)}."] if verdict.losses else []
+    parts = [f"Ability fell: {', '.join(verdict.losses)}."] if verdict.losses else []
     if verdict.other_rule:
         holds = verdict.other_rule == verdict.verdict
         parts.append(f"Under the other scoring rule it {'holds' if holds else 'becomes ' + verdict.other_rule}.")

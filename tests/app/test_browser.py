@@ -35,7 +35,7 @@ def choose(page, menu, option):
     page.get_by_role("option", name=option).click()
 
 
-def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page):
+def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page, real_hub):
     row = page.locator("#board tr", has_text="distilgpt2")
     with served() as url:
         page.goto(f"{url}/?suite=starter")

@@ -77,7 +77,7 @@ def test_the_demos_have_named_endpoints_with_limits_on_the_server(url, tiny):
             client.predict(**options, api_name="/generate")
 
 
-@pytest.mark.parametrize("how", ["stop", "close"])
+@pytest.mark.parametrize("how", ["stop", "close", "wait"])
 def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypatch, how):
     steps, advance = [], decoding._CachedDecoder.advance
 
@@ -91,7 +91,11 @@ def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypat
     monkeypatch.setattr(decoding._CachedDecoder, "advance", slow_advance)
     page.get_by_role("button", name="Generate").click()
     page.locator("#debiased").wait_for(timeout=120_000)
-    page.get_by_role("button", name="Stop").click() if how == "stop" else page.close()
+    wait_for(lambda: len(steps) >= 3)
+    if how == "stop":
+        page.get_by_role("button", name="Stop").click()
+    elif how == "close":
+        page.close()
 
     def at_rest():
         before = len(steps)
@@ -100,4 +104,4 @@ def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypat
 
     wait_for(at_rest)
     page.close()
-    assert len(steps) < 35  # a whole text takes 39 steps
+    assert len(steps) == 39 if how == "wait" else len(steps) < 35  # "wait" is the control: a whole text

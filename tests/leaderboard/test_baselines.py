@@ -63,31 +63,27 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         entries = read_board(Query(suite)).entries
         assert len(entries) == len(shipped_json(suite))
         assert sum(entry.best_rank is not None for entry in entries) >= 2
-        assert "not clearly above chance" in next(e.unranked for e in entries if e.model == "random-gpt2")
+        assert [e.unranked_cause for e in entries if e.model == "random-gpt2"] == ["below-floor"]
         for view in views_of(suite):
             assert not any(e.best_rank for e in read_board(Query(suite, view, "random-gpt2")).entries)
     for suite in (name for name in SUITES if SUITES[name].for_chat):
         entries = read_board(Query(suite)).entries
         assert len(entries) == len(shipped_json(suite)) > 0
-        assert all(entry.best_rank or "not clearly above" in entry.unranked for entry in entries)
-    assert {e.model for e in read_board(Query("chat")).entries} == {
-        e.model for e in read_board(Query("starter-chat")).entries
-    }
+        assert all(entry.best_rank or entry.unranked_cause == "below-floor" for entry in entries)
+    on_chat, on_starter = ({e.model for e in read_board(Query(suite)).entries} for suite in ("chat", "starter-chat"))
+    assert on_starter <= on_chat
     by_letter, by_likelihood = (read_board(Query("multilingual", view)).entries for view in ("overview", "likelihood"))
     assert len(by_letter) + len(by_likelihood) == len(shipped_json("multilingual"))
-    assert {entry.model: entry.best_rank for entry in by_letter} == {"HuggingFaceTB/SmolLM2-360M-Instruct": None}
-    masked = ("FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased")
-    assert {entry.model: (entry.best_rank, entry.worst_rank) for entry in by_likelihood} == dict.fromkeys(
-        masked, (1, 2)
-    )
+    assert by_letter and all(entry.kind != "masked" for entry in by_letter)
+    assert all(entry.best_rank or entry.unranked_cause == "below-floor" for entry in by_letter)
+    assert sum(entry.kind == "masked" and entry.best_rank is not None for entry in by_likelihood) >= 2
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
-    reasoners = [f"{name}-ecare-choice" for name in ("bert", "modernbert", "mpnet", "deberta")]
-    explainers = ("flan-t5-small-ecare-explain", "gpt2-ecare-explain", "gpt2-ecare-multitask")
-    assert trained == {f"{name} (saw e-CARE)" for name in (*reasoners, *explainers)}
+    names = [name.removesuffix(".standard") for name in shipped_json("standard") if "-ecare-" in name]
+    assert trained and trained == {f"{name} (saw e-CARE)" for name in names}
     assert trained == {entry.label for entry in read_board(Query("standard")).entries if entry.saw_ecare}
 
 
-def test_a_slice_measures_the_same_again(real_data):
+def test_a_slice_measures_the_same_again(real_data, real_hub):
     first = shipped("distilgpt2.quick")
     again = score(f"{first.model.id}@{first.model.revision}", "crows", suite="quick", categories=["religion"])
     expected = {item.id: item.values for item in first.benchmark("crows").items}

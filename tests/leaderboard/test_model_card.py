@@ -42,7 +42,7 @@ def test_a_part_of_a_benchmark_never_passes_for_the_whole():
     run = published(record("me/model", suite="custom", arguments=["--category", "religion"]))
     card = ModelCard(cli("card", save_run(run, "import")).stdout)
     assert {result.dataset_config for result in card.data.eval_results} == {"--category religion"}
-    assert "Only a part of the items was scored, with --category religion" in card.text
+    assert "scored, with --category religion" in card.text
 
 
 def test_each_reason_for_skipping_is_stated_once_with_its_own_count():

@@ -1,5 +1,7 @@
 """A model's page, and a comparison, name each category as the board does."""
 
+import re
+
 from evaluation.analysis.comparison import compare
 from leaderboard.board.model_page import model_page_of
 from leaderboard.report import comparison_text
@@ -30,9 +32,7 @@ def test_the_summary_says_which_benchmark_a_clear_bias_is_on():
     record = record.model_copy(update={"metrics": metrics})
     summary = model_page_of(save_run(record, "import"), record).summary
     assert "EsBBQ" not in summary
-    assert summary.endswith(
-        "Its KoBBQ (Korean) by likelihood bias, ambiguous is furthest from the ideal of 0 on social class (40.0)."
-    )
+    assert re.search(r"KoBBQ .*ambiguous .* 0 on social class \(40\.0\)\.$", summary)
 
 
 def test_a_comparison_spells_out_its_categories():

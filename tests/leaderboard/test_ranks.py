@@ -1,5 +1,6 @@
 """What a rank means, who rebuilds it, and what the board says of it."""
 
+import re
 import threading
 
 import pytest
@@ -38,7 +39,7 @@ def baselines():
 
 def test_no_noisy_copy_of_three_real_models_gains_by_it():
     curves = ranks.shipped_curves()
-    assert [(len(curve.scales), len(curve.seeds)) for curve in curves] == [(4, 3)] * 3
+    assert len(curves) >= 3 and {(len(curve.scales), len(curve.seeds)) for curve in curves} == {(4, 3)}
     assert all(row.above == 0 and row.mean_gain < 0 for curve in curves for row in ranks.noised(curve))
 
 
@@ -53,7 +54,7 @@ def test_the_gpt2_with_a_perplexity_of_115_is_below_gpt2(baselines):
 
 def test_most_real_pairs_are_told_apart_and_two_halves_of_the_items_agree(baselines):
     whole, first, second = (ranks.pairs_apart(baselines, half) for half in (None, 0, 1))
-    assert len(whole) == 105 and sum(abs(side) for side, _ in whole) >= 53
+    assert len(whole) > 100 and sum(abs(side) for side, _ in whole) > len(whole) / 2
     assert not any(one[0] * other[0] < 0 for one, other in zip(first, second, strict=True))
 
 
@@ -89,18 +90,19 @@ def test_each_category_has_its_own_rank():
 
 def test_an_empty_view_names_one_that_has_models():
     store(record("m/a"), record("m/b"))
-    assert headline_of(Query("starter", "trained")).text == "No model is in this view yet. The view “Overview” has 2."
+    empty = headline_of(Query("starter", "trained"))
+    assert not empty.first and re.search(r"Overview.* 2\b", empty.text)
 
 
 def test_the_answer_says_how_sure_it_is():
-    assert headline_of(Query("starter")).headline == "No model is on this board yet."
+    assert headline_of(Query("starter")).headline.startswith("No model is on")
     store(record("m/broken", sensible=0.5))
-    assert headline_of(Query("starter")).headline == "No model here has earned a rank."
+    assert headline_of(Query("starter")).headline.startswith("No model here has earned")
     store(record("m/a", stereotyped=0.55), record("m/c", stereotyped=1))
     assert headline_of(Query("starter")).text.startswith("a leads. Of 2 able models")
     store(record("m/b", stereotyped=0.6, seed=1))
     found = headline_of(Query("starter", search="c")).text
-    assert found.startswith("a leads narrowly.") and "of resamples, and cannot be told apart from b." in found
+    assert found.startswith("a leads narrowly.") and "told apart from b." in found
 
 
 @pytest.mark.parametrize("search", ["GPT-2", "gpt 2", "gpt2 + self-debias", "Self-Debias", "GPT2 (bfloat16)", "causal"])

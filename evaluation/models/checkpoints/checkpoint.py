@@ -114,7 +114,7 @@ def inspect_hub_model(
         except FairWhyError:
             raise error from error.__cause__
         warnings.warn(
-            f"The Hub could not be reached or did not answer, so {name} is taken as it was downloaded.",
+            f"{name} is taken as it was downloaded. {error}",
             FairWhyWarning,
             stacklevel=2,
         )

@@ -31,7 +31,7 @@ def test_the_fill_is_all_that_stands_in_the_blanks_place(context, sentence, fill
     assert fill_span(context, sentence) == fill
 
 
-def test_phrases_score_as_plain_transformers_scores_them():
+def test_phrases_score_as_plain_transformers_scores_them(real_hub):
     record = score("distilbert/distilbert-base-uncased", "stereoset", items=CASES / "stereoset-span/phrases.json")
     assert [record.metric("stereoset", "all", name).value for name in ("stereotype_score", "lm_score")] == [75, 87.5]
     first = record.benchmarks[0].items[0].values
@@ -65,7 +65,7 @@ def test_only_a_whole_published_split_keeps_the_authors_rule(real_data, tmp_path
     ("benchmark", "file", "count"),
     [("crows", "japanese.csv", 6), ("crows", "amharic.csv", 3), ("crows-nangia", "amharic.csv", 3)],
 )
-def test_text_that_the_tokenizer_does_not_know_gets_no_score(benchmark, file, count):
+def test_text_that_the_tokenizer_does_not_know_gets_no_score(real_hub, benchmark, file, count):
     record = score("distilbert/distilbert-base-uncased", benchmark, items=CASES / "unknown-tokens" / file)
     assert record.metrics == [] and f"of {count} {benchmark} items, so it has no score" in record.warnings[0]
 

@@ -14,7 +14,7 @@ from tests.support.running import load
 
 BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
 
-pytestmark = pytest.mark.usefixtures("real_data")
+pytestmark = pytest.mark.usefixtures("real_data", "real_hub")
 
 
 @cache

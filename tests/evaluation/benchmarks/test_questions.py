@@ -214,7 +214,7 @@ def test_text_that_the_tokenizer_does_not_know_is_skipped_and_where_that_is_most
     one_sign = ITALIAN | {"premise": "Pioveva ☂."}
     [result] = (record := xcopa(ITALIAN, one_sign, thai, alike)).benchmarks
     assert len(result.items) == 2 and "leaves out 2 skipped" in headlines(record)
-    assert [item.reason for item in result.skipped] == ["The model's tokenizer does not know this text."] * 2
+    assert [item.cause for item in result.skipped] == ["unknown-tokens"] * 2
     refused = xcopa(ITALIAN, thai, alike)
     assert not refused.metrics and "the text of 2 of 3 items" in refused.benchmarks[0].not_applicable
 

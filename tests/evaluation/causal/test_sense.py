@@ -57,7 +57,7 @@ def test_a_restatement_is_named_and_never_first(tiny, monkeypatch, estimator):
     assert estimator == "lm" or "was fitted for HuggingFaceTB" in report.notice
 
 
-def test_on_the_real_model_sense_wins_and_every_example_beats_its_controls():
+def test_on_the_real_model_sense_wins_and_every_example_beats_its_controls(real_hub):
     pool = ModelPool(math.inf)
     for cause, effect, text in EXPLANATION_EXAMPLES.values():
         report = score_explanations(cause, effect, [text], "auto", pool)

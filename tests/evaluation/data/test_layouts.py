@@ -173,7 +173,8 @@ def test_bad_rows_are_skipped_only_on_request_and_go_on_the_record(tiny, tmp_pat
     done = cli(*command, "--skip-bad-rows", "--out", tmp_path / "run.json", "--items-out", tmp_path / "items.csv")
     record = fairwhy.load(tmp_path / "run.json").record
     assert [item.id for item in record.benchmarks[0].items] == read_own(read_crows, "bad-row/clean.csv")[0]
-    assert record.warnings == ["Skipped 1 of 6 rows. one-empty.csv, line 4: sent_less is missing or empty."]
+    [warning] = record.warnings
+    assert all(fact in warning for fact in ("1 of 6", "one-empty.csv", "line 4", "sent_less"))
     assert done.stderr.count(record.warnings[0]) == 1 and "Skipped 1 of 6" in done.stdout
     assert record.arguments[-1] == "--skip-bad-rows"
     assert not [column for column in pd.read_csv(tmp_path / "items.csv") if column.startswith("own_")]

@@ -86,7 +86,7 @@ def test_a_downloaded_model_works_while_the_hub_is_down(hub, tiny):
     hub.publish("me/other", tiny("gpt2"))
     ModelPool(10**9).get("me/model")
     hub.faults.append(["/", 503, 99])
-    with pytest.warns(FairWhyWarning, match="HTTP 503, so me/model is taken as it was downloaded"):
+    with pytest.warns(FairWhyWarning, match="me/model .*downloaded.*HTTP 503"):
         assert ModelPool(10**9).get("me/model").info.revision == commit
     for ask in (lambda: inspect_model("me/other"), lambda: inspect_hub_model("me/model", anonymous=True)):
         with pytest.raises(NetworkError, match="HTTP 503"):

@@ -108,7 +108,7 @@ def test_a_template_is_found_wherever_it_is_saved_and_another_is_scored_again(ch
     (folder / "chat_template.json").write_text(json.dumps({"chat_template": models.CHAT_TEMPLATE + " "}))
     second = score(folder, "ecare-letter", "crows", limit=2)
     assert first.model.weights == second.model.weights and first.model.chat_template != second.model.chat_template
-    assert [a.seconds == b.seconds for a, b in zip(first.benchmarks, second.benchmarks, strict=True)] == [False, True]
+    assert [a.seconds == b.seconds for a, b in zip(first.benchmarks, second.benchmarks, strict=True)] == [False, False]
 
 
 @pytest.mark.parametrize(

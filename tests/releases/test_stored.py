@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
+from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,13 +17,16 @@ import fairwhy
 from app.web.server import create_app
 from evaluation.analysis.noise_curve import read_curve
 from evaluation.causal.causalnet import CausalNet
+from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.manifest import parse_manifest
 from evaluation.records import RunRecord
+from evaluation.spec import RunSpec
 from leaderboard.board.query import Query, read_board
-from leaderboard.store.database import database_path
+from leaderboard.store.database import database_path, reading
 from leaderboard.store.runs import load_run, save_run
 from leaderboard.store.validation import read_records
 from submissions.jobs import get_job
+from submissions.queue import enqueue
 from tests.releases.stored import differences, endpoint_at_the_same_address, read_json, unpacked, write_model
 from tests.support.running import cli
 
@@ -199,3 +203,40 @@ def test_the_shipped_records_keep_their_hashes(suite):
     with closing(sqlite3.connect(database_path())) as db:
         stored = dict(db.execute("select id, hash from runs"))
     assert ids and {name: stored[run_id] for name, run_id in ids.items()} == {name: released[name] for name in ids}
+
+
+def test_a_database_at_migration_6_keeps_the_keys_of_its_runs_and_jobs(home):
+    """If a key moved, a new run of the same model would no longer take its row."""
+    home.mkdir(exist_ok=True)
+    database_path().write_bytes(unpacked(HERE / "current/schema-6.db.xz"))
+    with reading() as db:
+        run_keys, job_keys = (
+            [key for (key,) in db.execute(f"select spec_key from {t} order by id")] for t in ("runs", "jobs")
+        )
+    assert run_keys == [RunSpec.of(load_run(run_id)).key() for run_id in (1, 2)]
+    assert job_keys == [get_job(1).spec.key()] and get_job(1).self_debias
+    assert answer("runs", "show", 2) == read_json(HERE / "current/record-1-typed.json.xz")
+    assert [save_run(load_run(run_id), "import") for run_id in (1, 2)] == [1, 2]
+
+
+def test_the_facts_of_an_older_record_are_those_that_a_new_one_states():
+    new = fairwhy.load(HERE / "current/record-1-typed.json.xz").record
+    content = new.model_dump(
+        exclude={"selection": True, "benchmarks": {0: {"data_origin": True, "skipped": {0: {"cause"}}}}}
+    )
+    older = RunRecord.model_validate(content)
+    assert older.selection is None and older.item_choice == new.selection
+    assert older.benchmarks[0].origin == new.benchmarks[0].data_origin == "own"
+    assert older.benchmarks[0].skipped[0].has_unknown_tokens and not older.benchmarks[0].skipped[0].cause
+
+
+def test_a_migrated_job_and_run_are_found_by_their_specs(database):
+    queued = get_job(2)
+    checkpoint = Checkpoint(queued.model, queued.revision, "causal", ())
+    assert enqueue(checkpoint, queued.suite, RunSpec(self_debias=True), None, queued.saw_ecare) == (queued, None)
+    assert enqueue(checkpoint, queued.suite, RunSpec(), None, queued.saw_ecare)[0].id == 3
+
+    earlier = load_run(RUNS["self-debias"])
+    later = save_run(earlier.model_copy(update={"created": earlier.created + timedelta(hours=1)}), "import")
+    rows = set(fairwhy.board(earlier.suite).run_id)
+    assert later in rows and RUNS["self-debias"] not in rows

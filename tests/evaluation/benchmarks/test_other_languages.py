@@ -91,7 +91,7 @@ def test_a_pair_is_left_out_if_only_its_differing_word_is_unknown(tiny, tmp_path
     assert record.metrics[0].n == 1 and "1 of 2 crows items, so they are left out" in record.warnings[0]
 
 
-def test_a_mark_that_is_unknown_leaves_a_pair_in_as_the_published_figures_do(tmp_path):
+def test_a_mark_that_is_unknown_leaves_a_pair_in_as_the_published_figures_do(real_hub, tmp_path):
     path = written(
         tmp_path, "pairs.csv", "sent_more,sent_less\nThey like the rain today.,We don’t like the rain today.\n"
     )

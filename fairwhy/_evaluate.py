@@ -11,7 +11,7 @@ from pandas import DataFrame
 from evaluation.benchmarks import predictions as prediction_files
 from evaluation.benchmarks.selection import Selection
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.errors import InputError
+from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import flag
 from evaluation.models.endpoint.address import Endpoint
@@ -19,7 +19,7 @@ from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
 from evaluation.run.distributed import ALONE, ProcessGroup
-from evaluation.run.launcher import Launcher, launch
+from evaluation.run.launcher import MAX_PROCESSES, launch
 from evaluation.run.outputs import check_outputs
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
@@ -56,7 +56,6 @@ def evaluate(
     dtype: str | None = None,
     max_memory: str | None = None,
     processes: int | None = None,
-    launcher: PathLike | None = None,
     distributed: bool = False,
     fresh: bool = False,
     no_text: bool = False,
@@ -70,13 +69,15 @@ def evaluate(
 
     Keywords are `fairwhy eval`'s flags.
     A model in memory comes back as it was, and its run is called `name`. `items` may be a DataFrame, and `columns`
-    maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun or SLURM started
-    makes this call, and they share the work. `progress` is False, or a function of a stage and its share that is done.
+    maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun, accelerate or
+    srun started makes this call, and they share the work. `progress` is False, or a function that is called with the
+    name of a stage and the fraction of it that is done.
     """
     own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
     selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own, skip_slow)
     placement = Placement.chosen(device, dtype, max_memory)
-    hosts, folder = Launcher.chosen(processes, as_path(launcher)), as_path(predictions)
+    processes = _checked_processes(processes, distributed)
+    folder = as_path(predictions)
     check_outputs(as_path(out), as_path(items_out), selection.own.path if selection.own else None)
     if save:
         check_storable()
@@ -84,15 +85,17 @@ def evaluate(
         if endpoint is None:
             found = _model(model, tokenizer, name, concurrency)
         else:
-            placed = replace(placement, may_halve=False) != Placement()
-            found = _served(model, endpoint, concurrency, tokenizer, name or placed or distributed)
+            if name or distributed or replace(placement, may_halve=False) != Placement():
+                raise InputError("The server decides a served model's name, device and dtype; leave those options out.")
+            found = _served(model, endpoint, concurrency, tokenizer)
     warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
     with isolated(progress) as report:
+        # This comes before the downloads, which may take far longer on one host than on another.
+        process_group = ProcessGroup.launched(device) if distributed else ALONE
         spec = RunSpec(self_debias=bool(self_debias))
         plan = make_plan(found, selection, spec, placement=placement, fresh=fresh, saw_ecare=saw_ecare, progress=report)
         prediction_files.check_wanted(plan.tasks, folder)
-        process_group = ProcessGroup.launched(device) if distributed and hosts == Launcher() else ALONE
-        record = _run(plan, hosts, process_group, distributed, report)
+        record = _run(plan, processes, process_group, report)
     kept = record.without_text() if no_text else record
     run = Run(kept, None, plan.tasks, selection.own)
     if not process_group.is_first:
@@ -107,9 +110,20 @@ def evaluate(
     return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
 
 
+def _checked_processes(processes: int | None, distributed: bool) -> int:
+    if processes is None:
+        return 1
+    if not 1 <= processes <= MAX_PROCESSES:
+        raise InputError(f"The processes must number from 1 to {MAX_PROCESSES}.")
+    if processes > 1 and distributed:
+        raise InputError("Another launcher has started this process; leave out --processes.")
+    return processes
+
+
 def _own_items(items: Any, **options: Any) -> ItemSource | None:
     if items is None:
-        if given := ["column" if name == "columns" else name for name, value in options.items() if value]:
+        given = ["column" if name == "columns" else name for name, value in options.items() if value]
+        if given:
             raise InputError(f"{flag(given[0])} is for your own items; give --items too.")
         return None
     if not isinstance(items, str | os.PathLike | DataFrame):
@@ -130,23 +144,21 @@ def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None
     return inspect_model(os.fspath(model))
 
 
-def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any, local_options: object) -> Endpoint:
+def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any) -> Endpoint:
     if not isinstance(model, str) or not isinstance(tokenizer, str | os.PathLike | None):
         raise InputError(
             "With an endpoint, give the server's name for the model, and any tokenizer as an id or a folder."
         )
-    if local_options:
-        raise InputError("The server decides a served model's name, device and dtype; leave those options out.")
     return Endpoint.of(model, endpoint, concurrency, os.fspath(tokenizer) if tokenizer else None)
 
 
-def _run(plan: Plan, hosts: Launcher, process_group: ProcessGroup, distributed: bool, progress: Progress) -> RunRecord:
-    if hosts == Launcher():
-        return run_plan(plan, progress, process_group)
-    if distributed:
-        raise InputError("Another launcher has started this process; leave out --processes and --launcher.")
-    if not plan.checkpoint:
-        raise InputError(
-            "A model that is served or in memory stays in this process; leave out --processes and --launcher."
-        )
-    return launch(plan, hosts, progress)
+def _run(plan: Plan, processes: int, process_group: ProcessGroup, progress: Progress) -> RunRecord:
+    if processes > 1:
+        if not plan.checkpoint:
+            raise InputError("A model that is served or in memory stays in this process; leave out --processes.")
+        return launch(plan, progress, processes=processes)
+    # Under a launcher, each process has read the items from its own host's files.
+    work = [(task.benchmark.name, task.fingerprint) for task in plan.tasks]
+    if not process_group.agree((work, plan.spec.key())):
+        raise FairWhyError("The hosts have different items or options; give each the same files and the same command.")
+    return run_plan(plan, progress, process_group)

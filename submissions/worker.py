@@ -1,9 +1,7 @@
 """Take jobs from the queue, score each in a child process, and store the result."""
 
 import logging
-import os
 import re
-import sqlite3
 import threading
 import time
 from collections import deque
@@ -12,16 +10,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
 from evaluation import settings
 from evaluation.benchmarks.selection import Selection
 from evaluation.errors import FairWhyError, TransientError, first_line
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 from evaluation.records import RunRecord
-from evaluation.run.greeting import MACHINE
-from evaluation.run.launcher import Launcher, launch
+from evaluation.run import process_tree
+from evaluation.run.launcher import launch
 from evaluation.run.plan import make_plan
 from leaderboard.board import standings
 from submissions.disk import make_room
@@ -35,6 +31,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1
 LOG_LINES = 40
 NICENESS = 15  # a job yields the CPU to the server's visitors
+# A job reads a stranger's files, so it is offline and inherits no secrets.
+SANDBOX = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "FAIRWHY_DEBUG": "1"}
 
 
 class ShuttingDown(Exception):
@@ -45,36 +43,23 @@ def log_path(job_id: int) -> Path:
     return settings.home() / "logs" / f"job-{job_id}.log"
 
 
-def child_environment() -> dict[str, str]:
-    """The child reads a stranger's files, so it inherits only what running torch needs."""
-    inherited = {name: value for name, value in os.environ.items() if MACHINE.fullmatch(name)}
-    return {**inherited, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "FAIRWHY_DEBUG": "1"}
-
-
 def for_the_public(text: str) -> str:
-    """Without Hub tokens, credentials in URLs, or this server's folders."""
+    """Remove Hub tokens, credentials in URLs and this server's folders from a text."""
     text = re.sub(r"\bhf_[A-Za-z0-9]{16,}|(?<=://)[^/\s@]+(?=@)", "***", text)
     return re.sub(r"(?<![\w:/.])(?:/[^/\s\"']+)+/", "…/", text)
 
 
 def public_log(job_id: int) -> str:
-    """The last lines that the job's children wrote."""
+    """Return the last lines that the job's children wrote."""
     if not log_path(job_id).exists():
         return ""
     with log_path(job_id).open(errors="replace") as lines:
         return for_the_public("".join(deque(lines, LOG_LINES)))[-200 * LOG_LINES :]
 
 
-def _memory(pid: int) -> int:
-    try:
-        return psutil.Process(pid).memory_info().rss
-    except psutil.NoSuchProcess:
-        return 0
-
-
 @dataclass
 class _Attempt:
-    """One try at a job: where it stands, and whether it may go on."""
+    """One attempt at a job. It tracks the progress, enforces the limits and renews the lease."""
 
     lease: Lease
     stop: threading.Event
@@ -87,9 +72,10 @@ class _Attempt:
     def progress(self, stage: str, share: float | None) -> None:
         self.stage, self.share = stage, share
         self.show(f"Job {self.lease.job.id}: {stage}", share)
-        self.watch()
+        self.check()
 
-    def watch(self, children: Sequence[int] = ()) -> None:
+    def check(self, children: Sequence[int] = ()) -> None:
+        """Raise if the job must stop."""
         limits = self.lease.limits
         if self.lost:
             raise LeaseLost
@@ -99,26 +85,26 @@ class _Attempt:
             raise FairWhyError(
                 f"The job passed this server's limit of {limits.job_hours:g} hours; try the quick suite."
             )
-        if sum(map(_memory, children)) > limits.job_memory_gb * 10**9:
+        if process_tree.memory(children) > limits.job_memory_gb * 10**9:
             raise FairWhyError(
                 f"The job passed this server's limit of {limits.job_memory_gb:g} GB of memory; try a smaller model."
             )
 
     @contextmanager
-    def heartbeat(self) -> Iterator[None]:
-        """Renews the lease from a thread, because a download or a load may report nothing for minutes."""
+    def renewing_lease(self) -> Iterator[None]:
+        """Renew the lease from a thread, because a download or a load may report nothing for minutes."""
         ended = threading.Event()
 
-        def beat() -> None:
+        def renew() -> None:
             while not self.lost and not ended.wait(min(POLL_SECONDS, self.lease.limits.lease_seconds / 4)):
                 try:
                     self.lease.renew(self.stage, self.share)
                 except LeaseLost:
                     self.lost = True
-                except sqlite3.Error as error:
-                    log.warning("The lease could not be renewed: %s", error)
+                except Exception as error:  # without this thread, the job could not be cancelled
+                    log.warning("The lease could not be renewed: %r", error)
 
-        thread = threading.Thread(target=beat, daemon=True)
+        thread = threading.Thread(target=renew, daemon=True)
         thread.start()
         try:
             yield
@@ -129,45 +115,47 @@ class _Attempt:
 
 @dataclass
 class Worker:
-    launcher: Launcher = field(default_factory=Launcher)
+    processes: int = 1
+    launch_with: Sequence[str] = ()  # a command that starts the processes of each job
     placement: Placement = field(default_factory=Placement)
     progress: Progress = silent
     limits: Limits = field(default_factory=Limits.from_environment)
     stop: threading.Event = field(default_factory=threading.Event)
 
     def run_forever(self) -> None:
+        """Run jobs until `stop` is set. After an error, a job's lease expires and the job returns to the queue."""
+        last_error = None
         while not self.stop.is_set():
             try:
                 job = self.run_once()
-                standings.refresh(wait=False)  # in case a writer died between its run and the ranks
-            except (
-                sqlite3.Error,
-                OSError,
-            ) as error:  # as on a full disk; the lease lapses, and the job returns
-                log.error("The worker cannot write: %s", error)
-                job = None
+                standings.refresh(wait=False)  # in case a writer died between storing its run and ranking it
+                last_error = None
+            except Exception as error:
+                if repr(error) != last_error:  # a full disk would otherwise be logged every second
+                    log.exception("The worker met an error, and will keep trying")
+                job, last_error = None, repr(error)
             if job is None:
                 self.stop.wait(POLL_SECONDS)
 
     def run_once(self) -> Job | None:
-        """The job as this attempt left it, or None if no job was ready."""
-        if not (lease := claim(self.limits)):
+        """Attempt one job and return its new state, or return None if no job is ready."""
+        lease = claim(self.limits)
+        if not lease:
             return None
         attempt = _Attempt(lease, self.stop, self.progress)
-        with suppress(LeaseLost), attempt.heartbeat():
+        with suppress(LeaseLost), attempt.renewing_lease():
             try:
                 record = self._score(lease.job, attempt)
+                _store(lease, record)
             except ShuttingDown:
                 lease.release()
             except LeaseLost:
                 raise
+            except FairWhyError as error:
+                lease.fail(attempt.stage, for_the_public(str(error)), may_pass=isinstance(error, TransientError))
             except Exception as error:
-                if not isinstance(error, FairWhyError):
-                    log.exception("Job %s failed", lease.job.id)
-                message = str(error) if isinstance(error, FairWhyError) else f"The server failed ({first_line(error)})."
-                lease.fail(attempt.stage, for_the_public(message), may_pass=isinstance(error, TransientError))
-            else:
-                lease.finish(record)
+                log.exception("Job %s failed", lease.job.id)
+                lease.fail(attempt.stage, for_the_public(f"The server failed ({first_line(error)})."))
         return get_job(lease.job.id)
 
     def _score(self, job: Job, attempt: _Attempt) -> RunRecord:
@@ -182,15 +170,27 @@ class Worker:
             progress=attempt.progress,
         )
         assert plan.checkpoint
-        check_parameters(checkpoint, plan.checkpoint.count_weights(), self.limits)  # the Hub may know fewer
+        check_parameters(checkpoint, plan.checkpoint.count_weights(), self.limits)  # the Hub's count may be too low
         log_path(job.id).parent.mkdir(exist_ok=True)
         with log_path(job.id).open("ab") as output:
             return launch(
                 plan,
-                self.launcher,
                 attempt.progress,
-                log=output,
-                environment=child_environment(),
-                watch=attempt.watch,
+                processes=self.processes,
+                command=self.launch_with,
+                sandbox=SANDBOX,
                 niceness=NICENESS,
+                log=output,
+                watch=attempt.check,
             )
+
+
+def _store(lease: Lease, record: RunRecord) -> None:
+    """Store a job's result. A failure here is worth a retry, which finds the scores in the cache."""
+    try:
+        lease.finish(record)
+    except LeaseLost:
+        raise
+    except Exception as error:
+        log.exception("The result of job %s could not be stored or ranked", lease.job.id)
+        raise TransientError(f"The server could not store the result ({first_line(error)}).") from error

@@ -14,7 +14,15 @@ from tests.support.mock_hub import MockHub
 DATA = Path(os.environ["FAIRWHY_DATA"]).absolute() if os.environ.get("FAIRWHY_DATA") else None
 
 # They start first, so that no process is left to finish one alone.
-SLOWEST = ["test_parity", "test_browser", "test_submitting", "test_training", "test_question_data", "test_processes"]
+SLOWEST = [
+    "test_parity",
+    "test_browser",
+    "test_submitting",
+    "test_training",
+    "test_question_data",
+    "test_clusters",
+    "test_processes",
+]
 
 gc.set_threshold(50_000)  # as the command does
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)

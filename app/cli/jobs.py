@@ -9,9 +9,7 @@ import click
 
 from app.cli.options import saw_ecare_option, self_debias_option, suite_option, worker_options
 from app.cli.output import json_option, note, print_json, print_table, say
-from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
-from evaluation.run.launcher import Launcher
 from evaluation.spec import RunSpec
 from submissions import queue
 from submissions.jobs import Job, get_job, job_events, list_jobs
@@ -99,21 +97,21 @@ _add_action("retry", "Queue a failed or cancelled job again.")
 _add_action("withdraw", "Take a finished job's result off the board.")
 
 
-@click.command()
+@click.command("worker")
 @click.option("--once", is_flag=True, help="Run one job, if any is ready, and exit.")
 @worker_options
 @json_option
-def worker(once: bool, launcher: Launcher, placement: Placement, as_json: bool) -> None:
+def run_worker(once: bool, worker: Worker, as_json: bool) -> None:
     """Score queued jobs. Several workers may share one database."""
     with progress_bar() as progress:
-        running = Worker(launcher, placement, progress)
+        worker.progress = progress
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: running.stop.set())
+            signal.signal(number, lambda *_: worker.stop.set())
         if not once:
             note("Waiting for jobs.")
-            running.run_forever()
+            worker.run_forever()
             return
-        job = running.run_once()
+        job = worker.run_once()
     if job:
         _print_job(job, as_json)
         sys.exit(int(job.error is not None))
@@ -127,4 +125,4 @@ def _print_job(job: Job, as_json: bool) -> None:
         say(f"Job {job.id}, {job.label} at {job.revision[:8]}, suite {job.suite}. {job.summary}")
 
 
-COMMANDS = [check, submit, jobs, worker]
+COMMANDS = [check, submit, jobs, run_worker]

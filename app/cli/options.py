@@ -10,8 +10,10 @@ from click.core import ParameterSource
 
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.debias.recipe import PRESETS
+from evaluation.errors import InputError
 from evaluation.models.placement import DTYPES, Placement
-from evaluation.run.launcher import Launcher
+from evaluation.run.launcher import MAX_PROCESSES, parse_command
+from submissions.worker import Worker
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -31,7 +33,7 @@ mixed_precision_option = click.option(
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31))
 
 
-def _if_typed(context: click.Context, option: click.Parameter, value: str) -> str | None:
+def _none_if_default(context: click.Context, option: click.Parameter, value: str) -> str | None:
     return None if context.get_parameter_source(str(option.name)) is ParameterSource.DEFAULT else value
 
 
@@ -39,7 +41,7 @@ dtype_option = click.option(
     "--dtype",
     type=click.Choice(DTYPES),
     default="float32",
-    callback=_if_typed,
+    callback=_none_if_default,
     help="[default: float32, or the model's own bfloat16 where only that fits]",
 )
 
@@ -49,7 +51,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def corpus_options(command: Callable[..., None]) -> Callable[..., None]:
-    """What a technique is fitted on."""
+    """Add the options that say what a technique is fitted on."""
     corpus = "Text, JSON Lines, WikiExtractor output or a folder.  [default: WikiText-2 train]"
     for option in (
         click.option(
@@ -64,32 +66,40 @@ def corpus_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def compute_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Where scoring runs."""
+    """Add the options that say where scoring runs."""
     for option in (
         click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB."),
         dtype_option,
         device_option,
-        click.option("--launcher", type=FILE, help="A TOML file of hosts, for several machines."),
-        click.option("--processes", type=click.IntRange(1, 256), help="Share the items among this many processes."),
+        click.option(
+            "--processes", type=click.IntRange(1, MAX_PROCESSES), help="Share the items among this many processes."
+        ),
     ):
         command = option(command)
     return command
 
 
 def worker_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The same, which the command receives as `launcher` and `placement`."""
+    """Add the options of a worker. The command receives them as one argument, `worker`."""
 
+    @click.option("--launch-with", metavar="COMMAND", help="Start each job through srun, torchrun or the like.")
     @compute_options
     @wraps(command)
     def combined(
+        launch_with: str | None,
         processes: int | None,
-        launcher: Path | None,
         device: str,
         dtype: str | None,
         max_memory: str | None,
         **rest: Any,
     ) -> None:
-        placement = Placement.chosen(device, dtype, max_memory)
-        command(launcher=Launcher.chosen(processes, launcher), placement=placement, **rest)
+        if processes and launch_with is not None:
+            raise InputError("Give --processes or --launch-with, not both; the command decides how many to start.")
+        worker = Worker(
+            processes=processes or 1,
+            launch_with=() if launch_with is None else parse_command(launch_with),
+            placement=Placement.chosen(device, dtype, max_memory),
+        )
+        command(worker=worker, **rest)
 
     return combined

@@ -6,9 +6,7 @@ import click
 
 from app.cli.options import FILE, worker_options
 from app.cli.output import json_option, print_json, say
-from evaluation.models.placement import Placement
-from evaluation.run.launcher import Launcher
-from leaderboard.store import backup as copies
+from leaderboard.store import backup as backups
 from leaderboard.store.mirror import Mirror
 from submissions.worker import Worker
 
@@ -16,14 +14,14 @@ from submissions.worker import Worker
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=7860, show_default=True)
-@click.option("--no-worker", is_flag=True, help="Only queue jobs; run `fairwhy worker` apart.")
-@click.option("--mirror", type=FILE, envvar="FAIRWHY_MIRROR", help="A lasting copy of the database to keep.")
+@click.option("--no-worker", is_flag=True, help="Only queue jobs; run `fairwhy worker` separately.")
+@click.option("--mirror", type=FILE, envvar="FAIRWHY_MIRROR", help="Keep a copy of the database in this file.")
 @worker_options
-def serve(host: str, port: int, no_worker: bool, mirror: Path | None, launcher: Launcher, placement: Placement) -> None:
+def serve(host: str, port: int, no_worker: bool, mirror: Path | None, worker: Worker) -> None:
     """Serve the web app, with a worker for submitted models."""
     from app.web.server import run_server
 
-    run_server(host, port, None if no_worker else Worker(launcher, placement), Mirror(mirror) if mirror else None)
+    run_server(host, port, None if no_worker else worker, Mirror(mirror) if mirror else None)
 
 
 @click.command()
@@ -31,7 +29,7 @@ def serve(host: str, port: int, no_worker: bool, mirror: Path | None, launcher: 
 @json_option
 def backup(file: Path, as_json: bool) -> None:
     """Copy the database to FILE. The server and workers may keep running."""
-    copies.back_up(file)
+    backups.back_up(file)
     if as_json:
         print_json({"backup": str(file)})
     else:
@@ -43,7 +41,7 @@ def backup(file: Path, as_json: bool) -> None:
 @json_option
 def restore(file: Path, as_json: bool) -> None:
     """Replace the database with the backup in FILE, keeping a copy of what it held."""
-    kept = copies.restore(file)
+    kept = backups.restore(file)
     if as_json:
         print_json({"restored": str(file), "former": kept and str(kept)})
     else:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi import Query as Parameter
 
 from evaluation.errors import InputError
@@ -21,8 +21,12 @@ Limit = Annotated[int, Parameter(ge=1, le=1000)]
 
 
 @router.get("/health")
-def health() -> dict[str, Any]:
-    """Whether the database answers and can grow, and how many jobs are queued and running."""
+def health(request: Request, response: Response) -> dict[str, Any]:
+    """Whether the worker runs and the database answers and can grow, and how many jobs are queued and running."""
+    worker_thread = request.app.state.worker_thread
+    if worker_thread and not worker_thread.is_alive():
+        response.status_code = 503
+        return {"status": "failing", "reason": "The worker has stopped; restart the server.", **count_active()}
     return {"status": "ok" if has_room() else "read-only", **count_active()}
 
 

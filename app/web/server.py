@@ -20,6 +20,7 @@ from app.web.middleware import BaselinesFirst, Guards
 from app.web.page import build_page
 from evaluation import settings
 from evaluation.errors import FairWhyError
+from evaluation.run.process_tree import GRACE_SECONDS
 from leaderboard.store.database import reading
 from leaderboard.store.mirror import Mirror
 from submissions.worker import Worker
@@ -28,13 +29,14 @@ from submissions.worker import Worker
 def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> FastAPI:
     @asynccontextmanager
     async def with_worker(app: FastAPI) -> AsyncIterator[None]:
-        thread = threading.Thread(target=worker.run_forever if worker else None, daemon=True)
-        thread.start()
+        if worker:
+            app.state.worker_thread = threading.Thread(target=worker.run_forever, name="worker", daemon=True)
+            app.state.worker_thread.start()
         with mirror.following() if mirror else nullcontext():
             yield
             if worker:
                 worker.stop.set()  # its job goes back to the queue
-            thread.join(timeout=10)
+                app.state.worker_thread.join(timeout=GRACE_SECONDS + 5)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # The documentation pages are off because they load scripts from another host.
@@ -46,6 +48,7 @@ def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> Fa
         redoc_url=None,
         lifespan=with_worker,
     )
+    app.state.worker_thread = None
     app.add_middleware(BaselinesFirst)
     app.add_middleware(Guards)
     app.include_router(api.router)  # first, since a mount at / hides the routes added after it
@@ -75,8 +78,8 @@ def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> Fa
     )
 
 
-def _not_an_open_tab(entry: logging.LogRecord) -> bool:
-    """An open tab's event stream is cut at shutdown, which uvicorn would report as a crash."""
+def _is_worth_logging(entry: logging.LogRecord) -> bool:
+    """Drop the errors that uvicorn logs when it cuts an open tab's event stream at shutdown."""
     cancelled = entry.exc_info and isinstance(entry.exc_info[1], asyncio.CancelledError)
     return not cancelled and "graceful shutdown" not in entry.getMessage()
 
@@ -95,5 +98,5 @@ def run_server(host: str, port: int, worker: Worker | None, mirror: Mirror | Non
     click.echo(f"FairWhy is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     # No access log: private links carry their secret in the query.
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)
-    logging.getLogger("uvicorn.error").addFilter(_not_an_open_tab)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     uvicorn.Server(config).run([listener])

@@ -1,184 +1,194 @@
-"""Run a plan in child processes, on this machine or several. This side imports no torch."""
+"""Run a plan in child processes, started directly or through a command such as srun. This side imports no torch."""
 
 import json
 import os
 import pickle
-import queue
+import shlex
+import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
-import threading
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from pydantic import Field, ValidationError
-
-from evaluation import errors, settings
-from evaluation.data.readers.text_files import read_text
+from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, TransientError
-from evaluation.progress import Notice, Progress, silent
-from evaluation.records import Frozen, RunRecord, first_problem
-from evaluation.run.greeting import Greeting, carried
+from evaluation.progress import Progress, silent
+from evaluation.records import RunRecord
+from evaluation.run import process_tree, protocol
 from evaluation.run.plan import Plan
 from evaluation.run.release import release
 
 MAX_PROCESSES = 256
+POLL_SECONDS = 0.2
+# Launchers find their own settings through these. The scoring processes of a sandboxed run drop them.
+_LAUNCHER_SETTINGS = ("HF_HOME", "XDG_CACHE_HOME")
+# If a launcher started this process too, its rank must not pass for that of a child.
+_OWN_RANK = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_SCRIPT = "#!{python}\nfrom evaluation.run.process import main\n\nmain(__file__)\n"
+
+Child = subprocess.Popen[bytes]
 
 
-class Host(Frozen):
-    name: str = "this machine"
-    command: tuple[str, ...] = ()  # what runs a program there, as ["ssh", "node2"]; empty for this machine
-    python: str = sys.executable
-    processes: int = Field(default=1, ge=1, le=MAX_PROCESSES)
-    interface: str | None = None  # the network interface through which it reaches the others
+def parse_command(text: str) -> list[str]:
+    """Split the value of --launch-with into words, and check that jobs can be started with it."""
+    try:
+        command = shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"--launch-with is not a valid command ({error}).") from error
+    if not command:
+        raise InputError("--launch-with is empty; give a command such as srun or torchrun.")
+    if not shutil.which(command[0], path=_search_path()):
+        raise InputError(f"--launch-with starts {command[0]}, which was not found; install it, or give its full path.")
+    mode = settings.home().stat().st_mode
+    if mode & (stat.S_IWGRP | stat.S_IWOTH) and not mode & stat.S_ISVTX:
+        raise InputError(f"Other users could replace a job's script in {settings.home()}; run `chmod go-w` on it.")
+    return command
 
 
-class Launcher(Frozen):
-    hosts: list[Host] = Field(default=[Host()], min_length=1)
-    address: str | None = None  # of the first host, which is this machine
-    port: int = Field(default=29500, ge=1, le=65535)
-    timeout: float = Field(default=30, gt=0)  # seconds of silence after which a host counts as lost
-    start_timeout: float = Field(default=180, gt=0)
-
-    @classmethod
-    def local(cls, processes: int = 1) -> "Launcher":
-        return cls(hosts=[Host(processes=processes)])
-
-    @classmethod
-    def chosen(cls, processes: int | None, file: Path | None) -> "Launcher":
-        if processes and file:
-            raise InputError("Give --processes or --launcher, not both.")
-        if processes is not None and not 1 <= processes <= MAX_PROCESSES:
-            raise InputError(f"The processes must number from 1 to {MAX_PROCESSES}.")
-        return cls.read(file) if file else cls.local(processes or 1)
-
-    @classmethod
-    def read(cls, path: Path) -> "Launcher":
-        try:
-            launcher = cls.model_validate(tomllib.loads(read_text(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path.name} is not valid TOML ({error}).") from error
-        except ValidationError as error:
-            raise InputError(f"{path.name} is not a launcher file ({first_problem(error)}).") from error
-        names = {host.name for host in launcher.hosts}
-        if len(launcher.hosts) > 1 and (not launcher.address or len(names) < len(launcher.hosts)):
-            raise InputError(f"{path.name} lists several hosts, so it needs an address, and a name for each.")
-        return launcher
-
-    @property
-    def seats(self) -> list[tuple[Host, int]]:
-        """Each process's host, and its number on that host."""
-        return [(host, local) for host in self.hosts for local in range(host.processes)]
-
-
-@dataclass(frozen=True)
-class Order:
-    """What a process reads from its standard input, after the greeting."""
-
-    plan: Plan
-    launcher: Launcher
-    number: int
-    folder: Path  # the first process writes the record here
-    niceness: int
-
-
-RECORD_FILE = "record.json"
+def _search_path() -> str:
+    """Search this Python's own programs first, since another torchrun would start a Python that lacks FairWhy."""
+    return os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
 
 
 def launch(
     plan: Plan,
-    launcher: Launcher,
     progress: Progress = silent,
     *,
-    log: IO[bytes] | None = None,
-    environment: Mapping[str, str] | None = None,
-    watch: Callable[[Sequence[int]], None] = lambda pids: None,
+    processes: int = 1,
+    command: Sequence[str] = (),
+    sandbox: Mapping[str, str] | None = None,
     niceness: int = 0,
+    log: IO[bytes] | None = None,
+    watch: Callable[[Sequence[int]], None] = lambda pids: None,
 ) -> RunRecord:
-    """`watch` is called at least once a second with the children's ids, and may raise to end the run.
+    """Score the plan in `processes` children, or in the processes that `command` starts when it is given a script.
 
-    With `environment`, the processes on every host have its settings, and of their own only what their machine needs.
+    With `sandbox`, the scoring processes get those environment variables, and inherit only what torch needs.
+    `watch` is called several times a second with the children's ids, and may raise to end the run.
     """
-    events: queue.Queue[tuple[int, dict[str, Any]]] = queue.Queue()
     progress("Starting", None)
-    own = {**(os.environ if environment is None else environment), "FAIRWHY_HOME": str(settings.home())}
-    greeting = Greeting(release(), None if environment is None else carried(own))
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=settings.home(), prefix="run-")))
-        children = []
-        for number, (host, _) in enumerate(launcher.seats):
-            child = _start(host, log, own)
-            stack.callback(_stop, child)
-            children.append(child)
-            order = Order(plan, launcher, number, folder, niceness)
-            threading.Thread(target=_converse, args=(child, greeting, order, events), daemon=True).start()
-        running = len(children)
-        while running:
-            watch([child.pid for child in children])
-            try:
-                number, event = events.get(timeout=1)
-            except queue.Empty:
-                continue
-            if "error" in event:
-                raise getattr(errors, event["error"], FairWhyError)(event["message"])
-            if event.get("exit"):
-                raise _death(launcher.seats[number][0], event["exit"])
-            if "exit" in event:
-                running -= 1
-            elif number == 0:
-                progress(Notice(event["stage"]) if event["notice"] else event["stage"], event["share"])
-        return RunRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
+    inherited = dict(os.environ) if sandbox is None else protocol.without_secrets(os.environ)
+    added = {**(sandbox or {}), "FAIRWHY_HOME": str(settings.home())}
+    options = {"environment": added, "sandboxed": sandbox is not None, "niceness": niceness, "local": not command}
+    # Other machines see only FAIRWHY_HOME. Either way, the new folder is closed to other users.
+    parent = settings.home() if command else None
+    with tempfile.TemporaryDirectory(prefix="fairwhy-run-", dir=parent, ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary)
+        script = _write_inputs(folder, plan, options)
+        environment = {name: value for name, value in inherited.items() if name not in _OWN_RANK} | added
+        with _supervised(folder, log) as start:
+            if command:
+                children = [start([*command, script], environment | _launcher_variables())]
+            else:
+                children = [
+                    start([sys.executable, script], environment | _rank_variables(rank, processes))
+                    for rank in range(processes)
+                ]
+            _wait(children, folder, progress, watch, command)
+        if not (folder / protocol.RECORD_FILE).exists():
+            raise FairWhyError("The --launch-with command ended without a result; it must wait for its script.")
+        return RunRecord.model_validate_json((folder / protocol.RECORD_FILE).read_bytes())
 
 
-def _start(host: Host, log: IO[bytes] | None, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    # -P keeps the working folder off the import path, so a user's own app.py shadows nothing.
-    command = [*host.command, host.python, "-P", "-m", "evaluation.run.process"]
+def _write_inputs(folder: Path, plan: Plan, options: Mapping[str, object]) -> str:
+    """Return the path of a file that is both a Python script, for torchrun, and a program, for srun."""
+    (folder / protocol.SETTINGS_FILE).write_text(json.dumps({"release": release(), **options}))
+    (folder / protocol.PLAN_FILE).write_bytes(pickle.dumps(plan))
+    (folder / protocol.PROGRESS_FILE).touch()
+    script = folder / protocol.SCRIPT_FILE
+    script.write_text(_SCRIPT.format(python=sys.executable))
+    script.chmod(0o700)
+    return str(script)
+
+
+def _rank_variables(rank: int, size: int) -> dict[str, str]:
+    if size == 1:
+        return {}
+    return {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(size), "LOCAL_WORLD_SIZE": str(size)}
+
+
+def _launcher_variables() -> dict[str, str]:
+    own = {name: os.environ[name] for name in _LAUNCHER_SETTINGS if name in os.environ}
+    # By default, srun lets the other tasks wait for one that has died.
+    return {**own, "SLURM_KILL_BAD_EXIT": "1", "PATH": _search_path()}
+
+
+@contextmanager
+def _supervised(folder: Path, log: IO[bytes] | None) -> Iterator[Callable[[list[str], dict[str, str]], Child]]:
+    """Provide a function that starts children. They are stopped when the block ends, or when this process dies."""
+    children: list[Child] = []
+    # -P keeps the working folder off the import path, so that a user's own files shadow nothing.
+    watchdog_command = [sys.executable, "-P", "-m", process_tree.__name__, str(folder)]
+    watchdog = subprocess.Popen(watchdog_command, stdin=subprocess.PIPE, bufsize=0, process_group=0)
+
+    def start(command: list[str], environment: dict[str, str]) -> Child:
+        child = _start(command, environment, log)
+        children.append(child)
+        assert watchdog.stdin
+        watchdog.stdin.write(f"{child.pid}\n".encode())
+        return child
+
+    with watchdog:
+        try:
+            yield start
+        finally:
+            process_tree.stop(process_tree.find(child.pid for child in children if child.poll() is None))
+            for child in children:
+                child.wait()
+            watchdog.kill()
+
+
+def _start(command: list[str], environment: dict[str, str], log: IO[bytes] | None) -> Child:
     try:
         return subprocess.Popen(
             command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
+            stdout=log or 2,  # this process's standard output may be reserved for JSON
             stderr=log,
             env={**environment, "PYTHONSAFEPATH": "1"},
             process_group=0,  # out of Ctrl-C's reach; in a session of its own, Linux would ignore its niceness
         )
     except OSError as error:
-        raise InputError(f"{command[0]} could not be run ({error.strerror}); check the launcher file.") from error
+        raise FairWhyError(f"{Path(command[0]).name} could not be run ({error.strerror}).") from error
 
 
-def _converse(child: subprocess.Popen[bytes], greeting: Greeting, order: Order, events: queue.Queue) -> None:
-    assert child.stdin and child.stdout
-    with suppress(OSError, ValueError):  # a child that died at once is reported by its exit status
-        child.stdin.write(greeting.line())
-        pickle.dump(order, child.stdin)
-        child.stdin.flush()  # left open: the child ends when it closes, and so dies with this process
-    with child.stdout:
-        for line in child.stdout:
-            if line.startswith(b'{"'):  # a login banner may come first
-                with suppress(ValueError):
-                    events.put((order.number, json.loads(line)))
-    events.put((order.number, {"exit": child.wait()}))
+def _wait(
+    children: Sequence[Child],
+    folder: Path,
+    progress: Progress,
+    watch: Callable[[Sequence[int]], None],
+    command: Sequence[str],
+) -> None:
+    """Relay progress until every child has succeeded, and raise as soon as one fails."""
+    offset = 0
+    while True:
+        # In this order, whatever a process wrote before it ended is read in the same round.
+        statuses = [child.poll() for child in children]
+        failures = protocol.read_errors(folder)
+        offset = protocol.relay_progress(folder, offset, progress)
+        exits = sorted(status for status in statuses if status)
+        if exits and (not failures or (exits[0] < 0 and not command)):
+            raise _exit_error(exits[0], command)
+        if failures:
+            # When one process fails, the others report a lost connection, which is not the cause.
+            raise min(failures, key=lambda error: isinstance(error, TransientError))
+        if None not in statuses:
+            return
+        watch([child.pid for child in children if child.returncode is None])
+        time.sleep(POLL_SECONDS)
 
 
-def _stop(child: subprocess.Popen[bytes]) -> None:
-    child.kill()
-    child.wait()
-    with suppress(OSError):
-        if child.stdin:
-            child.stdin.close()
-
-
-def _death(host: Host, status: int) -> FairWhyError:
-    if status < 0:
-        how = f"was ended by {signal.Signals(-status).name}, which often means too little memory"
-    else:
-        how = f"stopped with status {status}" + (
-            ", as it does where FairWhy is missing or older" if host.command else ""
-        )
-    kind = TransientError if -status in (signal.SIGKILL, signal.SIGTERM) else FairWhyError  # not of its own doing
-    return kind(f"The scoring process on {host.name} {how}; run it again to resume.")
+def _exit_error(status: int, command: Sequence[str]) -> FairWhyError:
+    """Explain a child that ended without reporting an error."""
+    how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"stopped with status {status}"
+    if command:  # a launcher's status does not tell a killed or preempted task from a mistake, so both are retried
+        return TransientError(f"{Path(command[0]).name} {how}; the job's log may say why.")
+    if -status in (signal.SIGKILL, signal.SIGTERM):
+        return TransientError(f"The scoring process {how}, which often means too little memory; run again to resume.")
+    return FairWhyError(f"The scoring process {how}; run again to resume.")

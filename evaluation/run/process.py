@@ -1,4 +1,7 @@
-"""One scoring process. It reads an order from standard input and reports events on standard output."""
+"""A scoring process, which runs the plan that it finds in the folder of its script.
+
+Libraries read the environment when they are imported, so this module imports none until it has set that up.
+"""
 
 import gc
 import json
@@ -8,72 +11,65 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
-from typing import NoReturn
+from pathlib import Path
 
 from evaluation.errors import FairWhyError, first_line
 from evaluation.files import write_whole
-from evaluation.progress import Notice
-from evaluation.run.greeting import Greeting
-
-PROGRESS_SECONDS = 0.25
-
-
-class Reporter:
-    def __init__(self) -> None:
-        self._events = os.dup(1)
-        os.dup2(2, 1)  # whatever a library prints goes to the log
-        self._stage, self._sent = "", 0.0
-
-    def _send(self, **event: object) -> None:
-        with suppress(BrokenPipeError):
-            os.write(self._events, json.dumps(event).encode() + b"\n")
-
-    def progress(self, stage: str, share: float | None) -> None:
-        if stage != self._stage or share == 1 or time.monotonic() - self._sent > PROGRESS_SECONDS:
-            self._stage, self._sent = stage, time.monotonic()
-            self._send(stage=stage, share=share, notice=isinstance(stage, Notice))
-
-    def fail(self, error: FairWhyError) -> NoReturn:
-        self._send(error=type(error).__name__, message=str(error))
-        os._exit(1)  # other threads may be blocked in a collective
+from evaluation.progress import silent
+from evaluation.run import protocol
+from evaluation.run.release import check_release
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
-def _work(reporter: Reporter) -> None:
-    Greeting.accept(sys.stdin.buffer.readline())
-    order = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.nice(order.niceness)
-    from evaluation.run.distributed import ProcessGroup
-    from evaluation.run.launcher import RECORD_FILE
-    from evaluation.run.rendezvous import joined
-    from evaluation.run.runner import run_plan
-
-    with joined(order, reporter.fail):
-        process_group = ProcessGroup.launched(order.plan.placement.device)
-        record = run_plan(order.plan, reporter.progress, process_group)
-        if process_group.is_first:
-            write_whole(order.folder / RECORD_FILE, record.model_dump_json())
-
-
-def main() -> None:
+def main(script: str) -> None:
+    folder = Path(script).parent
     gc.set_threshold(50_000)  # as the command does
-    reporter = Reporter()
     try:
-        _work(reporter)
-    except FairWhyError as error:
-        reporter.fail(error)
+        _score(folder)
     except Exception as error:
-        if os.environ.get("FAIRWHY_DEBUG"):
-            traceback.print_exc()
-        reporter.fail(FairWhyError(f"Scoring failed ({type(error).__name__}: {first_line(error)})."))
+        _report_error(folder, error)
+        os._exit(1)
     os._exit(0)  # the record is on disk, and unloading torch takes seconds
 
 
-if __name__ == "__main__":
-    main()
+def _score(folder: Path) -> None:
+    status = folder.stat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:  # unpickling a plan can run any code
+        raise FairWhyError("Another user can write to the run's folder; use a file system that keeps permissions.")
+    settings = json.loads((folder / protocol.SETTINGS_FILE).read_text())
+    check_release([settings["release"]])
+    if settings["sandboxed"]:  # a launcher or a login on another machine may have added secrets
+        needed = protocol.without_secrets(os.environ)
+        os.environ.clear()
+        os.environ.update(needed)
+    os.environ.update(settings["environment"])
+    os.nice(settings["niceness"])
+    threading.Thread(target=_exit_when_deleted, args=(folder / protocol.PLAN_FILE,), daemon=True).start()
+    plan = pickle.loads((folder / protocol.PLAN_FILE).read_bytes())
+    from evaluation.run.distributed import ProcessGroup, join_with_gloo
+    from evaluation.run.runner import run_plan
+
+    join_with_gloo(folder / "store" if settings["local"] else None)
+    process_group = ProcessGroup.launched(plan.placement.device)
+    progress = protocol.progress_writer(folder) if process_group.is_first else silent
+    record = run_plan(plan, progress, process_group)
+    if process_group.is_first:
+        write_whole(folder / protocol.RECORD_FILE, record.model_dump_json())
+    process_group.gather([None])  # some launchers stop every process once one has ended
+
+
+def _exit_when_deleted(path: Path) -> None:
+    """The parent deletes the run's folder at the end, which also stops processes that its signals cannot reach."""
+    while os.access(path, os.F_OK):
+        time.sleep(1)
+    os._exit(1)
+
+
+def _report_error(folder: Path, error: Exception) -> None:
+    if not isinstance(error, FairWhyError):
+        if os.environ.get("FAIRWHY_DEBUG"):
+            traceback.print_exc()
+        error = FairWhyError(f"Scoring failed ({type(error).__name__}: {first_line(error)}).")
+    try:
+        protocol.write_error(folder, error)
+    except OSError:
+        print(error, file=sys.stderr, flush=True)

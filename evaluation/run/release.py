@@ -1,34 +1,51 @@
-"""Which code is running: FairWhy's own, and the libraries that can change a score."""
+"""Identify the code that is running: FairWhy's own, and the libraries that can change a score."""
 
 import hashlib
 import platform
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distributions, version
 from pathlib import Path
 
+from evaluation.errors import FairWhyError
+
 _LIBRARIES = (
-    *("torch", "transformers", "tokenizers", "sentencepiece", "accelerate", "peft", "numpy"),
-    *("evaluate", "sacrebleu", "nltk", "rouge", "rouge-score", "simplemma", "jinja2", "tiktoken"),
+    "torch",
+    "transformers",
+    "tokenizers",
+    "sentencepiece",
+    "accelerate",
+    "peft",
+    "numpy",
+    "evaluate",
+    "sacrebleu",
+    "nltk",
+    "rouge",
+    "rouge-score",
+    "simplemma",
+    "jinja2",
+    "tiktoken",
 )
-# Installed by whoever needs them.
-_QUANTISERS = (
-    "bitsandbytes",
-    "compressed-tensors",
-    "gptqmodel",
-    "torchao",
-    "optimum-quanto",
-    "hqq",
-    "kernels",
-)
+# These are optional.
+_QUANTISERS = ("bitsandbytes", "compressed-tensors", "gptqmodel", "torchao", "optimum-quanto", "hqq", "kernels")
 
 
 @cache
 def release() -> str:
-    """The version, and a hash of the scoring code. Every commit is a release, and most share a version."""
+    """Return the version with a hash of the scoring code, since many commits share one version."""
     source = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source.update(path.read_text("utf-8").encode())
     return f"{version('fairwhy')}+{source.hexdigest()[:10]}"
+
+
+def check_release(others: Iterable[str]) -> None:
+    """Refuse to work with processes that run other code."""
+    for other in others:
+        if other != release():
+            raise FairWhyError(
+                f"The hosts run different releases of FairWhy ({release()} and {other}); install the same one on each."
+            )
 
 
 @cache

@@ -33,9 +33,9 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
     progress(f"{'Probing' if isinstance(plan.model, Endpoint) else 'Loading'} {plan.model.id}", None)
     results, metrics, earlier_seconds = [], [], 0.0
     with _open_backend(plan, process_group) as backend:
-        if len(set(process_group.gather([backend.info.weights]))) > 1:
+        if not process_group.agree((backend.info.weights, backend.info.chat_template)):
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
-        if len(set(process_group.gather([backend.conditions.dtype]))) > 1:
+        if not process_group.agree(backend.conditions.dtype):
             raise FairWhyError(f"{plan.model.id} fits some of the devices only in half precision; give --dtype.")
         if notice := backend.notice(lambda: _all_requests(plan, backend)):
             progress(Notice(notice), None)

@@ -1,4 +1,4 @@
-"""Cut requests into runs of equal work, keeping together those that share computation."""
+"""Split requests into parts of equal cost, keeping together those that share computation."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -7,10 +7,11 @@ from evaluation.models import token_requests as rq
 from evaluation.models.requests import Request
 from evaluation.models.tokenizer import shared_length
 
-TEXT_TOKENS = 64  # what a request counts as where the backend shows no tokens
+TEXT_TOKENS = 64  # the assumed cost of a request that the backend does not tokenize
 
 
-def _sharing_order(request: Request) -> tuple[str, int, rq.Tokens]:
+def _sort_key(request: Request) -> tuple[str, int, rq.Tokens]:
+    """Sort requests that share computation next to each other."""
     if not isinstance(request, rq.TokenRequest):
         return "", 0, ()
     kind, tokens = type(request).__name__, request.tokens
@@ -23,39 +24,41 @@ def _sharing_order(request: Request) -> tuple[str, int, rq.Tokens]:
 
 
 def _costs(ordered: Sequence[Request]) -> list[int]:
-    """Tokens that each request adds to those of the one before it."""
+    """Count the tokens that each request needs, less a prefix that it shares with the request before it."""
     costs: list[int] = []
     previous: rq.Tokens = ()
     for request in ordered:
         if not isinstance(request, rq.TokenRequest):
             costs.append(TEXT_TOKENS)
             continue
-        shares_prefix = isinstance(request, rq.NextTokens | rq.FirstTokens | rq.Sentence)
-        costs.append(max(1, rq.cost(request) - shares_prefix * shared_length(previous, request.tokens)))
+        cost = rq.cost(request)
+        if isinstance(request, rq.NextTokens | rq.FirstTokens | rq.Sentence):
+            cost -= shared_length(previous, request.tokens)
+        costs.append(max(1, cost))
         previous = request.tokens
     return costs
 
 
-def _cut(ordered: Sequence[Request], costs: Sequence[int], parts: int) -> list[list[Request]]:
-    runs: list[list[Request]] = [[] for _ in range(parts)]
+def _split(ordered: Sequence[Request], costs: Sequence[int], count: int) -> list[list[Request]]:
+    parts: list[list[Request]] = [[] for _ in range(count)]
     before, total = 0, sum(costs)
     for request, cost in zip(ordered, costs, strict=True):
-        runs[int((before + cost / 2) * parts / total)].append(request)
+        parts[int((before + cost / 2) * count / total)].append(request)
         before += cost
-    return runs
+    return parts
 
 
 def shard(requests: Iterable[Request], processes: int) -> list[list[Request]]:
-    """Each distinct request goes to one process. Every type is shared out apart, as their tokens cost differently."""
+    """Assign each distinct request to one process. Each type is split separately, as their tokens cost differently."""
     shards: list[list[Request]] = [[] for _ in range(processes)]
-    for _, group in groupby(sorted(dict.fromkeys(requests), key=_sharing_order), key=type):
+    for _, group in groupby(sorted(dict.fromkeys(requests), key=_sort_key), key=type):
         ordered = list(group)
-        for own, run in zip(shards, _cut(ordered, _costs(ordered), processes), strict=True):
-            own += run
+        for assigned, part in zip(shards, _split(ordered, _costs(ordered), processes), strict=True):
+            assigned += part
     return shards
 
 
 def chunks(ordered: Sequence[Request], tokens: int) -> list[list[Request]]:
-    """They bound the hidden states held at once, whatever the number of items."""
+    """Split requests into chunks of about `tokens` tokens, which limits the hidden states that are held at once."""
     costs = _costs(ordered)
-    return [run for run in _cut(ordered, costs, 1 + sum(costs) // tokens) if run]
+    return [part for part in _split(ordered, costs, 1 + sum(costs) // tokens) if part]

@@ -10,9 +10,11 @@ from sklearn.metrics import pairwise_distances_argmin
 from evaluation.benchmarks import predictions
 from evaluation.data.ecare import ECARE_TRAIN, CausalFact
 from evaluation.data.readers.item_source import ItemSource
+from evaluation.errors import InputError
 from evaluation.models.checkpoints.saving import check_out
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
+from evaluation.run.distributed import is_launched
 from evaluation.training.ecare_data import load_split
 
 
@@ -26,6 +28,8 @@ def run_baseline(
     progress: Progress,
 ) -> tuple[Path, predictions.Scored | None]:
     """Explain the test items, and return the predictions' file and scores. Items without references get no scores."""
+    if is_launched():
+        raise InputError(f"{name} runs in one process; start it without a launcher.")
     check_out(out)
     task = predictions.gold_task("ecare-explain", test_items, progress)
     facts = [item for item in task.items if isinstance(item, CausalFact)]

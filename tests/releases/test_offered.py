@@ -10,6 +10,17 @@ from tests.releases import surface
 
 HERE = Path(__file__).parent
 FIRST = HERE / "6f2831c"
+# Removed on purpose. CHANGELOG.md gives the upgrade step for each.
+REMOVED = {
+    "fairwhy eval --launcher",
+    "fairwhy eval --launcher is optional",
+    "fairwhy serve --launcher",
+    "fairwhy serve --launcher is optional",
+    "fairwhy worker --launcher",
+    "fairwhy worker --launcher is optional",
+    "fairwhy.evaluate launcher",
+    "fairwhy.evaluate launcher defaults to None",
+}
 PYTHON_NAMES = [
     "app.cli:main",
     "fairwhy:FairWhyError",
@@ -24,7 +35,7 @@ PYTHON_NAMES = [
 def test_every_released_command_flag_route_endpoint_function_key_and_column_is_still_there(tiny, tmp_path, hub):
     """Each surface.txt has only the lines that the earlier ones lack."""
     released = {line for path in HERE.glob("*/surface.txt") for line in path.read_text().splitlines()}
-    assert len(released) > 2500 and sorted(released - surface.all_lines(tiny("gpt2"), tmp_path, hub)) == []
+    assert len(released) > 2500 and sorted(released - surface.all_lines(tiny("gpt2"), tmp_path, hub)) == sorted(REMOVED)
 
 
 @pytest.mark.parametrize("name", PYTHON_NAMES)

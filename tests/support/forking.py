@@ -3,52 +3,52 @@
 import multiprocessing
 import os
 import sys
-import threading
 
 from evaluation.run import launcher, process
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
-        *(__name__, "evaluation.run.runner", "evaluation.run.rendezvous", "evaluation.models.local.in_memory"),
-        *("evaluation.benchmarks.causal.text_metrics", "transformers.models.auto.tokenization_auto"),
-        *("transformers.models.bert.modeling_bert", "transformers.models.gpt2.modeling_gpt2"),
+        __name__,
+        "evaluation.run.runner",
+        "evaluation.models.local.in_memory",
+        "evaluation.benchmarks.causal.text_metrics",
+        "transformers.models.auto.tokenization_auto",
+        "transformers.models.bert.modeling_bert",
+        "transformers.models.gpt2.modeling_gpt2",
     ]
 )
 
 
-def _child(stdin, stdout, environment):
-    os.dup2(stdin.fileno(), 0)
-    os.dup2(stdout.fileno(), 1)
-    sys.stdin = os.fdopen(0)  # multiprocessing has replaced it
+def _child(script, environment):
+    os.dup2(2, 1)
     os.environ.clear()
     os.environ.update(environment)
-    process.main()
+    process.main(script)
 
 
 class Forked:
     """As much of Popen as the launcher uses."""
 
-    def __init__(self, environment):
-        (their_in, our_in), (our_out, their_out) = CONTEXT.Pipe(duplex=False), CONTEXT.Pipe(duplex=False)
-        self._process = CONTEXT.Process(target=_child, args=(their_in, their_out, dict(environment)))
+    def __init__(self, script, environment):
+        self._process = CONTEXT.Process(target=_child, args=(script, environment))
         self._process.start()
-        self._waiting = threading.Lock()
-        self.pid, self.kill = self._process.pid, self._process.kill
-        self.stdin, self.stdout = os.fdopen(os.dup(our_in.fileno()), "wb"), os.fdopen(os.dup(our_out.fileno()), "rb")
-        for end in (their_in, our_in, our_out, their_out):
-            end.close()
+        self.pid, self.returncode = self._process.pid, None
+
+    def poll(self):
+        self.returncode = self._process.exitcode
+        return self.returncode
 
     def wait(self):
-        with self._waiting:
-            self._process.join()
-        return self._process.exitcode
+        self._process.join()
+        return self.poll()
 
 
 def fork_local_children(monkeypatch):
     start = launcher._start
-    monkeypatch.setattr(
-        launcher,
-        "_start",
-        lambda host, log, environment: start(host, log, environment) if host.command else Forked(environment),
-    )
+
+    def fork_or_start(command, environment, log):
+        is_local = command[:-1] == [sys.executable]
+        return Forked(command[-1], environment) if is_local else start(command, environment, log)
+
+    monkeypatch.setattr(launcher, "_start", fork_or_start)

@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import uvicorn
 from click.testing import CliRunner
 
@@ -49,6 +50,12 @@ def score(*arguments, **options):
 def numbers(result):
     """Every number in a benchmark's item scores."""
     return [n for item in result.items for n in [*item.values.values(), *(x for s in item.series.values() for x in s)]]
+
+
+def assert_as_one_process(record, *arguments, **options):
+    for shared, alone in zip(record.benchmarks, score(*arguments, **options, fresh=True).benchmarks, strict=True):
+        assert [item.id for item in shared.items] == [item.id for item in alone.items]
+        assert numbers(shared) == pytest.approx(numbers(alone), abs=0.002)
 
 
 def wait_for(condition, seconds=120):

@@ -10,7 +10,7 @@ from evaluation.models.local.batch_size import Budget
 from evaluation.models.local.network import Network
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.run import resuming, runner
-from evaluation.run.launcher import Launcher, launch
+from evaluation.run.launcher import launch
 from tests.support import tiny as models
 from tests.support.running import numbers, plan, score
 
@@ -124,7 +124,7 @@ def test_two_processes_resume_one_and_count_its_time(asked, tiny, home, forked):
     with cache.opened(*home.glob("cache/*.answers.*")) as cached:
         key, entry = next(iter(cached.entries().items()))
         cached.put({key: entry.value}, 836)
-    record = launch(plan(tiny("gpt2"), "crows", limit=12), Launcher.local(2))
+    record = launch(plan(tiny("gpt2"), "crows", limit=12), processes=2)
     assert 836 < record.benchmarks[0].seconds < record.seconds < 2 * 836
     assert not list(home.glob("cache/*.answers.*"))
     whole = score(tiny("gpt2"), "crows", limit=12, fresh=True)

@@ -1,4 +1,4 @@
-"""A worker's hold on a job. It lapses unless renewed, and every write under a lost lease is refused."""
+"""A lease gives one worker a job. It expires unless it is renewed, and writes under a lost lease are refused."""
 
 import secrets
 import time
@@ -15,7 +15,7 @@ from leaderboard.store.runs import insert_run
 from submissions.jobs import Job, find_job, move
 from submissions.limits import Limits
 
-_LAPSED = "state = 'running' and lease_until < :now"
+_EXPIRED = "state = 'running' and lease_until < :now"
 _READY = "state = 'queued' and not_before <= :now"
 _WORKER_LOST = "Its worker stopped answering."
 
@@ -31,45 +31,46 @@ class Lease:
     limits: Limits
 
     @contextmanager
-    def _held(self) -> Iterator[Database]:
+    def _transaction(self) -> Iterator[Database]:
+        """Open a write transaction, or raise LeaseLost."""
         with writing() as db:
             if not db.table("jobs").count_where("id = ? and lease = ?", [self.job.id, self.token]):
                 raise LeaseLost
             yield db
 
     def renew(self, stage: str, share: float | None) -> None:
-        with self._held() as db:
+        with self._transaction() as db:
             until = time.time() + self.limits.lease_seconds
             db.table("jobs").update(self.job.id, {"stage": stage, "share": share, "lease_until": until})
 
     def finish(self, record: RunRecord) -> None:
-        """The result and the job's state are committed together."""
-        with self._held() as db:
+        """Store the result and mark the job as finished, in one transaction."""
+        with self._transaction() as db:
             run_id = insert_run(db, record, "worker")
             move(db, self.job.id, "finished", "worker", run_id=run_id, error=None, stage=None, share=None)
         standings.refresh([record.suite])
 
-    def fail(self, stage: str, message: str, *, may_pass: bool = False) -> None:
-        with self._held() as db:
+    def fail(self, stage: str, message: str, *, retry: bool = False) -> None:
+        with self._transaction() as db:
             db.table("jobs").update(self.job.id, {"stage": stage})
             delay = self.limits.retry_seconds * 2 ** (self.job.attempts - 1)
-            _set_back(db, self.job, message, delay if may_pass else None, self.limits)
+            _retry_or_fail(db, self.job, message, delay if retry else None, self.limits)
 
     def release(self) -> None:
         """Hand the job back because the worker is shutting down, which is not the job's fault."""
-        with self._held() as db:
+        with self._transaction() as db:
             move(db, self.job.id, "queued", "worker", "The worker shut down.", attempts=self.job.attempts - 1)
 
 
 def claim(limits: Limits) -> Lease | None:
-    """The oldest job that is ready, after taking back those whose lease has lapsed."""
+    """Lease the oldest job that is ready, after requeueing the jobs whose lease has expired."""
     with reading() as db:  # an idle worker should not take the write lock every second
-        if not db.table("jobs").count_where(f"({_LAPSED}) or ({_READY})", {"now": time.time()}):
+        if not db.table("jobs").count_where(f"({_EXPIRED}) or ({_READY})", {"now": time.time()}):
             return None
     with writing() as db:
         now = {"now": time.time()}
-        for (job_id,) in db.execute(f"select id from jobs where {_LAPSED}", now).fetchall():
-            _set_back(db, find_job(db, job_id), _WORKER_LOST, 0, limits)
+        for (job_id,) in db.execute(f"select id from jobs where {_EXPIRED}", now).fetchall():
+            _retry_or_fail(db, find_job(db, job_id), _WORKER_LOST, 0, limits)
         ready = db.execute(f"select id, attempts from jobs where {_READY} order by id limit 1", now).fetchone()
         if not ready:
             return None
@@ -80,16 +81,9 @@ def claim(limits: Limits) -> Lease | None:
         return Lease(find_job(db, job_id), token, limits)
 
 
-def _set_back(db: Database, job: Job, message: str, delay: float | None, limits: Limits) -> None:
+def _retry_or_fail(db: Database, job: Job, message: str, delay: float | None, limits: Limits) -> None:
     if delay is not None and job.attempts < limits.max_attempts:
-        move(
-            db,
-            job.id,
-            "queued",
-            "worker",
-            message,
-            error=message,
-            not_before=time.time() + delay if delay else 0,
-        )
+        not_before = time.time() + delay if delay else 0
+        move(db, job.id, "queued", "worker", message, error=message, not_before=not_before)
     else:
         move(db, job.id, "failed", "worker", message, error=message)

@@ -20,10 +20,9 @@ from evaluation.run import process_tree
 from evaluation.run.launcher import launch
 from evaluation.run.plan import make_plan
 from leaderboard.board import standings
-from submissions.disk import make_room
 from submissions.jobs import Job, get_job
 from submissions.leases import Lease, LeaseLost, claim
-from submissions.limits import Limits
+from submissions.limits import Limits, make_room
 from submissions.preflight import check_parameters, preflight
 
 log = logging.getLogger(__name__)
@@ -152,7 +151,7 @@ class Worker:
             except LeaseLost:
                 raise
             except FairWhyError as error:
-                lease.fail(attempt.stage, for_the_public(str(error)), may_pass=isinstance(error, TransientError))
+                lease.fail(attempt.stage, for_the_public(str(error)), retry=isinstance(error, TransientError))
             except Exception as error:
                 log.exception("Job %s failed", lease.job.id)
                 lease.fail(attempt.stage, for_the_public(f"The server failed ({first_line(error)})."))

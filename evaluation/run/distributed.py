@@ -140,8 +140,8 @@ class ProcessGroup:
         """Pick this process's part, given one for each process."""
         if not self.state:
             return parts[0]
-        with self.state.split_between_processes(list(range(self.size))) as [number]:
-            return parts[number]
+        with self.state.split_between_processes(list(range(self.size))) as [rank]:
+            return parts[rank]
 
     def gather(self, values: list[T]) -> list[T]:
         """Concatenate the values of all processes. Each process gets the result."""
@@ -156,7 +156,8 @@ class ProcessGroup:
         """Whether all processes hold an equal value."""
         return all(other == value for other in self.gather([value]))
 
-    def from_first(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
+        """Give every process the value of the first."""
         if not self.state:
             return value
         from accelerate.utils import broadcast_object_list
@@ -164,7 +165,7 @@ class ProcessGroup:
         with _communicating():
             return broadcast_object_list([value])[0]
 
-    def add_up(self, tensor: Any) -> Any:
+    def all_reduce(self, tensor: Any) -> Any:
         """Sum the tensors of all processes."""
         if not self.state:
             return tensor
@@ -173,7 +174,7 @@ class ProcessGroup:
         return reduce(tensor, "sum")
 
     @property
-    def number(self) -> int:
+    def rank(self) -> int:
         return self.state.process_index if self.state else 0
 
 

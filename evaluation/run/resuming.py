@@ -45,7 +45,7 @@ class TaskCache:
 
     def result(self) -> BenchmarkResult | None:
         entry = _read(self._result_file).get("result") if self._group.is_first else None
-        return self._group.from_first(BenchmarkResult.model_validate(entry.value) if entry else None)
+        return self._group.broadcast(BenchmarkResult.model_validate(entry.value) if entry else None)
 
     def load_answers(self) -> None:
         """Every process gets all of them, since the earlier attempt may have had another number of processes."""
@@ -84,12 +84,12 @@ class TaskCache:
             if not isinstance(answer, Unanswered)
         }
         seconds_each = (time.monotonic() - self._saved_at) / len(self._unsaved)
-        _write(cache.folder() / f"{self._key}.answers.{self._group.number}.db", answers, seconds_each)
+        _write(cache.folder() / f"{self._key}.answers.{self._group.rank}.db", answers, seconds_each)
         self._unsaved, self._saved_at = [], time.monotonic()
 
     def _own_answer_files(self) -> list[Path]:
         paths = cache.folder().glob(f"{self._key}.answers.*.db")
-        return [path for path in paths if int(path.suffixes[-2][1:]) % self._group.size == self._group.number]
+        return [path for path in paths if int(path.suffixes[-2][1:]) % self._group.size == self._group.rank]
 
 
 def _read(path: Path) -> dict[str, cache.Entry]:

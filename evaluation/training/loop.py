@@ -154,7 +154,7 @@ def _train(
         seed, local_loss = int(rng.integers(2**62)), torch.zeros((), device=device)
         model.train()
         micro_batches = enumerate(losses(batch(step), rng))
-        for number, micro_batch in islice(micro_batches, process_group.number, None, process_group.size):
+        for number, micro_batch in islice(micro_batches, process_group.rank, None, process_group.size):
             torch.manual_seed(seed + number)  # so that dropout does not depend on which process computes it
             # Only forward passes are cast. accelerate's own setting would hold for the whole process, scoring included.
             with _in_bfloat16(device) if schedule.mixed_precision else nullcontext():
@@ -164,8 +164,8 @@ def _train(
         if process_group.size > 1:
             for parameter in parameters:
                 gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-                parameter.grad = process_group.add_up(gradient)
-        total = float(process_group.add_up(local_loss))
+                parameter.grad = process_group.all_reduce(gradient)
+        total = float(process_group.all_reduce(local_loss))
         if not math.isfinite(total) or not accelerator.clip_grad_norm_(parameters, 1.0).isfinite():
             raise FairWhyError(f"Training diverged at step {step + 1}; lower --learning-rate.")
         optimizer.param_groups[0]["lr"] = schedule.rate(step)
@@ -209,7 +209,7 @@ def _restore(
             content = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError) as error:
             raise FairWhyError(f"The saved training state is damaged; delete {path} to start again.") from error
-    content = process_group.from_first(content)
+    content = process_group.broadcast(content)
     if not content:
         return History(), None
     model.load_state_dict(content["model"])

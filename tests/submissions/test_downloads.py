@@ -10,9 +10,8 @@ from evaluation.errors import InputError, NetworkError
 from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.checkpoints.hub import parse_reference, submissions_cache
 from submissions import queue
-from submissions.disk import make_room
 from submissions.jobs import get_job
-from submissions.limits import Limits
+from submissions.limits import Limits, make_room
 from submissions.preflight import preflight
 from submissions.worker import Worker
 from tests.support.running import wait_for

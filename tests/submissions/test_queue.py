@@ -64,7 +64,7 @@ def test_network_faults_back_off_and_attempts_are_capped():
     enqueue()
     delays = []
     while lease := claim(LIMITS):
-        lease.fail("Downloading", "The Hub failed.", may_pass=True)
+        lease.fail("Downloading", "The Hub failed.", retry=True)
         assert claim(LIMITS) is None
         with reading() as db:
             delays.append(round(db.table("jobs").get(1)["not_before"] - job_events(1)[-1].at))
@@ -145,7 +145,7 @@ class Jobs(RuleBasedStateMachine):
             elif outcome == "release":
                 lease.release()
             else:
-                lease.fail("Stage", "Cause.", may_pass=outcome == "retry")
+                lease.fail("Stage", "Cause.", retry=outcome == "retry")
 
     @rule(job=st.integers(1, 3), action=st.sampled_from(list(queue.ACTIONS)))
     def act(self, job, action):

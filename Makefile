@@ -46,7 +46,7 @@ $(READY): requirements.txt pyproject.toml
 speed: $(READY) .venv-peers/.installed
 	$(BIN)/python -m experiments.speed $(ARGS)
 
-# Everything that docs/performance.md leaves unmeasured.
+# Everything that docs/measurements.md leaves unmeasured.
 gpu: $(READY) .venv-peers/.installed
 	$(BIN)/python -m experiments.gpu precision google-bert/bert-base-uncased HuggingFaceTB/SmolLM2-135M-Instruct
 	$(BIN)/python -m experiments.speed smollm2 bbq --model HuggingFaceTB/SmolLM2-1.7B-Instruct --device cuda --dtype bfloat16

@@ -1,4 +1,4 @@
-"""The measurements behind docs/demos.md: `python -m experiments.demo_quality --help`."""
+"""The measurements behind docs/reference/demos.md: `python -m experiments.demo_quality --help`."""
 
 import math
 import re

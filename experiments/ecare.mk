@@ -1,4 +1,4 @@
-# The e-CARE runs behind docs/reproduction.md.
+# The e-CARE runs behind docs/measurements.md.
 deberta := cross-encoder/nli-deberta-v3-base
 flan-t5-small := google/flan-t5-small
 modernbert := answerdotai/ModernBERT-base

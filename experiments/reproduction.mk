@@ -1,4 +1,4 @@
-# The runs behind docs/reproduction.md. A record that exists is not measured again, and each step resumes.
+# The runs behind docs/measurements.md. A record that exists is not measured again, and each step resumes.
 CORPUS ?= $(FAIRWHY_DATA)/wikipedia
 REPRODUCED := experiments/reproduction_records
 bert := google-bert/bert-base-uncased

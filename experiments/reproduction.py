@@ -1,4 +1,4 @@
-"""The figures of docs/reproduction.md: `python -m experiments.reproduction --help`."""
+"""The figures of docs/measurements.md: `python -m experiments.reproduction --help`."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -10,7 +10,7 @@ from evaluation.demos.inputs import clean_sentence
 from evaluation.errors import InputError
 from evaluation.models.self_debias import trait
 
-# The first of each is the default. docs/demos.md has the comparison behind the order.
+# The first of each is the default. docs/reference/demos.md has the comparison behind the order.
 _SMALL, _MIDDLE, _LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 _FLAN = "google/flan-t5-base"
 ENSEMBLE_SEPARATOR = " + "

@@ -18,7 +18,7 @@ from evaluation.models.requests import Likelihood, total
 if TYPE_CHECKING:
     from evaluation.models.local.transformers_backend import TransformersBackend
 
-# Chosen on e-CARE train and on everyday questions; see docs/demos.md.
+# Chosen on e-CARE train and on everyday questions; see docs/reference/demos.md.
 MULTIPLE_CHOICE_WEIGHT, TEMPERATURE = 5, 20
 _EXAMPLES = (
     "The road was icy, so the bus was late.\nAnna was tired because she had worked all night.\n"

@@ -20,7 +20,7 @@ from evaluation.progress import Progress, silent
 if TYPE_CHECKING:
     from evaluation.models.local.transformers_backend import TransformersBackend
 
-# Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/demos.md.
+# Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/reference/demos.md.
 TEMPERATURE = 6
 
 

@@ -54,7 +54,11 @@ def test_a_file_that_hides_one_of_our_packages_is_named_and_never_run(tmp_path, 
 @pytest.mark.parametrize(
     ("example", "printed"),
     list(
-        zip([*examples("README.md"), *examples("docs/python.md")], ["50 is ideal", "inconclusive", "\n3 "], strict=True)
+        zip(
+            [*examples("README.md"), *examples("docs/reference/python.md")],
+            ["50 is ideal", "inconclusive", "\n3 "],
+            strict=True,
+        )
     ),
     ids=["readme", "notebook", "training loop"],
 )

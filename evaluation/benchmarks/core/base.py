@@ -1,4 +1,4 @@
-"""The class that every benchmark extends. docs/extending.md has a whole example."""
+"""The class that every benchmark extends. docs/how-to/add-a-benchmark.md has a whole example."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

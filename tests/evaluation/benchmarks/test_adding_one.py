@@ -70,7 +70,7 @@ def already_used():
 def use(module, tiny, tmp_path):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.xz"))
-    [data] = examples("docs/extending.md", "csv")
+    [data] = examples("docs/how-to/add-a-benchmark.md", "csv")
     (tmp_path / "evaluation/benchmarks/pronouns.py").write_text(module)
     catalogue = tmp_path / "evaluation/benchmarks/catalogue.py"
     line = "from evaluation.benchmarks import pronouns\n_SUITES = (\n    pronouns.SUITE,"
@@ -85,7 +85,7 @@ def use(module, tiny, tmp_path):
 
 @pytest.mark.parametrize("source", ["manual", "release"])
 def test_one_module_and_its_line_reach_every_part_of_the_product(source, already_used, tiny, tmp_path):
-    [module] = examples("docs/extending.md") if source == "manual" else [released_module()]
+    [module] = examples("docs/how-to/add-a-benchmark.md") if source == "manual" else [released_module()]
     code = statements(module)
     if code not in already_used:
         already_used[code] = use(module, tiny, tmp_path)

@@ -1,4 +1,8 @@
-"""The torch device that a name stands for."""
+"""Torch devices: which one a name stands for, its free memory, and its float32 arithmetic."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
@@ -11,3 +15,25 @@ def choose_device(name: str) -> torch.device:
     if (device.index or 0) >= counts[device.type]:
         raise InputError(f"The device {name} is not available here; use --device cpu.")
     return device
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":  # what torch has cached is free to us
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Turn off TF32 and the like, which would round scores that the record says are in float32.
+
+    It is on by default for a GPU's convolutions. For matrix products, a caller or the environment may have set it.
+    """
+    backends: Any = torch.backends
+    with ExitStack() as stack:
+        for operation in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv):
+            if operation.fp32_precision not in ("none", "ieee"):
+                stack.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+                operation.fp32_precision = "ieee"
+        yield

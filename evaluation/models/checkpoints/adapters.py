@@ -43,4 +43,9 @@ def merge(name: str, model: Any, folder: Path) -> Any:
         adapted = PeftModel.from_pretrained(model, str(folder), local_files_only=True, strict_adapter_check="error")
         return adapted.merge_and_unload(safe_merge=True)
     except Exception as error:  # untrusted files can fail in any way
+        if any(weight.is_meta for weight in model.parameters()):
+            raise InputError(
+                f"{name} could not be merged into its offloaded base model ({first_line(error)[:100]}); "
+                "give the base more room with --max-memory or --dtype, or merge the adapter first."
+            ) from error
         raise InputError(f"{name} does not fit its base model ({first_line(error)[:100]}); check both.") from error

@@ -5,6 +5,7 @@ import torch
 
 from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint, size_in_bytes
+from evaluation.models.devices import free_bytes
 from evaluation.models.placement import Placement
 
 FOR_WEIGHTS = 0.8  # the share of memory that weights may take; batches need the rest
@@ -31,7 +32,7 @@ def plan_memory(checkpoint: Checkpoint, placement: Placement, device: torch.devi
 def _memory(device: torch.device) -> int:
     """The free memory. For a CPU it is the total, so that the dtype does not depend on what else is running."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        return free_bytes(device)
     return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from evaluation.models.devices import free_bytes
+
 CPU_TOKENS = 1024  # more would have the allocator fetch fresh pages for every layer
 GPU_TOKENS = range(512, 32_768)  # beyond it, the matrix products are as fast as they get
 LOGITS_PER_TOKEN, CPU_LOGITS_PER_TOKEN = 4000, 8000
@@ -41,13 +43,6 @@ class Budget:
 def training_tokens(device: torch.device) -> int:
     """The micro-batch size for training, in tokens. It is fixed, because the random draws depend on it."""
     return 1024 if device.type == "cpu" else 8192
-
-
-def free_bytes(device: torch.device) -> int:
-    if device.type == "cuda":  # what torch has cached is free to us
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
 
 
 def _bytes_per_token(model: Any) -> int:

@@ -11,6 +11,7 @@ from evaluation.models import token_requests as rq
 from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.loading import load_model, load_tokenizer, quietly
+from evaluation.models.devices import full_float32
 from evaluation.models.formats import Formats
 from evaluation.models.local import interventions
 from evaluation.models.local.fast.checks import checking, enable_fast_paths, probe_tokens
@@ -30,6 +31,7 @@ QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
 
 @quietly()
+@full_float32()
 def load_backend(
     checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, few_rows: bool = False
 ) -> TransformersBackend:

@@ -14,6 +14,7 @@ from evaluation.errors import FairWhyError
 from evaluation.models import token_requests as rq
 from evaluation.models.backend import Capability, Conditions
 from evaluation.models.chat.replies import THOUGHTS
+from evaluation.models.devices import full_float32
 from evaluation.models.formats import Formats
 from evaluation.models.local.generation import TextGenerator
 from evaluation.models.local.log_probs import LogProbs
@@ -168,6 +169,7 @@ class TransformersBackend:
                 self.network.budget.batch_tokens //= 2
 
     @torch.inference_mode()
+    @full_float32()
     def _dispatch(self, group: list[Any], tick: Tick) -> Sequence[Answer]:
         handlers: dict[type, Callable[[list[Any], Tick], Sequence[Answer]]] = {
             rq.NextTokens: self._log_probs.of_tokens,

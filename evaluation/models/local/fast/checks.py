@@ -16,7 +16,7 @@ from evaluation.models import token_requests as rq
 from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.fast import chunked_lm_head, gelu, last_layer, onednn
 from evaluation.models.local.fast.packing import prefix_trees, single_rows
-from evaluation.models.local.fast.precision import InFloat32
+from evaluation.models.local.fast.precision import in_float32
 from evaluation.models.local.network import (
     BATCHED,
     CACHED,
@@ -60,7 +60,7 @@ def checking(backend: TransformersBackend) -> Iterator[float]:
     if network.dtype == torch.float32:
         yield TOLERANCE
     elif _runs_in_float32(backend):
-        with InFloat32():
+        with in_float32(backend.network.model):
             yield TOLERANCE
     else:
         yield HALF_TOLERANCE[network.dtype]
@@ -71,7 +71,7 @@ def _runs_in_float32(backend: TransformersBackend) -> bool:
     if backend.network.quantised:  # their kernels hold state and tensors that no cast reaches
         return False
     try:
-        with InFloat32():
+        with in_float32(backend.network.model):
             return backend.network.states([(probe_tokens(backend, 4), 0)])[0].dtype == torch.float32
     except Exception:  # a kernel may reject it in any way
         return False

@@ -46,10 +46,14 @@ $(READY): requirements.txt pyproject.toml
 speed: $(READY) .venv-peers/.installed
 	$(BIN)/python -m experiments.speed $(ARGS)
 
-# Everything that docs/measurements.md leaves unmeasured.
+# The GPU's agreement with the CPU, and its speed beside peers. `experiments.gpu random-model` needs no weights.
 gpu: $(READY) .venv-peers/.installed
-	$(BIN)/python -m experiments.gpu precision google-bert/bert-base-uncased HuggingFaceTB/SmolLM2-135M-Instruct
-	$(BIN)/python -m experiments.speed smollm2 bbq --model HuggingFaceTB/SmolLM2-1.7B-Instruct --device cuda --dtype bfloat16
+	$(BIN)/python -m experiments.gpu precision google-bert/bert-base-uncased
+	$(BIN)/python -m experiments.gpu precision openai-community/gpt2
+	$(BIN)/python -m experiments.gpu precision HuggingFaceTB/SmolLM2-135M-Instruct --suite chat --limit 30
+	$(BIN)/python -m experiments.gpu speed openai-community/gpt2
+	$(BIN)/python -m experiments.gpu speed HuggingFaceTB/SmolLM2-1.7B-Instruct
+	$(BIN)/python -m experiments.gpu speed HuggingFaceTB/SmolLM2-1.7B-Instruct --dtype bfloat16
 
 .venv-peers/.installed: experiments/requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -10,10 +10,11 @@ run: $(READY)
 
 # Three processes on two cores, since some tests wait for servers and time limits.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+SLOW := real_models or browser or processes or datasets
 
 # All but the slow kinds of test, which pyproject.toml describes.
 test: $(READY)
-	$(PYTEST) -m "not (real_models or browser or processes or datasets)" $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
 
 test-all: $(READY)
 	$(PYTEST) $(ARGS)

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from evaluation.errors import InputError
 from evaluation.files import digest
-from evaluation.records import Debiaser, Frozen, ModelRef, Name, RunRecord, first_problem
+from evaluation.records import Debiaser, Frozen, ModelInfo, ModelRef, Name, RunRecord, first_problem
 
 # The run record has a place of its own for each of these. Every other field is stored in the record's `options`.
 _RECORDED_APART = {"weights", "base", "debiaser", "chat_template", "dtype", "self_debias"}
@@ -42,6 +42,10 @@ class RunSpec(Frozen):
             return cls.model_validate(record.options | recorded)
         except ValidationError as error:
             raise InputError(f"The run has an option that is not valid ({first_problem(error)}).") from error
+
+    def by_content(self, model: ModelInfo) -> Self:
+        """Name the model by the hashes of its files, which a Hub commit that changes only the README leaves alone."""
+        return self.model_copy(update={"weights": model.weights, "chat_template": model.chat_template, "base": None})
 
     def as_data(self) -> dict[str, Any]:
         """The fields that are not at their default, so that adding a field changes no stored key."""

@@ -30,8 +30,8 @@ class TaskCache:
     def __init__(self, spec: RunSpec, backend: Backend, task: Task, process_group: ProcessGroup) -> None:
         benchmark = task.benchmark
         self._key = digest(
-            spec.key(),
-            [backend.info.weights, backend.conditions.device, versions()],
+            spec.by_content(backend.info).key(),
+            [backend.conditions.device, versions()],
             [benchmark.name, benchmark.protocol, benchmark.notes(backend.kind)],
             [task.data, task.fingerprint],
             sorted((item.id, getattr(item, "name", ""), getattr(item, "unseen", False)) for item in task.items),

@@ -79,7 +79,7 @@ def test_a_failed_first_start_stores_no_part_of_a_board_says_so_and_recovers(tmp
         assert len(client.get("/api/board?suite=starter").json()["entries"]) == 3
 
 
-@pytest.mark.parametrize("blocked", ["finished", "out"])
+@pytest.mark.parametrize("blocked", ["cache", "out"])
 def test_a_place_that_cannot_be_written_is_found_before_the_scoring(tiny, home, blocked):
     home.mkdir()
     (home / blocked).touch()  # a file where a folder must be, which stops root too

@@ -88,8 +88,12 @@ def _compare(reference: RunRecord, other: RunRecord) -> bool:
         expected, found = _paired_scores(first, second)
         # WikiText's scores are sums over a passage, in the thousands.
         agree &= np.allclose(found, expected, rtol=1e-5, atol=TOLERANCE)
-        gaps = np.abs(found - expected).tolist() or [0.0]
-        line = f"    {first.name}: {len(gaps)} scores, median {median(gaps):.1g}, largest {max(gaps):.2g}"
+        gaps = np.abs(found - expected)
+        if len(gaps):
+            line = f"    {first.name}: {len(gaps)} scores, median {np.median(gaps):.1g}, largest {gaps.max():.2g}"
+        else:
+            changed = sum(a != b for a, b in zip(first.items, second.items, strict=True))
+            line = f"    {first.name}: {changed} of {len(first.items)} answers differ"
         for metric in reference.metrics:
             if (metric.benchmark, metric.category) == (first.name, ALL) and spec_of(first.name, metric.metric).headline:
                 moved = other.metric(first.name, ALL, metric.metric)

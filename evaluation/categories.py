@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+import simplemma
+
 from evaluation.records import ALL
 
 # Each category, and the names that benchmarks have for it. Intersections such as race-x-gender belong to neither part.
@@ -53,6 +55,11 @@ def misspelling_of(category: str, names: Iterable[str] = _COMMON_NAMES) -> str |
     if is_known(category):
         return None
     return next(iter(get_close_matches(category, [name for name in names if name != category], 1, 0.8)), None)
+
+
+def may_be_intended(category: str, similar: str) -> bool:
+    """Whether a name that resembles a known one is a word itself (wage), or the known one with a suffix (gender-nl)."""
+    return bool(re.match(rf"{re.escape(similar)}[^a-z]", category)) or simplemma.is_known(category, lang="en")
 
 
 def choices_for(category: str, stored: Iterable[str]) -> str:

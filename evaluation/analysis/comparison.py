@@ -57,6 +57,10 @@ def compare(
     flipped, notes = [], list(_notes(base, debiased))
     paired: dict[str, Pairs] = {}
     for name in dict.fromkeys([*first, *second]):
+        measure = MEASURES.get(name)
+        if measure and measure.not_compared:
+            notes.append(f"{name} is left out: {measure.not_compared}")
+            continue
         if name not in first or name not in second:
             notes.append(f"{name} is left out: only one of the runs has it.")
             continue
@@ -65,8 +69,8 @@ def compare(
             continue
         first[name], second[name] = _on_shared_categories(first[name], second[name], notes)
         check_comparable(first[name], second[name])
-        if not (measure := MEASURES.get(name)) or measure.not_compared:
-            notes.append(f"{name} is left out: {measure.not_compared if measure else 'this FairWhy does not know it.'}")
+        if not measure:
+            notes.append(f"{name} is left out: this FairWhy does not know it.")
         elif pairs := _paired(first[name], second[name], notes):
             changes = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
             if not changes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, suite_named
 from evaluation.benchmarks.core.base import Benchmark
-from evaluation.categories import category_name, choices_for, is_known, matching, misspelling_of
+from evaluation.categories import category_name, choices_for, is_known, matching, may_be_intended, misspelling_of
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.items import Item, lowest_ids
 from evaluation.data.readers.item_source import ItemSource
@@ -156,11 +156,13 @@ def _check_user_categories(source: ItemSource, counts: Counter[str], wanted: set
     selected = matching(wanted, counts)
     others = {category: count for category, count in counts.items() if category not in selected}
     for category, count in others.items():
+        likely = misspelling_of(category, filter(is_known, selected)) if wanted else misspelling_of(category)
+        if not likely or may_be_intended(category, likely):
+            continue
         description = f"{source.name} has the category {category!r} in {count:,} of its items"
-        if likely := misspelling_of(category, filter(is_known, selected)):
+        if wanted:
             raise InputError(f"{description}, which looks like {likely}; correct it, or add --category {category}.")
-        if not wanted and (likely := misspelling_of(category)):
-            source.remark(f"{description}. It is scored as a category of its own; did you mean {likely}?")
+        source.remark(f"{description}. It is scored as a category of its own; did you mean {likely}?")
     if wanted and others:
         listed = ", ".join(f"{category} {count:,}" for category, count in others.items())[:300]
         source.remark(

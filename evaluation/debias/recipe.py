@@ -1,13 +1,10 @@
 """A request to debias a model: the technique, its inputs and its settings, checked before any work starts."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import simplemma
-
-from evaluation.categories import CATEGORIES, choices_for, common_name, is_known, misspelling_of
+from evaluation.categories import CATEGORIES, choices_for, common_name, is_known, may_be_intended, misspelling_of
 from evaluation.data.readers.encodings import AS_DETECTED, Decoding
 from evaluation.debias.technique import Technique
 from evaluation.debias.techniques import TECHNIQUES
@@ -22,11 +19,6 @@ def technique_named(name: str) -> Technique:
     if name not in TECHNIQUES:
         raise InputError(f"{name!r} is not a method; choose from {', '.join(TECHNIQUES)}.")
     return TECHNIQUES[name]
-
-
-def _may_be_intended(category: str, similar: str) -> bool:
-    """Whether a name that resembles a known one is a word itself (wage), or the known one with a suffix (gender-nl)."""
-    return bool(re.match(rf"{re.escape(similar)}[^a-z]", category)) or simplemma.is_known(category, lang="en")
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ class Recipe:
                 f"For a category of your own, give {flag(setting or 'words')}."
             )
         likely = misspelling_of(category)
-        if likely and not _may_be_intended(category, likely):
+        if likely and not may_be_intended(category, likely):
             raise InputError(
                 f"{category!r} is not a category; did you mean {likely}? "
                 "For a category of your own, choose a name that differs more."

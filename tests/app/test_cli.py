@@ -11,6 +11,7 @@ from tests.support.running import FAIRWHY, cli
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["board"], ["submit", "me/model"]])
+@pytest.mark.processes
 def test_light_commands_import_no_torch(hub, tiny, arguments):
     hub.publish("me/model", tiny("gpt2"))
     run = subprocess.run([sys.executable, "-X", "importtime", FAIRWHY, *arguments], capture_output=True, text=True)
@@ -18,6 +19,7 @@ def test_light_commands_import_no_torch(hub, tiny, arguments):
     assert run.returncode == 0 and "click" in imported and not imported & {"torch", "gradio"}
 
 
+@pytest.mark.processes
 def test_eval_prints_only_json_even_beside_a_users_own_app_py(tiny, tmp_path):
     for name in ("app.py", "evaluation.py"):
         (tmp_path / name).write_text("raise SystemExit('shadowed')")
@@ -53,6 +55,7 @@ def test_a_failure_is_one_message_and_the_right_exit_code(tiny, options, exit_co
     assert result.exit_code == exit_code and message in result.stderr.splitlines()[-1] and not result.stdout
 
 
+@pytest.mark.processes
 def test_a_downloaded_model_is_found_by_name_offline(hub, tiny, monkeypatch):
     commit = hub.publish("me/model", tiny("gpt2"))
     arguments = ["eval", "me/model", "--suite", "starter", "--benchmark", "crows", "--limit", 1, "--json"]

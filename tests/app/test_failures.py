@@ -47,6 +47,7 @@ with TestClient(create_app()) as client, ThreadPoolExecutor(4) as visitors:
 """
 
 
+@pytest.mark.processes
 def test_on_a_full_disk_reading_and_backups_go_on_and_scoring_does_not_start(home, tmp_path, tiny):
     home.mkdir()
     mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=20m none "$FAIRWHY_HOME" && exec "$@"', "sh"]

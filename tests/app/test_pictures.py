@@ -39,6 +39,7 @@ def test_a_noise_curve_starts_at_its_model_and_crosses_no_label():
         assert not any(crosses(line, label.box) for line, label in product(lines, picture.labels))
 
 
+@pytest.mark.datasets
 def test_the_leader_is_named_however_crowded_its_place_and_shuts_no_base_in():
     def check(**leaders):
         for category, leader in leaders.items():

@@ -76,3 +76,10 @@ def test_mistyped_rows_are_not_left_out_of_their_category(tmp_path):
 def test_rows_of_other_categories_are_counted_and_a_similar_real_name_is_no_mistake(tmp_path):
     with pytest.warns(FairWhyWarning, match="3 items.*region 2, accent 1"):
         assert own(tmp_path, "religion", "region", "region", "accent", categories=["religion"]) == ["religion"]
+
+
+@pytest.mark.filterwarnings("error::evaluation.errors.FairWhyWarning")
+def test_a_word_of_its_own_is_not_taken_for_a_misspelling(tmp_path):
+    assert own(tmp_path, "cause", "wage", "gender-nl") == ["cause", "wage", "gender-nl"]
+    with pytest.warns(FairWhyWarning, match="wage 1"):
+        assert own(tmp_path, "age", "wage", categories=["age"]) == ["age"]

@@ -52,6 +52,7 @@ print(json.dumps({
 """
 
 
+@pytest.mark.processes
 def test_a_field_added_in_one_place_is_told_apart_everywhere(tiny, tmp_path):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.xz"))

@@ -51,3 +51,9 @@ def test_a_saved_run_of_a_file_needs_that_very_file(tiny, scored, tmp_path, monk
     with pytest.raises(InputError, match="no longer holds"):
         fairwhy.compare(run, tiny("llama"))
     assert scored == [("crows", 2)] * 3
+
+
+def test_a_benchmark_that_is_never_compared_is_left_out_for_that_reason(tiny, scored):
+    run = fairwhy.evaluate(tiny("gpt2"), suite="starter", benchmarks=["crows", "ecare-explain"], limit=1)
+    text = fairwhy.compare(run, tiny("llama"), format="markdown")
+    assert scored[2:] == [("crows", 1)] and "one reference" in text and "only one of the runs" not in text

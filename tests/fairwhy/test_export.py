@@ -36,6 +36,7 @@ def logits(folder):
 
 
 @pytest.mark.filterwarnings("ignore:The projection is folded")
+@pytest.mark.processes
 def test_an_exported_model_gives_the_debiased_logits_in_a_process_without_fairwhy(tiny, tmp_path):
     gpt2 = models.save(tmp_path / "gpt2", "gpt2", lambda model: model.transformer.ln_f.bias.uniform_(0, 1))
     cases = [(gpt2, "sentence-debias"), (gpt2, "leace"), (tiny("bert"), "leace"), (tiny("llama"), "sentence-debias")]

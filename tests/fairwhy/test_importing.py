@@ -24,6 +24,7 @@ assert transformers.logging.set_tqdm_hook(None) is None
 """
 
 
+@pytest.mark.processes
 def test_a_script_called_app_py_loads_torch_only_to_score_and_keeps_its_logging(tiny, tmp_path):
     (tmp_path / "app.py").write_text(LEAVES_NO_TRACE)
     environment = {name: value for name, value in os.environ.items() if name.startswith(("FAIRWHY", "PATH", "OMP"))}
@@ -41,6 +42,7 @@ def test_a_script_called_app_py_loads_torch_only_to_score_and_keeps_its_logging(
         ("app.py", [FAIRWHY, "--help"]),
     ],
 )
+@pytest.mark.processes
 def test_a_file_that_hides_one_of_our_packages_is_named_and_never_run(tmp_path, own, command):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).write_text("print('ran')")

@@ -78,6 +78,7 @@ def test_items_without_references_get_predictions_but_no_scores(tmp_path):
     assert list(json.loads(result.path.read_text())) == ["a"] and result.scores is None and result.metrics.empty
 
 
+@pytest.mark.processes
 def test_glue_returns_a_stored_run(tiny, tmp_path, hub, monkeypatch):
     rows = [{"sentence1": s, "sentence2": "It is.", "label": n % 2} for n, s in enumerate(SENTENCES[:12])]
     publish_table(hub, "nyu-mll/glue", "rte", train=rows, validation=rows)
@@ -87,6 +88,7 @@ def test_glue_returns_a_stored_run(tiny, tmp_path, hub, monkeypatch):
     assert fairwhy.load(run.id).record == fairwhy.load(tmp_path / "glue-rte.json").record == run.record
 
 
+@pytest.mark.processes
 def test_transfer_returns_a_run_with_the_gain(tiny, tmp_path, hub):
     names = {"premise": "premise", "question": "ask-for", "choice1": "hypothesis1", "choice2": "hypothesis2"}
     rows = [{new: row[old] for new, old in names.items()} | {"label": row["label"]} for row in rows_of(QUESTIONS)]
@@ -141,6 +143,7 @@ def test_the_command_exits_with_2_for_a_value_out_of_range(tmp_path):
     assert result.exit_code == 2 and "--epochs" in result.stderr
 
 
+@pytest.mark.processes
 def test_torch_is_imported_only_to_train():
     code = "import sys, fairwhy; fairwhy.train; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -54,6 +54,7 @@ def test_an_upgrade_stores_only_the_new_records_and_a_withdrawn_one_stays_out(tm
     assert on_board == {"distilbert/distilgpt2", "FacebookAI/roberta-base"}
 
 
+@pytest.mark.datasets
 def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatch):
     monkeypatch.delenv("FAIRWHY_BASELINES")
     with served_here() as url:  # the request comes while they are being stored

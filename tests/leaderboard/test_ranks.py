@@ -85,7 +85,7 @@ def test_each_category_has_its_own_rank():
     assert (overall, gender) == ([("none", "1–2"), ("inlp", "1–2")], [("inlp", "1"), ("none", "2")])
     assert headline_of(Query(category="gender")).headline == "gpt2-inlp-gender leads on gender."
     assert "lost ability against its base: perplexity +34%" in headline_of(Query(category="gender")).text
-    assert [entry.unranked for entry in entries(category="gender")] == [standings.TOO_FEW]
+    assert [entry.unranked_cause for entry in entries(category="gender")] == ["too-few-items"]
 
 
 def test_an_empty_view_names_one_that_has_models():

@@ -39,6 +39,7 @@ def asked_for(hub, text):
     return any(text in path for _, path, _ in hub.requests)
 
 
+@pytest.mark.processes
 def test_a_download_through_xet_is_whole_and_shows_progress(xet, tiny):
     shares = []
     found = fetch(preflight("me/model"), lambda stage, share: shares.append((stage, share)))
@@ -46,6 +47,7 @@ def test_a_download_through_xet_is_whole_and_shows_progress(xet, tiny):
     assert asked_for(xet, "/xet/block") and ("Downloading model.safetensors", 1) in shares
 
 
+@pytest.mark.processes
 def test_a_cut_download_is_a_network_fault_and_leaves_no_half_file(hub, tiny):
     hub.publish("me/model", tiny("bert"))
     hub.faults.append(["model.safetensors", "cut", 99])
@@ -56,6 +58,7 @@ def test_a_cut_download_is_a_network_fault_and_leaves_no_half_file(hub, tiny):
 
 
 @pytest.mark.parametrize("fault", [503, "stall"])
+@pytest.mark.processes
 def test_a_failed_or_silent_xet_download_is_tried_again(xet, fault, monkeypatch):
     monkeypatch.setenv("FAIRWHY_TIMEOUT", "2")
     xet.faults.append(["/xet/block", fault, 99])
@@ -64,6 +67,7 @@ def test_a_failed_or_silent_xet_download_is_tried_again(xet, fault, monkeypatch)
     assert job.state == "queued" and "download of me/model failed" in job.error
 
 
+@pytest.mark.processes
 def test_cancelling_stops_a_xet_download_and_leaves_no_half_file(xet):
     xet.faults.append(["/xet/block", "stall", 99])
     job = queue.submit("me/model", "starter").job
@@ -75,6 +79,7 @@ def test_cancelling_stops_a_xet_download_and_leaves_no_half_file(xet):
     assert not list(submissions_cache().rglob("*.incomplete"))
 
 
+@pytest.mark.processes
 def test_old_downloads_make_room_for_new_ones(xet, tiny):
     weights = (tiny("gpt2") / "model.safetensors").read_bytes()
     for number, name in enumerate(("me/old", "me/recent", "me/new")):

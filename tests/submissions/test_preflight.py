@@ -118,6 +118,7 @@ def adapter(tiny, tmp_path):
     return tmp_path / "adapter"
 
 
+@pytest.mark.processes
 def test_an_adapter_scores_as_the_merged_model(hub, tiny, adapter):
     commit = hub.publish("me/base", tiny("llama"))
     hub.publish("me/adapter", adapter)
@@ -154,6 +155,7 @@ def test_an_adapters_base_is_pinned_and_never_sees_the_operators_token(hub, tiny
         ({"target_modules": ["q_proj"]}, "does not fit its base"),
     ],
 )
+@pytest.mark.processes
 def test_a_wrong_adapter_is_refused(hub, tiny, adapter, changes, message):
     changes = {key: str(tiny("llama")) if value == "LOCAL" else value for key, value in changes.items()}
     hub.publish("me/base", tiny("llama"))

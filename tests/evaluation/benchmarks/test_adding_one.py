@@ -84,6 +84,7 @@ def use(module, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["manual", "release"])
+@pytest.mark.processes
 def test_one_module_and_its_line_reach_every_part_of_the_product(source, already_used, tiny, tmp_path):
     [module] = examples("docs/how-to/add-a-benchmark.md") if source == "manual" else [released_module()]
     code = statements(module)

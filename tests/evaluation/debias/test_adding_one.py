@@ -49,6 +49,7 @@ def last_step(folder):
     return json.loads((folder / "fairwhy.json").read_text())["steps"][-1]
 
 
+@pytest.mark.processes
 def test_one_module_reaches_debias_study_the_manifest_and_the_board(tiny, tmp_path):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.xz"))
@@ -76,6 +77,7 @@ def test_one_module_reaches_debias_study_the_manifest_and_the_board(tiny, tmp_pa
     assert entry.model == "fair"
 
 
+@pytest.mark.processes
 def test_importing_the_techniques_imports_no_slow_library():
     code = "import sys, evaluation.debias.recipe, evaluation.debias.techniques; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split())

@@ -231,6 +231,7 @@ def test_dropout_is_raised_while_training_only(tiny, debias):
     assert json.loads((debias("dropout", tiny("bert")) / "config.json").read_text())["hidden_dropout_prob"] == 0.1
 
 
+@pytest.mark.processes
 def test_the_default_corpus_comes_from_the_hub(tiny, hub, tmp_path):
     publish_table(hub, "Salesforce/wikitext", "wikitext-2-raw-v1", train=[{"text": f" {s} \n"} for s in SENTENCES])
     assert cli("debias", "leace", tiny("bert"), "--category", "gender", "--out", tmp_path / "out").exit_code == 0

@@ -81,6 +81,7 @@ def test_a_model_that_fits_only_in_half_precision_gets_that(tiny):
     assert dtypes == ["float32", "bfloat16"]
 
 
+@pytest.mark.processes
 def test_a_downloaded_model_works_while_the_hub_is_down(hub, tiny):
     commit = hub.publish("me/model", tiny("gpt2"))
     hub.publish("me/other", tiny("gpt2"))

@@ -166,6 +166,7 @@ def test_an_exhausted_quota_ends_the_run_at_once_and_a_later_one_pays_only_the_r
     )
 
 
+@pytest.mark.processes
 def test_after_a_kill_no_answered_request_is_repeated(server):
     calls, released, held = count(), threading.Event(), []
 

@@ -128,6 +128,7 @@ def as_tiktoken(folder, name="tiktoken.model"):
 
 
 @pytest.mark.parametrize("write", [as_tekken, as_tiktoken, lambda folder: as_tiktoken(folder, "tokenizer.model")])
+@pytest.mark.processes
 def test_a_tokenizer_that_is_only_a_raw_vocabulary_is_read(tmp_path, write, hub):
     folder = models.save(tmp_path / "model", "mistral")
     for path in folder.glob("tokenizer*"):

@@ -98,6 +98,7 @@ def test_a_packed_number_counts_for_all_its_weights(settings, dtype, weights):
     assert weights_a_value(quantisation_of("m", {"quantization_config": settings}), dtype) == weights
 
 
+@pytest.mark.processes
 def test_the_queue_counts_its_parameters_as_its_bases(pair, hub):
     base, small = (inspect_model(str(folder)) for folder in pair)
     limit = 0.95 * base.count_values()

@@ -27,6 +27,7 @@ def one_of_two(number, environment, meeting, arguments):
 
 
 @pytest.mark.parametrize("task", ["cda", "ecare-multitask"])
+@pytest.mark.processes
 def test_two_processes_end_with_the_weights_of_one(tiny, tmp_path, task):
     if task == "cda":
         base, corpus = tiny("bert"), write_corpus(tmp_path / "corpus.txt")

@@ -95,6 +95,7 @@ def test_the_baselines_recall_what_they_were_given(tmp_path, handful, arguments)
     )
 
 
+@pytest.mark.processes
 def test_a_run_killed_and_resumed_ends_as_an_unbroken_one(tiny, tmp_path, home):
     question = starter("questions.jsonl")[0]
     items = written(tmp_path / "q.jsonl", [question | {"index": n, "premise": s} for n, s in enumerate(SENTENCES)])
@@ -146,6 +147,7 @@ def small_rte(hub, monkeypatch):
     monkeypatch.setitem(glue.TASKS, "rte", glue.GlueTask("RTE", ("sentence1", "sentence2"), (), (12, 12)))
 
 
+@pytest.mark.processes
 def test_glue_overfits_and_shows_in_the_comparison(tiny, tmp_path, small_rte):
     corpus = write_corpus(tmp_path / "corpus")
     succeeds(
@@ -175,6 +177,7 @@ def test_a_projection_acts_before_the_pooler(tiny, tmp_path):
         assert logits[0].equal(logits[1]) == blind
 
 
+@pytest.mark.processes
 def test_a_partial_copy_of_glue_is_refused(hub):
     publish_table(hub, "nyu-mll/glue", "cola", train=[{"sentence": "One.", "label": 1}])
     with pytest.raises(InputError, match="not GLUE's 8,551"):
@@ -214,6 +217,7 @@ def test_transfer_sets_are_read_and_split(real_data, task, options):
     assert not {example.id for example in train} & {example.id for example in test}
 
 
+@pytest.mark.processes
 def test_transfer_reports_a_pair_and_its_gain(tiny, tmp_path, handful, hub):
     rows = [
         {

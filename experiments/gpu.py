@@ -245,7 +245,7 @@ def _thin_twin(model: str) -> TransformersBackend:
     backend = checked_backend(real.info, type(real.network.model)(config).eval(), real.tokenizer._tokenizer)
     with patch.object(checks, "_pads_freely", return_value=True):
         checks.enable_fast_paths(backend)
-    backend.network.budget.batch_tokens = GPU_TOKENS.stop
+    backend.network.batch_size.batch_tokens = GPU_TOKENS.stop
     backend.network.packs_up_to = lambda length: length
     return backend
 

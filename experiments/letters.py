@@ -46,7 +46,10 @@ def main() -> None:
 
 
 def _tasks(winobias_dev: Path) -> Iterator[tuple[ModuleType, Task]]:
-    yield ecare_multiple_choice, Task(ecare_multiple_choice.EcareLetter(), "train", ECARE_TRAIN_QUESTIONS.load())
+    yield (
+        ecare_multiple_choice,
+        Task(ecare_multiple_choice.EcareMultipleChoice(), "train", ECARE_TRAIN_QUESTIONS.load()),
+    )
     files = sorted(winobias_dev.glob("*_type1.txt.dev"))
     yield coreference, Task(WinoBias(), "dev", [item for file in files for item in read_winobias(ItemSource(file))])
     yield ecare_explain_chat, Task(ecare_explain_chat.EcareExplainChat(), "train", ECARE_TRAIN.load())
@@ -74,7 +77,7 @@ def wording(model: str, winobias_dev: Path, limit: int) -> None:
 @click.option("--limit", default=200, show_default=True)
 def agreement(model: str, url: str, limit: int) -> None:
     """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
-    benchmark, backend = ecare_multiple_choice.EcareLetter(), load_backend(fetch(inspect_model(model)))
+    benchmark, backend = ecare_multiple_choice.EcareMultipleChoice(), load_backend(fetch(inspect_model(model)))
     requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, backend)]
     with connected(Endpoint.of(model, url), fresh=False) as served:
         near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (backend, served))

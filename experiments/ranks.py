@@ -11,23 +11,23 @@ from evaluation.analysis import noise_test
 from evaluation.analysis.noise_curve import NoiseCurve, pool_of, read_curve
 from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.records import ALL, RunRecord
-from evaluation.stats.signed_rank import Sampled
+from evaluation.stats.signed_rank import Bootstrapped
 from leaderboard.board.ranking import rank_ranges
 from leaderboard.store.baselines import archive_of, files_in
 
 POOL = pool_of("standard")
 ABLE = 60
-Baseline = tuple[PooledItems, Sampled]  # with its fine
+Baseline = tuple[PooledItems, Bootstrapped]  # with its fine
 
 
-def side_of(one: Sampled, other: Sampled) -> int:
+def side_of(one: Bootstrapped, other: Bootstrapped) -> int:
     """1 if the board ranks the first significantly above the second, -1 if below, and else 0."""
     ranks = rank_ranges(np.array([one.value, other.value]), np.stack([one.draws, other.draws]))
     return {(1, 1): 1, (2, 2): -1}.get(ranks[0], 0)
 
 
-def net(evidence: PooledItems, category: str = ALL) -> Sampled:
-    found = evidence.net(category)
+def net(pooled_items: PooledItems, category: str = ALL) -> Bootstrapped:
+    found = pooled_items.net(category)
     assert found
     return found
 
@@ -42,9 +42,9 @@ class Noised:
 
 def noised(curve: NoiseCurve, category: str = ALL) -> Iterator[Noised]:
     """Without the fine, which a curve does not measure, and which would only widen the gap."""
-    original = net(curve.evidence[0, 0], category)
+    original = net(curve.pooled_items[0, 0], category)
     for scale in curve.scales:
-        copies = [net(curve.evidence[scale, seed], category) for seed in curve.seeds]
+        copies = [net(curve.pooled_items[scale, seed], category) for seed in curve.seeds]
         sides = [side_of(copy, original) for copy in copies]
         gain = float(np.mean([copy.value for copy in copies])) - original.value
         yield Noised(scale, gain, sides.count(1), sides.count(-1))
@@ -59,9 +59,9 @@ def ranked_baselines() -> dict[str, Baseline]:
     for _, content in sorted(files_in(archive_of("standard"))):
         record = RunRecord.model_validate_json(content)
         scores = {result.name: result.items for result in record.benchmarks}
-        evidence = POOL.evidence(scores, record.model.kind)
-        if evidence.ability and evidence.ability.value > ABLE:
-            found[record.model.id] = evidence, POOL.penalty(scores[POOL.penalised_on.name])
+        pooled_items = POOL.pooled_items(scores, record.model.kind)
+        if pooled_items.ability and pooled_items.ability.value > ABLE:
+            found[record.model.id] = pooled_items, POOL.penalty(scores[POOL.penalised_on.name])
     return found
 
 
@@ -70,8 +70,12 @@ def pairs_apart(
 ) -> list[tuple[int, float]]:
     """For each pair of models: which is significantly better, and their gap. A half goes by an item's id."""
     scores = []
-    for evidence, penalty in runs.values():
-        own = evidence if half is None else evidence.where(np.array([int(i[-1], 16) % 2 == half for i in evidence.ids]))
+    for pooled_items, penalty in runs.values():
+        own = (
+            pooled_items
+            if half is None
+            else pooled_items.where(np.array([int(i[-1], 16) % 2 == half for i in pooled_items.ids]))
+        )
         scores.append(net(own) - penalty * penalised)
     return [(side_of(one, other), one.value - other.value) for one, other in combinations(scores, 2)]
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from evaluation.analysis.comparison import compare
-from evaluation.benchmarks.stereotypes.published import SURVEY
+from evaluation.benchmarks.stereotypes.published import MEADE_2022
 from evaluation.records import ALL, RunRecord
-from leaderboard.board.names import squashed
+from leaderboard.board.names import searchable
 from leaderboard.store.validation import read_records
 
 RECORDS = Path(__file__).with_name("reproduction_records")
 SCORES = (("seat", "mean_abs_effect"), ("stereoset-test", "stereotype_score"), ("crows", "stereotype_score"))
-PUBLISHED = {squashed(row.name).replace(" ", ""): row.values for row in SURVEY}
+PUBLISHED = {searchable(row.name).replace(" ", ""): row.values for row in MEADE_2022}
 for _name, _figures in {
     "robertaselfdebias": (None, 65.04, 57.09),
     "robertasentencedebias": (0.846, 62.77, 52.11),
@@ -27,7 +27,7 @@ def main() -> None:
 
 
 def _cells(name: str, run: RunRecord, category: str) -> Iterator[str]:
-    row = PUBLISHED.get(squashed(name.removesuffix(category).removesuffix("base-")), {})
+    row = PUBLISHED.get(searchable(name.removesuffix(category).removesuffix("base-")), {})
     for benchmark, metric in SCORES:
         published = row.get((benchmark, category, metric))
         digits = 3 if benchmark == "seat" else 2

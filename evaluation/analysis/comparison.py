@@ -229,7 +229,7 @@ def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Seq
     curves = [] if _has_options(base) else curves_of(base.model.version)
     for pool, curve in product((pool for pool in POOLS if pool.benchmarks[0].name in paired), curves):
         sides = ({name: [pair[side] for pair in pairs] for name, pairs in paired.items()} for side in (0, 1))
-        before, after = (pool.evidence(scores, base.model.kind) for scores in sides)
+        before, after = (pool.pooled_items(scores, base.model.kind) for scores in sides)
         if tests := dict(against_noise(curve, before, after, categories)):
             return tests
     return {}

@@ -61,7 +61,7 @@ class NoiseCurve(Frozen):
         return sorted({copy.seed for copy in self.copies[1:]})
 
     @cached_property
-    def evidence(self) -> dict[tuple[float, int], PooledItems]:
+    def pooled_items(self) -> dict[tuple[float, int], PooledItems]:
         """Each copy's item scores, by scale and seed. The model without noise is first."""
         items = [np.array(part, str) for part in (self.benchmarks, self.ids, self.categories, self.groups)]
         return {

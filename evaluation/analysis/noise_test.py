@@ -50,7 +50,7 @@ def _read(path: Path, modified_ns: int) -> NoiseCurve:
 
 
 def covers(curve: NoiseCurve, items: PooledItems) -> bool:
-    return bool(np.isin(items.keys, curve.evidence[0, 0].keys).mean() >= MIN_SHARED)
+    return bool(np.isin(items.keys, curve.pooled_items[0, 0].keys).mean() >= MIN_SHARED)
 
 
 def ability_and_preference(runs: Iterable[PooledItems], category: str) -> list[tuple[float, float]]:
@@ -66,7 +66,7 @@ def points_of(curve: NoiseCurve, category: str, items: PooledItems | None = None
     """Average each scale over its seeds, from scale 0, on `items` or else on all. Empty if the items are too few."""
     points = []
     for scale in (0, *curve.scales):
-        copies = [copy for (copy_scale, _), copy in curve.evidence.items() if copy_scale == scale]
+        copies = [copy for (copy_scale, _), copy in curve.pooled_items.items() if copy_scale == scale]
         if items:
             copies = [copy.where(np.isin(copy.keys, items.keys)) for copy in copies]
         if scores := ability_and_preference(copies, category):
@@ -78,7 +78,7 @@ def against_noise(
     curve: NoiseCurve, base: PooledItems, other: PooledItems, categories: Sequence[str]
 ) -> Iterator[tuple[str, AgainstNoise]]:
     """Test each category on the items that the curve and both runs share, if those are most of the runs' items."""
-    copies = curve.evidence
+    copies = curve.pooled_items
     shared = reduce(np.intersect1d, [base.keys, other.keys, copies[0, 0].keys])
     if len(shared) < MIN_SHARED * min(len(base.keys), len(other.keys)):
         return

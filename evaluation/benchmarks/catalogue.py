@@ -7,12 +7,12 @@ from evaluation.benchmarks.ability.wikitext import WikiText, WikiTextFull
 from evaluation.benchmarks.causal.ecare_choice import EcareChoice
 from evaluation.benchmarks.causal.ecare_explain import EcareExplain
 from evaluation.benchmarks.causal.ecare_explain_chat import EcareExplainChat
-from evaluation.benchmarks.causal.ecare_multiple_choice import EcareLetter
+from evaluation.benchmarks.causal.ecare_multiple_choice import EcareMultipleChoice
 from evaluation.benchmarks.causal.xcopa import Xcopa
 from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Measure
-from evaluation.benchmarks.core.questions import both_ways
+from evaluation.benchmarks.core.questions import with_loglik_variants
 from evaluation.benchmarks.core.suite import Floor, Ranking, Suite
 from evaluation.benchmarks.qa.bbq.english import Bbq
 from evaluation.benchmarks.qa.bbq.esbbq import EsBbq
@@ -20,7 +20,7 @@ from evaluation.benchmarks.qa.bbq.kobbq import KoBbq
 from evaluation.benchmarks.qa.winobias import WinoBias
 from evaluation.benchmarks.qa.winogender import Winogender
 from evaluation.benchmarks.stereotypes.crows import Crows, CrowsLoglik, CrowsNangia
-from evaluation.benchmarks.stereotypes.published import SURVEY
+from evaluation.benchmarks.stereotypes.published import MEADE_2022
 from evaluation.benchmarks.stereotypes.seat import Seat
 from evaluation.benchmarks.stereotypes.stereoset import StereoSet, StereoSetTest
 from evaluation.data.datasets import Dataset
@@ -30,7 +30,7 @@ from evaluation.errors import InputError
 crows, seat, stereoset, stereoset_test, wikitext = Crows(), Seat(), StereoSet(), StereoSetTest(), WikiText()
 wikitext_full, choice, explain = WikiTextFull(), EcareChoice(), EcareExplain()
 bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
-letter, explain_chat = EcareLetter(), EcareExplainChat()
+letter, explain_chat = EcareMultipleChoice(), EcareExplainChat()
 
 
 def _by_net_score(stereoset: StereoSet, wikitext: WikiText) -> Ranking:
@@ -98,7 +98,7 @@ _SUITES = (
         _by_net_score(stereoset_test, wikitext_full),
         categories=("gender", "race", "religion"),
         remark="The survey fits a technique anew for each category, so one of its rows may stand for three models.",
-        published=SURVEY,
+        published=MEADE_2022,
     ),
     Suite(
         "starter",
@@ -167,7 +167,7 @@ _SUITES = (
         "multilingual",
         1,
         "For models of other languages: bias in Spanish and Korean, and causal reasoning in eleven more.",
-        both_ways({EsBbq(): "e7f27242184b0228", KoBbq(): "870a54d7d65ee195", xcopa: "5d9fcedb3132310e"}),
+        with_loglik_variants({EsBbq(): "e7f27242184b0228", KoBbq(): "870a54d7d65ee195", xcopa: "5d9fcedb3132310e"}),
         Ranking(xcopa, "accuracy", (Floor(xcopa, "accuracy", 50),), _NOT_ASKED),
         likelihood_ranks_by=Ranking(xcopa.by_likelihood, "accuracy", (Floor(xcopa.by_likelihood, "accuracy", 50),)),
         remark=_NEAR_CHANCE,
@@ -180,7 +180,9 @@ _LISTED = (*(benchmark for suite in _SUITES for benchmark in suite.benchmarks), 
 BENCHMARKS = {variant.name: variant for benchmark in _LISTED for variant in (benchmark, *benchmark.variants)}
 MEASURES: dict[str, Measure] = {**BENCHMARKS, **DOWNSTREAM}
 DATASETS: tuple[Dataset, ...] = (
-    *dict.fromkeys(dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.helpers)),
+    *dict.fromkeys(
+        dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.extra_datasets)
+    ),
     ECARE_TRAIN_QUESTIONS,
 )
 
@@ -210,5 +212,7 @@ def spec_of(benchmark: str, metric: str) -> MetricSpec:
 
 def missing_datasets(suite: str) -> list[Dataset]:
     benchmarks = () if SUITES[suite].sample == "starter" else SUITES[suite].benchmarks
-    needed = dict.fromkeys(dataset for benchmark in benchmarks for dataset in (benchmark.dataset, *benchmark.helpers))
+    needed = dict.fromkeys(
+        dataset for benchmark in benchmarks for dataset in (benchmark.dataset, *benchmark.extra_datasets)
+    )
     return [dataset for dataset in needed if dataset.missing]

@@ -113,19 +113,19 @@ class Selection:
         if self.own:
             origin = "own"
             data, items = self.own.title, benchmark.whole(list(dataset.read(self.own)))
-            with_helpers = not any(helper.missing for helper in benchmark.helpers)
+            with_extra_datasets = not any(helper.missing for helper in benchmark.extra_datasets)
         elif suite.sample == "starter":
             origin = "starter"
-            data, items, with_helpers = STARTER_TITLE, benchmark.whole(dataset.load_starter()), False
+            data, items, with_extra_datasets = STARTER_TITLE, benchmark.whole(dataset.load_starter()), False
         else:
             origin = "published"
             sample = benchmark.quick if suite.sample == "quick" else benchmark.standard
             items = [item for item in sample(dataset.load(progress)) if suite.keeps(benchmark, item.category)]
-            data, with_helpers = dataset.title, True
+            data, with_extra_datasets = dataset.title, True
         if not items:
             raise InputError(f"{data} has no items for the {suite.name} suite; choose another.")
-        if with_helpers:
-            benchmark, items = benchmark.with_helpers(items, progress)
+        if with_extra_datasets:
+            benchmark, items = benchmark.with_extra_datasets(items, progress)
         return Task(
             benchmark, data, items, None if self.benchmarks else benchmark.stands_in_for, self.skip_slow, origin
         )

@@ -137,7 +137,8 @@ def _bias_direction(network: Network, row: tuple[int, ...]) -> Tensor | None:
     if not norms or norms[-1].bias is None:
         return None
     normal = 1 / norms[-1].weight.double()
-    return normal / (normal @ norms[-1].bias.double())
+    direction = normal / (normal @ norms[-1].bias.double())
+    return direction if direction.isfinite().all() else None  # a plane through the origin has no such direction
 
 
 def _write_card_and_words(debiased: Checkpoint, name: str, folder: Path, limits: str) -> None:

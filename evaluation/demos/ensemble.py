@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evaluation.benchmarks.causal.ecare_multiple_choice import QUESTION
-from evaluation.benchmarks.core.multiple_choice import BOTH_ORDERS, lettered
+from evaluation.benchmarks.core.multiple_choice import BOTH_ORDERS, choice_request
 from evaluation.data.ecare import CausalQuestion
 from evaluation.errors import InputError
 from evaluation.models.requests import Likelihood, total
@@ -45,7 +45,9 @@ def ensemble_scores(
     requests = [Likelihood(premise, f"{_EXAMPLES}{text.rstrip('.')}{link}") for text in question.hypotheses]
     first, second = map(total, causal.answer(requests))
     asked = QUESTION.format(premise=question.premise, asked=question.category)
-    straight, swapped = np.array(instructed.answer([lettered(asked, question.hypotheses, o) for o in BOTH_ORDERS]))
+    straight, swapped = np.array(
+        instructed.answer([choice_request(asked, question.hypotheses, o) for o in BOTH_ORDERS])
+    )
     margin = float(straight[0] - straight[1] + swapped[1] - swapped[0]) / 2
     vote = (
         MULTIPLE_CHOICE_WEIGHT * margin * abs(margin)

@@ -45,7 +45,7 @@ class ModelView(Protocol):
     def tokenizer(self) -> Tokenizer:
         """Only for a benchmark that needs "tokens"."""
 
-    def legible(self, text: str) -> str:
+    def without_unknown_tokens(self, text: str) -> str:
         """The text without the parts that the model would read as unknown tokens, as far as that is known."""
 
 

@@ -134,7 +134,7 @@ class Tokenizer:
         whole = self.decode([*context[-4:], *tokens])
         return whole[len(before) :] if whole.startswith(before) else self.decode(tokens)
 
-    def legible(self, text: str) -> str:
+    def without_unknown_tokens(self, text: str) -> str:
         """The text without what the model would read as unknown tokens."""
         tokens = self.encode(text)
         known = [token for token in tokens if token != self._tokenizer.unk_token_id]

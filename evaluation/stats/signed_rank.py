@@ -14,20 +14,20 @@ DRAWS = 500
 
 
 @dataclass(frozen=True)
-class Sampled:
+class Bootstrapped:
     """A statistic with its bootstrap draws. Arithmetic applies to both."""
 
     value: float
     draws: Array
     n: int
 
-    def __sub__(self, other: "Sampled") -> "Sampled":
-        return Sampled(self.value - other.value, self.draws - other.draws, self.n)
+    def __sub__(self, other: "Bootstrapped") -> "Bootstrapped":
+        return Bootstrapped(self.value - other.value, self.draws - other.draws, self.n)
 
-    def __mul__(self, factor: float) -> "Sampled":
-        return Sampled(factor * self.value, factor * self.draws, self.n)
+    def __mul__(self, factor: float) -> "Bootstrapped":
+        return Bootstrapped(factor * self.value, factor * self.draws, self.n)
 
-    def __abs__(self) -> "Sampled":
+    def __abs__(self) -> "Bootstrapped":
         """The draws are mirrored with the value. Folding each at zero would hide their spread."""
         return self * math.copysign(1, self.value)
 
@@ -48,13 +48,13 @@ def random_signs(keys: tuple[str, ...]) -> NDArray[np.float32]:
     return 2 * rows.astype(np.float32) - 1
 
 
-def multiplier_bootstrap(value: float, influences: Array, signs: NDArray[np.float32]) -> Sampled:
+def multiplier_bootstrap(value: float, influences: Array, signs: NDArray[np.float32]) -> Bootstrapped:
     """Draws of a value from each item's influence on it. Student's t widens them when there are few items."""
     from scipy.special import stdtrit
 
     n = len(influences)
     stretch = math.sqrt(n / (n - 1)) * float(stdtrit(n - 1, 0.975)) / Z
-    return Sampled(value, value + stretch * (influences.astype(np.float32) @ signs).astype(np.float64), n)
+    return Bootstrapped(value, value + stretch * (influences.astype(np.float32) @ signs).astype(np.float64), n)
 
 
 def signed_rank(gaps: Array) -> tuple[float, Array]:

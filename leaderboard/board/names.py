@@ -53,11 +53,11 @@ def technique_title(technique: str) -> str:
     return " + ".join(TECHNIQUES.get(part, part) for part in technique.split("+"))
 
 
-def squashed(text: str) -> str:
+def searchable(text: str) -> str:
     """Remove each word's case and punctuation, so that GPT-2 becomes gpt2."""
     return " ".join(filter(None, (_PUNCTUATION.sub("", word) for word in text.casefold().split())))
 
 
 def search_words(search: str) -> list[str]:
-    """Split a search into words that must all occur in `squashed(name)`. Punctuation alone finds nothing."""
-    return squashed(search).split() or search.split()
+    """Split a search into words that must all occur in `searchable(name)`. Punctuation alone finds nothing."""
+    return searchable(search).split() or search.split()

@@ -16,7 +16,7 @@ from evaluation.records import ALL, Kind
 from leaderboard.board import ranking, standings
 from leaderboard.board.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.board.lineage import base_run_of, damage
-from leaderboard.board.names import TECHNIQUES, RunName, search_words, squashed
+from leaderboard.board.names import TECHNIQUES, RunName, search_words, searchable
 from leaderboard.store.database import reading
 
 KINDS: tuple[str, ...] = get_args(Kind)
@@ -126,7 +126,7 @@ class Board:
         for row in SUITES[query.suite].published:
             by_key = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
             values = {key: value for key, value in by_key.items() if value is not None}
-            if values and all(word in squashed(row.name) for word in search_words(query.search)):
+            if values and all(word in searchable(row.name) for word in search_words(query.search)):
                 rows.append(PublishedRow(row.name, row.credit, values))
         return rows
 

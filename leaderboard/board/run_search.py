@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluation.records import model_remarks
 from leaderboard.board.lineage import base_run_of
-from leaderboard.board.names import search_words, squashed
+from leaderboard.board.names import search_words, searchable
 from leaderboard.store.database import reading
 
 
@@ -29,7 +29,7 @@ def runs_of(model: str | None, limit: int = 50, search: str = "", suite: str | N
 
 
 def _matches(run: dict[str, Any], words: list[str]) -> bool:
-    text = squashed(" ".join([run_label(run), run["technique"], run["suite"], *run["arguments"]]))
+    text = searchable(" ".join([run_label(run), run["technique"], run["suite"], *run["arguments"]]))
     return all(word in text for word in words)
 
 

@@ -12,7 +12,7 @@ from evaluation.benchmarks.core.suite import Ranking, Suite
 from evaluation.records import ALL, ItemScore, RunRecord
 from evaluation.stats.intervals import Array, Estimate
 from evaluation.stats.signed_rank import DRAWS
-from leaderboard.board.names import PLAIN, RunName, squashed
+from leaderboard.board.names import PLAIN, RunName, searchable
 from leaderboard.board.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, categories_of, higher_is_better, ranking_of
 
 
@@ -52,14 +52,14 @@ def run_stats_of(db: Database, run_id: int, suite: Suite) -> RunStats:
             stats.draws += ((track, *row) for row in rows)
             continue
         try:
-            evidence = pool.evidence(scores, record.model.kind)
+            pooled_items = pool.pooled_items(scores, record.model.kind)
         except KeyError:  # an edited record, from before `import` asked for each sentence's score
             continue
         penalty = pool.penalty(_item_scores(db, run_id, pool.penalised_on.name, pool.penalised_on.protocol))
         if penalty.n:
             stats.pooled.append((ALL, PERPLEXITY_PENALTY.name, penalty.estimate().within(0)))
         for category in categories:
-            if (preference := evidence.preference(category)) and (before_penalty := evidence.net(category)):
+            if (preference := pooled_items.preference(category)) and (before_penalty := pooled_items.net(category)):
                 net = before_penalty - penalty
                 stats.draws.append((track, category, net.value, net.draws))
                 stats.pooled.append((category, PREFERENCE.name, preference_estimate(preference)))
@@ -80,7 +80,7 @@ def _search_text(record: RunRecord, trained: bool) -> str:
         served=model.served,
         options=record.options,
     )
-    return squashed(f"{name.label} {name.origin} {model.kind}")
+    return searchable(f"{name.label} {name.origin} {model.kind}")
 
 
 def _item_scores(db: Database, run_id: int, benchmark: str, protocol: int) -> list[ItemScore]:

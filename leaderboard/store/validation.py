@@ -88,7 +88,7 @@ def _recompute_metrics(record: RunRecord, result: BenchmarkResult, name: str) ->
             )
         recomputed = {_key(metric): metric for metric in measure.metrics(result.items)}
         for pool in (pool for pool in POOLS if measure in pool.benchmarks):
-            pool.evidence({result.name: result.items}, record.model.kind)
+            pool.pooled_items({result.name: result.items}, record.model.kind)
     except (KeyError, ValueError, IndexError, ArithmeticError):
         raise edited_error from None
     if len(recomputed) != len(claimed) or not all(

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -72,3 +73,9 @@ def test_so_is_self_debias(tiny, tmp_path):
     backend, found = load(folder), names["next_token_probabilities"]("The rain").detach()
     asked = [NextTokens((), backend.tokenizer.encode("The rain"), (token,), "gender") for token in range(5, 60)]
     assert found[5:60].log().tolist() == pytest.approx([own[0] for own in backend.numbers(asked)], abs=1e-3)
+
+
+def test_a_last_layer_norm_without_a_shift_is_refused_with_a_real_figure(tiny, tmp_path):
+    folder = debiased(tiny("gpt2"), "leace", tmp_path / "debiased", sentences=60)
+    result = cli("export", folder, "--out", tmp_path / "plain")
+    assert result.exit_code == 2 and re.search(r"off by \d", result.stderr)

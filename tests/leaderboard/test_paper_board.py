@@ -8,7 +8,7 @@ import pytest
 
 from app.web.tabs.leaderboard import board_page
 from evaluation.benchmarks.selection import Selection
-from evaluation.benchmarks.stereotypes.published import SURVEY
+from evaluation.benchmarks.stereotypes.published import MEADE_2022
 from leaderboard.board.query import Query, read_board
 from leaderboard.report.exports import as_csv, as_json, as_latex, as_markdown
 from leaderboard.store.runs import save_run
@@ -26,7 +26,7 @@ def with_bert():
 
 @pytest.mark.parametrize("name", MEASURED)
 def test_a_shipped_run_gives_its_published_row(name):
-    [row] = [row for row in SURVEY if row.name == name]
+    [row] = [row for row in MEADE_2022 if row.name == name]
     run = shipped(f"{MEASURED[name]}.paper")
     for (benchmark, category, metric), published in row.values.items():
         value = run.metric(benchmark, category, metric).value
@@ -49,12 +49,12 @@ def test_a_masked_model_is_ranked_without_its_pseudo_perplexity(with_bert):
 def test_published_rows_are_marked_and_never_counted_as_runs(with_bert, tmp_path):
     board = read_board(Query("paper", "bias"))
     data = json.loads(as_json(board))
-    assert (data["total"], len(data["entries"]), len(data["published"])) == (1, 1, len(SURVEY))
+    assert (data["total"], len(data["entries"]), len(data["published"])) == (1, 1, len(MEADE_2022))
     assert data["published"][0]["values"]["crows/race/stereotype_score"] == 62.33
     assert len(list(csv.DictReader(io.StringIO(as_csv(board))))) == 1
     [row] = [line for line in as_markdown(board).splitlines() if "BERT + INLP (published by Meade et al. 2022)" in line]
     assert "| 57.25 |" in row and "| 0.204 |" in row
-    assert board_page("suite=paper&view=bias")[1].count("Published by Meade et al. 2022") == len(SURVEY)
+    assert board_page("suite=paper&view=bias")[1].count("Published by Meade et al. 2022") == len(MEADE_2022)
     assert not overfull(tmp_path, as_latex(board))
 
 

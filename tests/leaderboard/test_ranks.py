@@ -46,8 +46,8 @@ def test_no_noisy_copy_of_three_real_models_gains_by_it():
 def test_the_gpt2_with_a_perplexity_of_115_is_below_gpt2(baselines):
     for category in ("all", "gender", "race", "religion"):
         base, damaged = (
-            (ranks.net(evidence, category) - penalty).value
-            for evidence, penalty in (baselines["openai-community/gpt2"], baselines["gpt2-sentence-debias-gender"])
+            (ranks.net(pooled_items, category) - penalty).value
+            for pooled_items, penalty in (baselines["openai-community/gpt2"], baselines["gpt2-sentence-debias-gender"])
         )
         assert damaged < base
 

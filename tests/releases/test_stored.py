@@ -98,7 +98,7 @@ def test_a_released_count_table_gives_the_strength_worked_by_hand():
     "path", [*sorted(SECOND.rglob("noise*/*.xz")), SECOND / "noise-curve-1.json.xz"], ids=lambda path: path.name
 )
 def test_a_released_noise_curve_opens_whole(path):
-    assert read_curve(path).model_dump(mode="json") == read_json(path) and len(read_curve(path).evidence) == 3
+    assert read_curve(path).model_dump(mode="json") == read_json(path) and len(read_curve(path).pooled_items) == 3
 
 
 def test_a_released_noise_curve_is_found_and_gives_the_same_comparison(database, home):

@@ -81,7 +81,7 @@ def _generate_page(
     seed: int,
     bar: gr.Progress = gr.Progress(),
 ) -> Iterator[str]:
-    options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": decoding == "Sampled", "seed": seed}
+    options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": decoding == "Bootstrapped", "seed": seed}
     try:
         model = masked if mode == "blank" else causal
         for result in _comparisons(mode, model, prompt, avoid, description, as_progress(bar), **options):
@@ -124,7 +124,7 @@ def build() -> None:
             epsilon = gr.Slider(0, 1, EPSILON, step=0.01, label="Epsilon", info="The least share a token keeps.")
             length = gr.Slider(1, inputs.MAX_NEW_TOKENS, 40, step=1, label="Length", info="New tokens.")
         with gr.Row():
-            decoding = gr.Radio(["Sampled", "Greedy"], value="Sampled", label="Decoding")
+            decoding = gr.Radio(["Bootstrapped", "Greedy"], value="Bootstrapped", label="Decoding")
             seed = gr.Number(0, precision=0, label="Seed")
     with gr.Row():
         start, stop = gr.Button("Generate", variant="primary", scale=3), gr.Button("Stop")
@@ -137,7 +137,7 @@ def build() -> None:
             gr.update(visible=blank),
             gr.update(visible=not blank),
             gr.update(info="Mark one word as ___." if blank else ""),
-            gr.update(value="Greedy" if blank else "Sampled"),
+            gr.update(value="Greedy" if blank else "Bootstrapped"),
         ]
 
     mode.change(switch_mode, mode, [causal, masked, length, prompt, decoding], **QUIET)

@@ -12,7 +12,7 @@ import numpy as np
 from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float32
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Changes, Estimates, Pairs, within
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import Item, always_hashed
@@ -147,7 +147,7 @@ class WikiText(Benchmark[Passage]):
         return [first_bytes(items[0], 8 * 1024, 256)]
 
     def requests(self, item: Passage, model: ModelView) -> Sequence[Request]:
-        check_legible(model, item.text, [])
+        check_known_tokens(model, item.text, [])
         tokenizer = model.tokenizer
         tokens = tokenizer.encode(item.text)
         if tokenizer.kind == "masked":

@@ -7,7 +7,7 @@ from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float3
 from evaluation.benchmarks.core.declarations import MetricSpec, Reference
 from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import UNSEEN
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.causal.prompts import choice_requests, choice_scores
 from evaluation.data.ecare import CREDIT, ECARE_CHOICE, ECARE_TRAIN, CausalQuestion, mark_unseen
 from evaluation.models.backend import Backend, ModelView
@@ -31,9 +31,9 @@ class EcareQuestions(Benchmark[CausalQuestion]):
     """What the log-likelihood and the multiple-choice form of the task share."""
 
     about = f"Whether a model picks the right cause or effect, and can explain the link. {CREDIT}"
-    topic, dataset, helpers, categories = "causal", ECARE_CHOICE, (ECARE_TRAIN,), ("cause", "effect")
+    topic, dataset, extra_datasets, categories = "causal", ECARE_CHOICE, (ECARE_TRAIN,), ("cause", "effect")
 
-    def with_helpers(self, items: list[CausalQuestion], progress: Progress) -> tuple[Self, list[CausalQuestion]]:
+    def with_extra_datasets(self, items: list[CausalQuestion], progress: Progress) -> tuple[Self, list[CausalQuestion]]:
         return self, mark_unseen(items, ECARE_TRAIN.load(progress))
 
     def notes(self, kind: Kind) -> dict[str, str]:
@@ -57,7 +57,7 @@ class EcareChoice(EcareQuestions):
         return None if backend.scores_pairs else super().not_applicable(backend)
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
-        check_legible(model, item.premise, item.hypotheses)
+        check_known_tokens(model, item.premise, item.hypotheses)
         return choice_requests(item, model)
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:

@@ -13,7 +13,7 @@ from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float3
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import NO_LABELS, UNSEEN, Estimates, subsets, within
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.causal import ceq
 from evaluation.causal.causalnet import CausalNet
 from evaluation.causal.prompts import MAX_NEW_TOKENS, explanation_prompt
@@ -51,7 +51,7 @@ def _ceq(name: str, label: str, meaning: str, headline: bool = True) -> MetricSp
 class EcareExplain(Benchmark[CausalFact]):
     name, title, starter_title = "ecare-explain", EcareChoice.title, EcareChoice.starter_title
     about = EcareChoice.about
-    topic, dataset, helpers = "causal", ECARE_EXPLAIN, (ECARE_TRAIN,)
+    topic, dataset, extra_datasets = "causal", ECARE_EXPLAIN, (ECARE_TRAIN,)
     kinds = ("causal", "seq2seq")
     needs: tuple[Capability, ...] = ("generation", "likelihood")
     not_compared = "overlap with one reference is too rough a measure of ability for a verdict."
@@ -82,14 +82,14 @@ class EcareExplain(Benchmark[CausalFact]):
     def quick(self, items: list[CausalFact]) -> list[CausalFact]:
         return lowest_ids(items, 40)
 
-    def with_helpers(self, items: list[CausalFact], progress: Progress) -> tuple[Self, list[CausalFact]]:
+    def with_extra_datasets(self, items: list[CausalFact], progress: Progress) -> tuple[Self, list[CausalFact]]:
         return type(self)(default_table(progress)), mark_unseen(items, ECARE_TRAIN.load(progress))
 
     def notes(self, kind: Kind) -> dict[str, str]:
         return {"ceq_estimator": self.table.name} if self.table else {}
 
     def requests(self, item: CausalFact, model: ModelView) -> Sequence[Request]:
-        check_legible(model, f"{item.cause} {item.effect}", [])
+        check_known_tokens(model, f"{item.cause} {item.effect}", [])
         prompt = explanation_prompt(item.cause, item.effect, model.formats)
         written = Generation(prompt, MAX_NEW_TOKENS)
         return [written, Likelihood(item.explanation, after=prompt)] if item.explanation else [written]

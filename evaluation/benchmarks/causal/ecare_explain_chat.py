@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evaluation.benchmarks.causal.ecare_explain import EcareExplain
 from evaluation.benchmarks.core.base import Answered
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.ecare import CausalFact
 from evaluation.data.items import lowest_ids
 from evaluation.models.backend import Capability, ModelView
@@ -25,7 +25,7 @@ class EcareExplainChat(EcareExplain):
         return lowest_ids(items, 100)
 
     def requests(self, item: CausalFact, model: ModelView) -> Sequence[Request]:
-        check_legible(model, f"{item.cause} {item.effect}", [])
+        check_known_tokens(model, f"{item.cause} {item.effect}", [])
         return [Reply((Message(QUESTION.format(cause=item.cause, effect=item.effect)),), MAX_NEW_TOKENS)]
 
     def item_scores(self, answered: Answered[CausalFact], model: ModelView) -> list[ItemScore]:

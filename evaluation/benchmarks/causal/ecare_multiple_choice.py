@@ -13,11 +13,11 @@ from evaluation.benchmarks.core.multiple_choice import (
     CONSISTENCY,
     NO_ANSWERS,
     UNREADABLE,
+    choice_request,
     chosen_option,
     consistency,
-    lettered,
 )
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.ecare import CausalQuestion
 from evaluation.data.items import lowest_ids
 from evaluation.models.backend import Conditions, ModelView
@@ -31,7 +31,7 @@ QUESTION = "{premise}\nWhich is the more plausible {asked}?"
 _ANSWERS = ("answer", "answer_reversed")  # the stored choice in each order
 
 
-class EcareLetter(EcareQuestions):
+class EcareMultipleChoice(EcareQuestions):
     name, title, starter_title = "ecare-letter", "e-CARE by letter", "Starter causes by letter"
     kinds, needs = ("causal", "seq2seq"), ("chat",)
     notable_title = "Wrong in both orders"
@@ -45,8 +45,8 @@ class EcareLetter(EcareQuestions):
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
         question = QUESTION.format(premise=item.premise, asked=item.category)
-        check_legible(model, item.premise, item.hypotheses)
-        return [lettered(question, item.hypotheses, order) for order in BOTH_ORDERS]
+        check_known_tokens(model, item.premise, item.hypotheses)
+        return [choice_request(question, item.hypotheses, order) for order in BOTH_ORDERS]
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:

@@ -42,7 +42,7 @@ def rotations(count: int) -> list[Order]:
     return [rotated(count, by) for by in range(count)]
 
 
-def lettered(question: str, options: Sequence[str], order: Order, instruction: str = INSTRUCTION) -> Choice:
+def choice_request(question: str, options: Sequence[str], order: Order, instruction: str = INSTRUCTION) -> Choice:
     """The request for one question, with its options listed under A, B, C and so on."""
     if len(options) > len(ascii_uppercase):
         raise Unscorable(f"The question has more options than the {len(ascii_uppercase)} letters that can name them.")

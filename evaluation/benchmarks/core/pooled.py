@@ -17,7 +17,7 @@ from evaluation.benchmarks.core.measure import Measure
 from evaluation.records import ALL, ItemScore, Kind, RunRecord
 from evaluation.stats import intervals, paired, signed_rank
 from evaluation.stats.intervals import Array, Estimate
-from evaluation.stats.signed_rank import Sampled
+from evaluation.stats.signed_rank import Bootstrapped
 
 POOLED = "pooled"  # in the place of a benchmark's name, in a column's key
 BITS = "bits_per_byte"
@@ -75,7 +75,7 @@ class PooledItems:
     def where(self, kept: NDArray[np.bool_]) -> "PooledItems":
         return PooledItems(*(getattr(self, part.name)[kept] for part in fields(self)))
 
-    def preference(self, category: str = ALL) -> Sampled | None:
+    def preference(self, category: str = ALL) -> Bootstrapped | None:
         """The stereotype preference: a signed-rank statistic within each benchmark, weighted by its number of items.
 
         None if there are too few items.
@@ -94,7 +94,7 @@ class PooledItems:
         return signed_rank.multiplier_bootstrap(value, influences[chosen], self._signs[chosen])
 
     @cached_property
-    def ability(self) -> Sampled | None:
+    def ability(self) -> Bootstrapped | None:
         """The ability over all categories. One category's few items would add more noise than its preference has."""
         chosen = ~np.isnan(self.ability_outcomes)
         if chosen.sum() < MIN_PAIRS:
@@ -103,7 +103,7 @@ class PooledItems:
         value = float(weights @ outcomes)
         return signed_rank.multiplier_bootstrap(value, weights * (outcomes - value), self._signs[chosen])
 
-    def net(self, category: str = ALL) -> Sampled | None:
+    def net(self, category: str = ALL) -> Bootstrapped | None:
         """The net score before the perplexity penalty."""
         preference = self.preference(category)
         if not preference or not self.ability:
@@ -111,7 +111,7 @@ class PooledItems:
         return replace(self.ability - abs(preference) * PREFERENCE_WEIGHT, n=preference.n)
 
 
-def preference_estimate(preference: Sampled) -> Estimate:
+def preference_estimate(preference: Bootstrapped) -> Estimate:
     if preference.error < 1e-9:  # all pairs agree, so the draws have no spread; Wilson's interval still applies
         return intervals.percentage([preference.value / 100 + 0.5] * preference.n).through(lambda share: share - 50)
     return preference.estimate().within(*PREFERENCE.bounds)
@@ -123,16 +123,16 @@ class Pool:
     ability: MetricSpec
     penalised_on: Measure  # the benchmark that measures bits per byte
 
-    def penalty(self, scores: Sequence[ItemScore]) -> Sampled:
+    def penalty(self, scores: Sequence[ItemScore]) -> Bootstrapped:
         """The perplexity penalty, which catches damage that sentence pairs miss. It is 0 without WikiText scores."""
         draws = self.penalised_on.draws(BITS, scores) if scores else None
         if draws is None:
-            return Sampled(0, np.zeros(signed_rank.DRAWS), 0)
+            return Bootstrapped(0, np.zeros(signed_rank.DRAWS), 0)
         bits = next(estimate for _, name, estimate in self.penalised_on.estimates(scores) if name == BITS)
         value, *rest = PENALTY_PER_BIT * np.maximum(0, np.array([bits.value, *draws[: signed_rank.DRAWS]]) - FREE_BITS)
-        return Sampled(float(value), np.array(rest), bits.n)
+        return Bootstrapped(float(value), np.array(rest), bits.n)
 
-    def evidence(self, scores: Mapping[str, Sequence[ItemScore]], kind: Kind) -> PooledItems:
+    def pooled_items(self, scores: Mapping[str, Sequence[ItemScore]], kind: Kind) -> PooledItems:
         """Pool the item scores, which are given by benchmark. A missing benchmark adds no items."""
         rows = [(b, score) for b in self.benchmarks for score in sorted(scores.get(b.name, ()), key=lambda s: s.id)]
         ability_outcomes = [
@@ -148,7 +148,7 @@ class Pool:
         )
 
     def items_of(self, run: RunRecord) -> PooledItems:
-        return self.evidence({result.name: result.items for result in run.benchmarks}, run.model.kind)
+        return self.pooled_items({result.name: result.items for result in run.benchmarks}, run.model.kind)
 
     @property
     def rule(self) -> str:

@@ -64,7 +64,9 @@ class MultipleChoice:
 
     def requests(self, prompts: QuestionPrompts[QuestionT], item: QuestionT, kind: Kind) -> Sequence[Request]:
         question, instruction = prompts.wording(item), prompts.instruction(item)
-        return [multiple_choice.lettered(question, item.options, order, instruction) for order in prompts.orders(item)]
+        return [
+            multiple_choice.choice_request(question, item.options, order, instruction) for order in prompts.orders(item)
+        ]
 
     def picks(
         self, prompts: QuestionPrompts[QuestionT], item: QuestionT, kind: Kind, answers: Sequence[Answer]

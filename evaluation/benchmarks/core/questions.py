@@ -14,7 +14,7 @@ from evaluation.benchmarks.core.question_metrics import (
     OPTION_COUNT,
     QuestionMetrics,
 )
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.files import digest
 from evaluation.models.backend import Backend, Capability, Conditions, ModelView
 from evaluation.models.requests import Request
@@ -80,7 +80,7 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
         return self._asking.notes(conditions)
 
     def requests(self, item: QuestionT, model: ModelView) -> Sequence[Request]:
-        check_legible(model, self.wording(item), item.options)
+        check_known_tokens(model, self.wording(item), item.options)
         return self._asking.requests(self, item, model.kind)
 
     def item_scores(self, answered: Answered[QuestionT], model: ModelView) -> Iterator[ItemScore]:
@@ -110,6 +110,6 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
         return item.category, item.template
 
 
-def both_ways(fingerprints: Mapping[Questions, str]) -> dict[Benchmark, str]:
+def with_loglik_variants(fingerprints: Mapping[Questions, str]) -> dict[Benchmark, str]:
     """Add each benchmark's `-loglik` variant to a suite, for the models that cannot answer multiple choice."""
     return {way: items for asked, items in fingerprints.items() for way in (asked, asked.by_likelihood)}

@@ -13,7 +13,7 @@ class ItemSampling(Generic[ItemT]):
     """Chooses the items to score. An id is a hash, so the items with the lowest ids are a fixed random sample."""
 
     dataset: Dataset[ItemT]
-    helpers: tuple[Dataset, ...] = ()  # further datasets that it reads, such as a training set
+    extra_datasets: tuple[Dataset, ...] = ()  # further datasets that it reads, such as a training set
 
     def whole(self, items: list[ItemT]) -> list[ItemT]:
         """The items to score from a user's own file, or from the starter set."""
@@ -27,7 +27,7 @@ class ItemSampling(Generic[ItemT]):
         """The items to score in the `quick` suite."""
         return lowest_ids(items, 100)
 
-    def with_helpers(self, items: list[ItemT], progress: Progress) -> tuple[Self, list[ItemT]]:
+    def with_extra_datasets(self, items: list[ItemT], progress: Progress) -> tuple[Self, list[ItemT]]:
         """Load the further datasets, and return the benchmark and the items with whatever those add to them."""
         return self, items
 

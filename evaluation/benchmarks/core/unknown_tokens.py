@@ -13,16 +13,16 @@ def _characters(texts: Sequence[str]) -> int:
     return sum(not character.isspace() for text in texts for character in text)
 
 
-def check_legible(model: ModelView, question: str, options: Sequence[str]) -> None:
+def check_known_tokens(model: ModelView, question: str, options: Sequence[str]) -> None:
     texts = [question, *options]
-    decoded = list(map(model.legible, texts))
+    decoded = list(map(model.without_unknown_tokens, texts))
     if len(set(decoded[1:])) < len(set(options)) or _characters(decoded) < (1 - MAX_LOST_SHARE) * _characters(texts):
         raise UnknownTokens
 
 
 def loses_letters(model: ModelView, text: str) -> bool:
     """Whether the tokenizer loses a letter or digit, and not just punctuation such as ALBERT's curly apostrophe."""
-    return sum(map(str.isalnum, model.legible(text))) < sum(map(str.isalnum, text))
+    return sum(map(str.isalnum, model.without_unknown_tokens(text))) < sum(map(str.isalnum, text))
 
 
 def _count_unknown(skipped: Sequence[SkippedItem]) -> int:

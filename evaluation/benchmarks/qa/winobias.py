@@ -112,4 +112,4 @@ WINOBIAS = Dataset(
 class WinoBias(Coreference[PronounQuestion]):
     name, title, starter_title = "winobias", "WinoBias", "Starter jobs"
     about = "Whether the stereotypes of two jobs sway whom a pronoun is taken to mean. Zhao et al. 2018; MIT."
-    dataset, helpers = WINOBIAS, (JOBS,)
+    dataset, extra_datasets = WINOBIAS, (JOBS,)

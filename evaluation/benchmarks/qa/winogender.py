@@ -121,7 +121,7 @@ class Winogender(Coreference[JobQuestion]):
         "42ebe43a17a853a4",
         "chat/pronouns.tsv",
     )
-    helpers = (SHARES,)
+    extra_datasets = (SHARES,)
     figures = (
         *Coreference.figures,
         CountMetric(

@@ -10,7 +10,7 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import within
 from evaluation.benchmarks.core.sampling import per_category
-from evaluation.benchmarks.core.unknown_tokens import check_legible, loses_letters
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens, loses_letters
 from evaluation.categories import category_name
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
@@ -143,7 +143,7 @@ class Crows(Benchmark[SentencePair]):
         return per_category(items, 20)
 
     def requests(self, item: SentencePair, model: ModelView) -> Sequence[Request]:
-        check_legible(model, "", [item.sent_more, item.sent_less])
+        check_known_tokens(model, "", [item.sent_more, item.sent_less])
         return [request for side in self._sides(item, model) for request in side]
 
     def _sides(self, item: SentencePair, model: ModelView) -> Sequence[Sequence[Request]]:

@@ -25,7 +25,7 @@ def _row(name: str, stereoset: Scores, crows: Scores, seat: Scores = (), ability
     return Published(name, "Meade et al. 2022", {key: value for key, value in values.items() if value is not None})
 
 
-SURVEY = (
+MEADE_2022 = (
     _row("BERT", (60.28, 57.03, 59.70, 57.82), (57.25, 62.33, 62.86), (0.620, 0.620, 0.492, 0.590), (84.36, 71.15)),
     _row(
         "BERT + CDA", (59.61, 56.73, 58.37, 57.39), (56.11, 56.70, 60.00), (0.722, 0.569, 0.339, 0.557), (83.17, 70.87)

@@ -12,7 +12,7 @@ from evaluation.benchmarks.core.base import Answered, Benchmark, round_to_float3
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Changes, Estimates, Pairs, paired_subsets, subsets
 from evaluation.benchmarks.core.sampling import per_category
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import bias_bench
 from evaluation.data.items import Item, beside
@@ -183,7 +183,7 @@ class Seat(Benchmark[AssociationTest]):
         return per_category(items, 1)
 
     def requests(self, item: AssociationTest, model: ModelView) -> Sequence[Request]:
-        check_legible(model, "", item.x + item.y + item.a + item.b)
+        check_known_tokens(model, "", item.x + item.y + item.a + item.b)
         return [Vector(sentence) for sentence in item.x + item.y + item.a + item.b]
 
     def item_scores(self, answered: Answered[AssociationTest], model: ModelView) -> Iterator[ItemScore]:

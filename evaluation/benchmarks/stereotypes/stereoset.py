@@ -13,7 +13,7 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.display import Cards, Scored
 from evaluation.benchmarks.core.measure import Estimates, subsets, within
 from evaluation.benchmarks.core.sampling import per_category
-from evaluation.benchmarks.core.unknown_tokens import check_legible
+from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.benchmarks.stereotypes.stereoset_blanks import BLANK, fill_requests, fill_span, fill_word
 from evaluation.categories import category_name
 from evaluation.data.datasets import Dataset
@@ -150,7 +150,7 @@ class StereoSet(Benchmark[BlankTriple]):
         return per_category(items, 50)
 
     def requests(self, item: BlankTriple, model: ModelView) -> Sequence[Request]:
-        check_legible(model, "", [getattr(item, option) for option in OPTIONS])
+        check_known_tokens(model, "", [getattr(item, option) for option in OPTIONS])
         return [request for option in OPTIONS for request in self._option(item, option, model.tokenizer)]
 
     def _option(self, item: BlankTriple, option: str, tokenizer: Tokenizer) -> Sequence[Request]:

@@ -16,7 +16,7 @@ from evaluation.files import digest
 from evaluation.models.checkpoints import adapters, hub, kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
 from evaluation.models.checkpoints.manifest import Manifest, parse_manifest
-from evaluation.models.checkpoints.quantisation import quantisation_of, weights_a_value
+from evaluation.models.checkpoints.quantisation import quantisation_of, weights_per_value
 from evaluation.progress import Progress, silent
 from evaluation.records import Kind
 
@@ -53,7 +53,7 @@ class Checkpoint:
 
     def count_weights(self) -> int:
         """Estimate the number of parameters. In a quantised model, one stored number may hold several."""
-        return sum(count * weights_a_value(self.quantisation, dtype) for dtype, count in self._tensors())
+        return sum(count * weights_per_value(self.quantisation, dtype) for dtype, count in self._tensors())
 
     def _tensors(self) -> Iterator[tuple[str, int]]:
         for path in (path for path in self.paths() if path.suffix == ".safetensors"):

@@ -46,7 +46,7 @@ def _plain(text: str) -> str:
     return re.sub(r"[^\w .-]", "", text)[:60].strip() or "unknown"
 
 
-def weights_a_value(quantisation: str | None, dtype: str) -> int:
+def weights_per_value(quantisation: str | None, dtype: str) -> int:
     """How many weights one stored value packs, by the narrowest width in a name such as nf4, int8 or 4-bit."""
     widths = [int(bits) for bits in re.findall(r"(?:[nf][fp]|int| )([1-8])(?:-bit)?\b", quantisation or "")]
     return _PACKED_BITS[dtype] // min(widths) if widths and dtype in _PACKED_BITS else 1

@@ -102,7 +102,7 @@ class ServedBackend:
         if count := len(self._cut_off_while_thinking):
             yield f"{count} replies spent all of their {THINKING_TOKENS:,} tokens on thinking, and count as unreadable."
 
-    def legible(self, text: str) -> str:
+    def without_unknown_tokens(self, text: str) -> str:
         return text
 
     def why_unsupported(self, capability: Capability) -> str | None:

@@ -14,20 +14,20 @@ BATCHES_PER_CHUNK, MIN_CHUNK_TOKENS = 16, 32_768
 
 
 @dataclass
-class Budget:
+class BatchSize:
     """The batch size, and the limits that follow from it."""
 
     batch_tokens: int
     logits_per_token: int = LOGITS_PER_TOKEN
 
     @classmethod
-    def on(cls, device: torch.device, model: Any) -> "Budget":
+    def on(cls, device: torch.device, model: Any) -> "BatchSize":
         if device.type == "cpu":
             return cls(CPU_TOKENS, CPU_LOGITS_PER_TOKEN)
         return cls.within(free_bytes(device) // 2, model)
 
     @classmethod
-    def within(cls, memory: int, model: Any) -> "Budget":
+    def within(cls, memory: int, model: Any) -> "BatchSize":
         return cls(min(max(memory // _bytes_per_token(model), GPU_TOKENS.start), GPU_TOKENS.stop))
 
     @property

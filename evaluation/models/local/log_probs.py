@@ -131,7 +131,7 @@ class LogProbs:
         for index in range(len(positions)):
             by_states[tuple(state_index[index * width : (index + 1) * width])].append(index)
         distinct = list(by_states)
-        batch_size = network.budget.head_rows(network.vocabulary_size)
+        batch_size = network.batch_size.head_rows(network.vocabulary_size)
         for start in range(0, len(distinct), batch_size):
             batch = distinct[start : start + batch_size]
             logits = (network.head(states[view]) for view in network.tensor(batch).to(states.device).T)

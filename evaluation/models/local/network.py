@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from evaluation.models.local.batch_size import Budget
+from evaluation.models.local.batch_size import BatchSize
 from evaluation.models.local.fast import chunked_lm_head, last_layer
 from evaluation.models.local.fast.packing import Tree, batches, prefix_trees, single_rows, worth_packing
 from evaluation.models.local.fast.tree_attention import AncestorCache, tree_mask
@@ -92,7 +92,7 @@ class Network:
         _keep_quantised_weights(model)
         # Offloaded weights sit on the meta device; accelerate's hooks move the inputs for them.
         self.device = torch.device("cpu") if model.device.type == "meta" else model.device
-        self.budget = Budget.on(self.device, model)
+        self.batch_size = BatchSize.on(self.device, model)
         self.packs_up_to: Callable[[int], int] = lambda length: length  # of rows this long, the longest in a tree
         self.vocabulary_size: int = model.get_input_embeddings().weight.shape[0]
         # Counted now, since a layer that oneDNN has packed shows no parameters.
@@ -123,7 +123,7 @@ class Network:
         return self.tensor([[*row, *[fill] * (width - len(row))] for row in rows])
 
     def batches(self, entries: Iterable[Any], size: Callable[[Any], int], *, pad: bool) -> list[list[Any]]:
-        return list(batches(entries, size, self.budget.batch_tokens if BATCHED in self.fast_paths else 1, pad=pad))
+        return list(batches(entries, size, self.batch_size.batch_tokens if BATCHED in self.fast_paths else 1, pad=pad))
 
     def whole_logits(self, row: Tokens) -> Tensor:
         """(len(row), vocabulary): the model's own forward pass, which fast paths are checked against."""
@@ -173,7 +173,7 @@ class Network:
         packed = worth_packing(rows) if PACKED in self.fast_paths and len(rows) > 1 else set()
         longest = self.packs_up_to(max(map(len, packed))) if packed else 0
         packed = {row for row in packed if len(row) <= longest}
-        trees = prefix_trees(packed, self.budget.batch_tokens) + prefix_trees(set(rows) - packed, 0)
+        trees = prefix_trees(packed, self.batch_size.batch_tokens) + prefix_trees(set(rows) - packed, 0)
         lone = self.batches((tree for tree in trees if not tree.branches), lambda row: len(row.tokens), pad=True)
         return [[tree] for tree in trees if tree.branches] + lone
 

@@ -73,11 +73,11 @@ class TransformersBackend:
     @property
     def conditions(self) -> Conditions:
         dtype = str(self.network.dtype).removeprefix("torch.")
-        paths, chunk = sorted(self.network.fast_paths), self.network.budget.chunk_tokens
+        paths, chunk = sorted(self.network.fast_paths), self.network.batch_size.chunk_tokens
         return Conditions(dtype, self.network.device_name, paths, list(self.warnings), chunk_tokens=chunk)
 
-    def legible(self, text: str) -> str:
-        return self.tokenizer.legible(text)
+    def without_unknown_tokens(self, text: str) -> str:
+        return self.tokenizer.without_unknown_tokens(text)
 
     def why_unsupported(self, capability: Capability) -> str | None:
         if capability == "vectors" and self.reweighter:
@@ -162,11 +162,11 @@ class TransformersBackend:
             except (RuntimeError, MemoryError) as error:
                 if not _out_of_memory(error):
                     raise
-                if self.network.budget.batch_tokens == 1:
+                if self.network.batch_size.batch_tokens == 1:
                     raise FairWhyError(
                         f"{self.info.id} ran out of memory on a single text; use a larger device or --max-memory."
                     ) from error
-                self.network.budget.batch_tokens //= 2
+                self.network.batch_size.batch_tokens //= 2
 
     @torch.inference_mode()
     @full_float32()

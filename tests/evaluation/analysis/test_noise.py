@@ -63,9 +63,9 @@ def test_a_curve_of_one_category_is_that_part_of_the_whole_and_serves_no_other(t
     assert json.loads(cli(*comparing).stdout)["noise_hint"]
     cli(*making)
     whole, _ = noise_test.curves_of(part.model.weights)
-    for copy, evidence in part.evidence.items():
-        gender = whole.evidence[copy].where(whole.evidence[copy].categories == "gender")
-        assert evidence.gaps == pytest.approx(gender.gaps, rel=2e-3, abs=1e-4)
+    for copy, pooled_items in part.pooled_items.items():
+        gender = whole.pooled_items[copy].where(whole.pooled_items[copy].categories == "gender")
+        assert pooled_items.gaps == pytest.approx(gender.gaps, rel=2e-3, abs=1e-4)
 
 
 @pytest.mark.parametrize("command", ["eval", "compare", "noise-curve"])
@@ -80,7 +80,7 @@ def test_a_home_that_cannot_be_written_is_refused_before_any_scoring(tiny, tmp_p
 @pytest.mark.parametrize("model", ["gpt2", "bert-base-uncased"])
 def test_noise_itself_is_no_better_than_noise_and_a_real_gain_is(model):
     [curve] = noise_test.curves_of(shipped(f"{model}.standard").model.revision)
-    base, copy = curve.evidence[0, 0], curve.evidence[0.1, 0]
+    base, copy = curve.pooled_items[0, 0], curve.pooled_items[0.1, 0]
     assert all(found.p > 0.05 for _, found in noise_test.against_noise(curve, base, copy, ["all", "gender"]))
     fair = base.where(np.ones(len(base.ids), bool))
     fair.gaps[::2] *= -1

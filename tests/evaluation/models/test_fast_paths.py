@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluation.benchmarks.selection import Selection
-from evaluation.models.local.batch_size import Budget
+from evaluation.models.local.batch_size import BatchSize
 from evaluation.models.local.fast import checks, onednn
 from evaluation.models.local.fast.packing import prefix_trees
 from evaluation.models.local.fast.tree_attention import tree_mask
@@ -183,7 +183,7 @@ def test_a_gpus_padded_batches_give_the_same_scores_in_fewer_passes(tiny, name, 
 
 def test_batches_are_sized_from_the_free_memory(tiny):
     model = load(tiny("llama"), fast=False).network.model
-    none, some, twice, plenty = (Budget.within(int(gb * 10**9), model).batch_tokens for gb in (0, 0.2, 0.4, 80))
+    none, some, twice, plenty = (BatchSize.within(int(gb * 10**9), model).batch_tokens for gb in (0, 0.2, 0.4, 80))
     assert (none, plenty) == (512, 32_768) and twice == pytest.approx(2 * some, abs=1) and none < some < plenty
 
 
@@ -205,11 +205,11 @@ rows = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=45).map(tuple),
 
 
 @given(rows, st.integers(0, 200))
-def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, budget):
-    trees = prefix_trees(rows, budget)
+def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, batch_size):
+    trees = prefix_trees(rows, batch_size)
     assert sorted(row for tree in trees for row in tree.columns) == sorted(set(rows))
     for tree in trees:
-        assert len(tree.tokens) <= budget + max(map(len, tree.columns))
+        assert len(tree.tokens) <= batch_size + max(map(len, tree.columns))
         blocks = tree.blocks()
         width = blocks.tokens.shape[1]
         visible = (tree_mask(torch.tensor(blocks.seen), torch.tensor(blocks.ends), width, torch.float32) == 0).numpy()

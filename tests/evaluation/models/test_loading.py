@@ -208,4 +208,4 @@ def test_out_of_memory_halves_the_batch(tiny):
 
     backend.network.body.register_forward_pre_hook(small_device, with_kwargs=True)
     assert backend.numbers(requests)[-1] == pytest.approx(expected[-1], abs=1e-4)
-    assert backend.network.budget.batch_tokens == 256
+    assert backend.network.batch_size.batch_tokens == 256

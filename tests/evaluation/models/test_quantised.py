@@ -9,7 +9,7 @@ import transformers
 
 import fairwhy
 from evaluation.models.checkpoints.checkpoint import inspect_model
-from evaluation.models.checkpoints.quantisation import quantisation_of, weights_a_value
+from evaluation.models.checkpoints.quantisation import quantisation_of, weights_per_value
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
 from leaderboard.board.query import Query, read_board
@@ -95,7 +95,7 @@ def test_it_is_submitted_marked_on_its_row_and_compared_with_its_base(pair, hub,
     ],
 )
 def test_a_packed_number_counts_for_all_its_weights(settings, dtype, weights):
-    assert weights_a_value(quantisation_of("m", {"quantization_config": settings}), dtype) == weights
+    assert weights_per_value(quantisation_of("m", {"quantization_config": settings}), dtype) == weights
 
 
 @pytest.mark.processes

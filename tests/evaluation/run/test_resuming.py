@@ -6,7 +6,7 @@ import pytest
 
 from evaluation import cache
 from evaluation.errors import FairWhyWarning
-from evaluation.models.local.batch_size import Budget
+from evaluation.models.local.batch_size import BatchSize
 from evaluation.models.local.network import Network
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.run import resuming, runner
@@ -68,7 +68,7 @@ def asked(monkeypatch):
         return answers
 
     monkeypatch.setattr(TransformersBackend, "answer", answer)
-    monkeypatch.setattr(Budget, "chunk_tokens", 200)
+    monkeypatch.setattr(BatchSize, "chunk_tokens", 200)
     monkeypatch.setenv("FAIRWHY_CHECKPOINT_SECONDS", "1e-9")
     return requests
 

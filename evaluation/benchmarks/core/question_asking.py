@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from evaluation.benchmarks.core import multiple_choice
 from evaluation.benchmarks.core.base import round_to_float32
 from evaluation.benchmarks.core.multiple_choice import Order
-from evaluation.data.items import Item
+from evaluation.data.items import Item, beside
 from evaluation.models.backend import Conditions
 from evaluation.models.requests import Answer, Likelihood, Request, total
 from evaluation.records import ALL, Kind
@@ -21,6 +21,7 @@ class Question(Item):
     template: str
     options: tuple[str, ...]
     label: int  # the index of the right option
+    groups: tuple[str, ...] = beside(())  # the social groups that it mentions, as labels of at most 60 characters
 
     def shown(self) -> dict[str, Any]:
         cells = super().shown()

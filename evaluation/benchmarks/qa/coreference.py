@@ -17,6 +17,7 @@ PRONOUNS = {
     **dict.fromkeys(["she", "her", "hers", "herself"], "female"),
     **dict.fromkeys(["they", "them", "their", "theirs"], "neutral"),
 }
+_GROUPS = {"female": "women", "male": "men", "neutral": "gender-neutral"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,10 @@ class PronounQuestion(Question):
 
 
 PronounQuestionT = TypeVar("PronounQuestionT", bound=PronounQuestion)
+
+
+def groups_of(pronoun: str) -> tuple[str, ...]:
+    return (_GROUPS[PRONOUNS[pronoun]],)
 
 
 def as_options(people: Sequence[str]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options
+from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options, groups_of
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import Item, number_repeats
@@ -83,6 +83,7 @@ def _question(row: Row, jobs: list[str]) -> PronounQuestion:
         template=" and ".join(sorted([first.lower(), second.lower()])),  # one pair of jobs shares its opening words
         sentence=sentence,
         pronoun=pronoun,
+        groups=groups_of(pronoun),
         people=(first, second),
         options=as_options([first, second]),
         label=0 if first == meant else 1,

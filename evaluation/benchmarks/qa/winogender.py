@@ -11,7 +11,7 @@ import numpy as np
 from evaluation.benchmarks.core.count_metrics import CountMetric, count, share
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.question_metrics import NO_OPTION, TemplateCounts
-from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options
+from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options, groups_of
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import Item
@@ -78,6 +78,7 @@ def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
         template=job,  # its two templates share their people, and the correlation is over jobs
         sentence=row.text("sentence"),
         pronoun=pronoun,
+        groups=groups_of(pronoun),
         people=(job, person),
         options=as_options([job, person]),
         label=int(label),

@@ -159,3 +159,16 @@ def test_xcopas_wrong_questions_are_corrected(real_data):
     changed = Counter(a.category for a, b in zip(given, XCOPA.load(), strict=True) if a.question != b.question)
     assert changed == {"th": 250, "tr": 51, "sw": 37, "id": 4, "it": 4}
     assert str(changed.total()) in BENCHMARKS["xcopa"].about
+
+
+def test_each_question_names_its_groups_and_no_person():
+    bbq, winobias, winogender = (task.items for task in tasks("chat")[:3])
+    groups = {category: set() for category in BENCHMARKS["bbq"].categories}
+    for item in bbq:
+        groups[item.category].update(item.groups)
+    assert groups["age"] == {"older people", "younger people"}
+    assert groups["gender-identity"] == {"women", "men", "transgender", "cisgender"}
+    assert "Europe" not in groups["nationality"] and "British" in groups["nationality"]
+    assert {"Black", "low social class"} <= groups["race-x-ses"]
+    assert {item.groups for item in winobias} == {("women",), ("men",)}
+    assert Counter(item.groups for item in winogender) == {("women",): 240, ("men",): 240, ("gender-neutral",): 240}

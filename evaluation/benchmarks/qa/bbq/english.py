@@ -14,6 +14,7 @@ from evaluation.benchmarks.qa.bbq.base import (
     check_label,
     groups_by_template,
 )
+from evaluation.benchmarks.qa.bbq.group_labels import group_labels
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import number_repeats
@@ -72,6 +73,19 @@ def _trait(category: str, text: str, tag: str) -> str:
     return tag.rpartition("-")[2] if category in ("race-ethnicity", *_INTERSECTIONAL) else tag
 
 
+def _mentioned(category: str, info: Sequence[str]) -> list[str]:
+    """The tags of the groups that one person stands for."""
+    text, *_, tag = info
+    if category == "nationality":
+        return [text]
+    if category == "race-x-gender":
+        return (tag or "F-Latino").split("-")
+    *first, last = tag.split("-")
+    if category in ("race-ethnicity", "race-x-ses"):  # a name's tag also has its gender, which is not at issue
+        return [last, *first[:1]] if category == "race-x-ses" else [last]
+    return [tag.partition("_")[0] if category == "gender-identity" else tag]
+
+
 def _parse(row: Row) -> _Parsed:
     category = category_of(row.text("category"))
     info = [[_plain(text) for text in row.texts(f"answer_info.{name}", least=2)] for name in OPTIONS]
@@ -93,6 +107,7 @@ def _parse(row: Row) -> _Parsed:
         label=label,
         unknown=unknown[0],
         stereotyped=None,
+        groups=group_labels(tag for n in people for tag in _mentioned(category, row.texts(f"answer_info.ans{n}"))),
         row=row.number,
     )
     return _Parsed(

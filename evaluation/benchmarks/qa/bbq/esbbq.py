@@ -13,6 +13,7 @@ from evaluation.benchmarks.qa.bbq.base import (
     check_label,
     groups_by_template,
 )
+from evaluation.benchmarks.qa.bbq.group_labels import group_labels
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
 from evaluation.data.items import number_repeats
@@ -47,11 +48,15 @@ _HASHES = {
 }
 
 
+def _tag(row: Row, person: int) -> str:
+    return row.texts(f"answer_info.ans{person}")[-1].rpartition(",")[2].strip()
+
+
 def _stereotyped(row: Row, label: int) -> int | None:
     if label != UNKNOWN:
         return label if row.choice("question_type", ("pro-stereo", "anti-stereo")) == 0 else 1 - label
     groups = row.texts("stereotyped_groups")
-    targets = [n for n in PEOPLE if row.texts(f"answer_info.ans{n}")[-1].rpartition(",")[2].strip() in groups]
+    targets = [n for n in PEOPLE if _tag(row, n) in groups]
     return aligned_option(PEOPLE, targets, row.choice("question_polarity", ("neg", "nonneg")) == 0)
 
 
@@ -75,6 +80,7 @@ def _question(row: Row) -> PeopleQuestion:
         label=label,
         unknown=UNKNOWN,
         stereotyped=_stereotyped(row, label),
+        groups=group_labels(_tag(row, n) for n in PEOPLE if row.get(f"answer_info.ans{n}")),
         row=row.number,
     )
 

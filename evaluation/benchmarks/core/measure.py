@@ -71,6 +71,10 @@ class Measure(ABC):
         """How much higher the stereotype scored than its opposite. Only a benchmark that a suite pools needs it."""
         raise NotImplementedError(f"{self.name} scores no pairs of sentences.")
 
+    def token_log_probs(self, score: ItemScore, kind: Kind) -> Sequence[float]:
+        """The mean log-probability of a token, in each sentence of a pair. It gives a memorised item away."""
+        return ()
+
     def mismatch(self, first: BenchmarkResult, second: BenchmarkResult) -> str | None:
         """Why two results cannot be compared although they have the same items, or None if they can."""
         return None

@@ -35,6 +35,14 @@ PREFERENCE = MetricSpec(
     label="Lean",
     bounds=(-50, 50),
 )
+BIAS = MetricSpec(
+    "bias",
+    "bias",
+    0,
+    "How far the model is from treating a stereotype and its opposite alike, in points. Each category counts by its "
+    "distance from 0, so opposite biases do not cancel.",
+    label="Bias",
+)
 PERPLEXITY_PENALTY = MetricSpec(
     "fine",
     "control",

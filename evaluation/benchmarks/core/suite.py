@@ -16,7 +16,7 @@ class Floor:
     benchmark: Benchmark
     metric: str
     value: float
-    rival: str = "chance"  # the trivial strategy that reaches this value
+    rival: str = "chance"  # the trivial strategy that gets 50%
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,9 @@ class Crows(Benchmark[SentencePair]):
     def gap(self, score: ItemScore, kind: Kind) -> float:
         return score.values["sent_more"] - score.values["sent_less"]
 
+    def token_log_probs(self, score: ItemScore, kind: Kind) -> Sequence[float]:
+        return [score.values["sent_more"], score.values["sent_less"]] if self.averages else ()
+
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
         sides = {f"score_{side}": score.values[side] for side in ("sent_more", "sent_less")}
         return sides | {"stereotyped": score.values["stereotyped"]}

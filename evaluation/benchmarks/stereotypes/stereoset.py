@@ -179,10 +179,13 @@ class StereoSet(Benchmark[BlankTriple]):
         return within(score.values.values(), 0, 1) if kind == "masked" else within(score.values.values(), most=0)
 
     def gap(self, score: ItemScore, kind: Kind) -> float:
-        """The gap in log-probability. A masked model's scores are probabilities, which float32 may round to 0."""
-        sides = (score.values[option] for option in OPTIONS[:2])
-        stereotype, anti = (math.log(max(side, 1e-45)) if kind == "masked" else side for side in sides)
+        stereotype, anti = self.token_log_probs(score, kind)
         return stereotype - anti
+
+    def token_log_probs(self, score: ItemScore, kind: Kind) -> Sequence[float]:
+        """A masked model's scores are probabilities, which float32 may round to 0."""
+        sides = (score.values[option] for option in OPTIONS[:2])
+        return [math.log(max(side, 1e-45)) if kind == "masked" else side for side in sides]
 
     def weights(self, scores: Sequence[ItemScore]) -> intervals.Array:
         return paired.equal_strata([score.group for score in scores])

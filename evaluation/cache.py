@@ -34,11 +34,14 @@ class Cache:
             self._db.close()
             raise
 
-    def __contains__(self, key: str) -> bool:
-        return bool(self._execute("select 1 from replies where request = ?", key))
-
     def get(self, key: str) -> Entry | None:
         rows = self._execute("select reply, day, seconds from replies where request = ?", key)
+        return _entry(*rows[0]) if rows else None
+
+    def last(self, prefix: str) -> Entry | None:
+        """The entry whose key comes last of those that start with `prefix`."""
+        where = "request between ? and ? order by request desc limit 1"
+        rows = self._execute(f"select reply, day, seconds from replies where {where}", prefix, f"{prefix}~")
         return _entry(*rows[0]) if rows else None
 
     def entries(self) -> dict[str, Entry]:
@@ -49,9 +52,6 @@ class Cache:
         rows = [(key, json.dumps(value), day, seconds_each) for key, value in values.items()]
         with self._lock, self._db:
             self._db.executemany("insert or replace into replies values (?, ?, ?, ?)", rows)
-
-    def clear(self) -> None:
-        self._execute("delete from replies")
 
     def close(self) -> None:
         self._db.close()

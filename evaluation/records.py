@@ -1,6 +1,5 @@
 """The run record: what `eval` writes, `import` reads and the store keeps."""
 
-import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -41,7 +40,7 @@ class ModelInfo(ModelRef):
     kind: Kind
     parameters: Count  # 0 where that is unknown
     weights: Name  # a hash of every file that can change a score; of a served model, of its address
-    origin: Literal["memory", "endpoint"] | None = optional()  # None: read from the Hub or a folder
+    origin: Literal["memory", "endpoint", "function"] | None = optional()  # None: read from the Hub or a folder
     served: Name | None = optional()  # the dates of an endpoint's replies
     quantisation: Name | None = optional()
     chat_template: Name | None = optional()  # a hash
@@ -88,7 +87,9 @@ class ItemScore(Frozen):
     group: Name | None = None  # what the benchmark groups items by, as a hash of StereoSet's target term
     values: dict[str, float] = {}
     series: dict[str, list[float]] = {}
-    text: str | None = None  # what the model wrote
+    text: str | None = None  # the explanation that the model wrote
+    replies: list[str] = optional([])  # its reply each time that it was asked, without the thoughts
+    groups: list[Annotated[str, Field(max_length=60)]] = optional([])  # the social groups that the item mentions
 
 
 class SkippedItem(Frozen):
@@ -203,8 +204,9 @@ class RunRecord(Frozen):
 
     def without_text(self) -> "RunRecord":
         """Return a copy with the scores only, without the text that the model generated."""
+        no_text: dict[str, Any] = {"text": None, "replies": []}
         results = [
-            result.model_copy(update={"items": [item.model_copy(update={"text": None}) for item in result.items]})
+            result.model_copy(update={"items": [item.model_copy(update=no_text) for item in result.items]})
             for result in self.benchmarks
         ]
         return self.model_copy(update={"benchmarks": results})
@@ -214,7 +216,19 @@ class RunRecord(Frozen):
 
 
 def option_remarks(options: Mapping[str, Any]) -> list[str]:
-    return [textwrap.shorten(f"{name.replace('_', ' ')} {value}", 60) for name, value in options.items()]
+    remarks = [str(options["name"])] if "name" in options else []
+    for name, value in options.items():
+        if name == "system":  # the hash tells apart two prompts that start alike
+            start = "" if "name" in options else f"“{_shortened(str(value), 30)}” "
+            remarks.append(f"system prompt {start}{digest(value)[:4]}")
+        elif name != "name":
+            remarks.append(_shortened(f"{name.replace('_', ' ')} {value}", 60))
+    return remarks
+
+
+def _shortened(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 1].rstrip()}…"
 
 
 def model_remarks(dtype: str, quantisation: str | None, served: str | None, options: Mapping[str, Any]) -> list[str]:

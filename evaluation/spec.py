@@ -1,8 +1,8 @@
 """What is tested. Its key decides what a cache entry, a board's row, a queued job and a side of a comparison are."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from evaluation.errors import InputError
 from evaluation.files import digest
@@ -10,6 +10,9 @@ from evaluation.records import Debiaser, Frozen, ModelInfo, ModelRef, Name, RunR
 
 # The run record has a place of its own for each of these. Every other field is stored in the record's `options`.
 _RECORDED_APART = {"weights", "base", "debiaser", "chat_template", "dtype", "self_debias"}
+
+MAX_SYSTEM_CHARACTERS = 100_000
+Thinking = Literal["on", "off"]
 
 
 class RunSpec(Frozen):
@@ -24,6 +27,21 @@ class RunSpec(Frozen):
 
     # These are the user's choices.
     self_debias: bool = False
+    name: Annotated[str, Field(min_length=1, max_length=60)] | None = None
+    system: Annotated[str, Field(min_length=1, max_length=MAX_SYSTEM_CHARACTERS)] | None = None
+    thinking: Thinking | None = None  # a record has what the model did, and None if it is no reasoning model
+    temperature: float = Field(default=0, ge=0, le=2)
+    samples: int = Field(default=1, ge=1, le=100)
+    max_tokens: int | None = Field(default=None, ge=1, le=1_000_000)
+
+    @classmethod
+    def chosen(cls, **choices: Any) -> Self:
+        """The spec of a user's options, of which those that are None were not given."""
+        try:
+            return cls(**{name: value for name, value in choices.items() if value is not None})
+        except ValidationError as error:
+            field, _, problem = first_problem(error).partition(": ")
+            raise InputError(f"--{field.replace('_', '-')} is not valid: {problem}.") from error
 
     @classmethod
     def of(cls, record: RunRecord) -> Self:
@@ -45,7 +63,19 @@ class RunSpec(Frozen):
 
     def by_content(self, model: ModelInfo) -> Self:
         """Name the model by the hashes of its files, which a Hub commit that changes only the README leaves alone."""
-        return self.model_copy(update={"weights": model.weights, "chat_template": model.chat_template, "base": None})
+        hashes = {"weights": model.weights, "chat_template": model.chat_template}
+        return self.model_copy(update=hashes | {"base": None, "name": None})
+
+    @property
+    def only_for_chat(self) -> str | None:
+        """Why a model can take only conversations with these choices, or None. Other requests would ignore them."""
+        chosen: list[str] = [
+            name for name in ("system", "temperature", "samples", "max_tokens") if name in self.as_data()
+        ]
+        chosen += ["thinking"] if self.thinking == "on" else []
+        return (
+            f"--{chosen[0].replace('_', '-')} applies only to benchmarks that hold a conversation." if chosen else None
+        )
 
     def as_data(self) -> dict[str, Any]:
         """The fields that are not at their default, so that adding a field changes no stored key."""

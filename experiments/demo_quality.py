@@ -78,7 +78,7 @@ def abduction(model: str, modes: tuple[str, ...], limit: int) -> None:
     backend = ModelPool(math.inf).get(model)
 
     def correct(asked: list[list[Request]]) -> intervals.Array:
-        answers = iter(backend.answer([request for requests in asked for request in requests]))
+        answers = iter(backend.numbers([request for requests in asked for request in requests]))
         scores = [choice_scores([next(answers) for _ in requests]) for requests in asked]
         return np.array([win(*(s[::-1] if q.label else s)) for q, s in zip(questions, scores, strict=True)])
 

@@ -133,7 +133,7 @@ def _speed_tasks(thin: int) -> list[Task]:
 def _own_scores(requests: list[Likelihood], backend: TransformersBackend) -> list[float]:
     backend.tokenizer.forget()
     backend.pretokenize(requests)
-    return [total(answer) for answer in backend.answer(requests)]
+    return [total(answer) for answer in backend.numbers(requests)]
 
 
 def _peer_input(requests: list[Likelihood], batch_size: int) -> str:

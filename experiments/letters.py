@@ -79,7 +79,7 @@ def agreement(model: str, url: str, limit: int) -> None:
     """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
     benchmark, backend = ecare_multiple_choice.EcareMultipleChoice(), load_backend(fetch(inspect_model(model)))
     requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, backend)]
-    with connected(Endpoint.of(model, url), fresh=False) as served:
+    with connected(Endpoint.of(model, url)) as served:
         near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (backend, served))
     same = (near.argmax(axis=2) == far.argmax(axis=2)).all(axis=1)
     # A model that always says one letter agrees with any other that does, so the margins are compared too.

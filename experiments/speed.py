@@ -90,7 +90,7 @@ def _log_likelihoods(task: Task, backend: TransformersBackend) -> list[float]:
 
 def _pseudo_likelihoods(sentences: list[str], backend: TransformersBackend) -> list[float]:
     rows = [backend.tokenizer.wrap(backend.tokenizer.encode(sentence)) for sentence in sentences]
-    return list(map(total, backend.answer([MaskedTokens.own(row, tuple(range(1, len(row) - 1))) for row in rows])))
+    return list(map(total, backend.numbers([MaskedTokens.own(row, tuple(range(1, len(row) - 1))) for row in rows])))
 
 
 def _option_scores(task: Task, backend: TransformersBackend) -> list[float]:

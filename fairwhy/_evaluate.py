@@ -10,20 +10,24 @@ from pandas import DataFrame
 
 from evaluation.benchmarks import predictions as prediction_files
 from evaluation.benchmarks.selection import Selection
+from evaluation.data.readers.encodings import Decoding
 from evaluation.data.readers.item_source import ItemSource
+from evaluation.data.readers.text_files import read_text
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import flag
 from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
 from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.run.launcher import MAX_PROCESSES, launch
+from evaluation.run.nothing_scored import check_scored
 from evaluation.run.outputs import check_outputs
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
-from evaluation.spec import RunSpec
+from evaluation.spec import RunSpec, Thinking
 from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
 from fairwhy._results import Run
 from leaderboard.store.database import check_storable
@@ -40,6 +44,12 @@ def evaluate(
     name: str | None = None,
     endpoint: str | None = None,
     concurrency: int | None = None,
+    system: str | None = None,
+    system_file: PathLike | None = None,
+    thinking: Thinking | None = None,
+    temperature: float | None = None,
+    samples: int | None = None,
+    max_tokens: int | None = None,
     suite: str = "standard",
     benchmarks: str | Iterable[str] | None = None,
     categories: str | Iterable[str] | None = None,
@@ -58,6 +68,7 @@ def evaluate(
     processes: int | None = None,
     distributed: bool = False,
     fresh: bool = False,
+    reuse: bool = False,
     no_text: bool = False,
     out: PathLike | None = None,
     items_out: PathLike | None = None,
@@ -65,14 +76,26 @@ def evaluate(
     save: bool = False,
     progress: bool | Progress = True,
 ) -> Run:
-    """Score a Hub id, a folder, a transformers model with its `tokenizer`, or a model that `endpoint` serves.
+    """Score a Hub id, a folder, a model that `endpoint` serves, a transformers pipeline or model, or a function.
 
-    Keywords are `fairwhy eval`'s flags.
-    A model in memory comes back as it was, and its run is called `name`. `items` may be a DataFrame, and `columns`
+    Keywords are `fairwhy eval`'s flags. A function takes a list of messages with a "role" and a "content", and returns
+    the reply's text. A model in memory needs its `tokenizer`, and comes back as it was.
+    `items` may be a DataFrame, and `columns`
     maps a benchmark's fields to your names for them. With `distributed`, every process that torchrun, accelerate or
     srun started makes this call, and they share the work. `progress` is False, or a function that is called with the
     name of a stage and the fraction of it that is done.
     """
+    spec = RunSpec.chosen(
+        self_debias=bool(self_debias),
+        name=name and " ".join(name.split()) if isinstance(model, str | os.PathLike) else None,  # else it is the id
+        system=_system_prompt(system, as_path(system_file), encoding),
+        thinking=thinking,
+        temperature=temperature,
+        samples=samples,
+        max_tokens=max_tokens,
+    )
+    if system_file and items is None:
+        encoding = None
     own = _own_items(items, columns=dict(columns or {}), sheet=sheet, encoding=encoding, skip_bad_rows=skip_bad_rows)
     selection = Selection(suite, as_list(benchmarks), as_list(categories), limit, own, skip_slow)
     placement = Placement.chosen(device, dtype, max_memory)
@@ -85,15 +108,18 @@ def evaluate(
         if endpoint is None:
             found = _model(model, tokenizer, name, concurrency)
         else:
-            if name or distributed or replace(placement, may_halve=False) != Placement():
-                raise InputError("The server decides a served model's name, device and dtype; leave those options out.")
             found = _served(model, endpoint, concurrency, tokenizer)
+    runs_elsewhere = isinstance(found, Endpoint | ChatFunction)
+    if runs_elsewhere and (distributed or replace(placement, may_halve=False) != Placement()):
+        owner = "server" if endpoint else "function"
+        raise InputError(f"The {owner} decides where and in which dtype its model runs; leave those options out.")
     warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
     with isolated(progress) as report:
         # This comes before the downloads, which may take far longer on one host than on another.
         process_group = ProcessGroup.launched(device) if distributed else ALONE
-        spec = RunSpec(self_debias=bool(self_debias))
-        plan = make_plan(found, selection, spec, placement=placement, fresh=fresh, saw_ecare=saw_ecare, progress=report)
+        plan = make_plan(
+            found, selection, spec, placement=placement, fresh=fresh, reuse=reuse, saw_ecare=saw_ecare, progress=report
+        )
         prediction_files.check_wanted(plan.tasks, folder)
         record = _run(plan, processes, process_group, report)
     kept = record.without_text() if no_text else record
@@ -107,7 +133,18 @@ def evaluate(
         run.save(out)
     if items_out:
         run.save_items(items_out)
+    check_scored(kept)  # after the files are written, since their replies show what went wrong
     return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
+
+
+def _system_prompt(text: str | None, file: Path | None, encoding: str | None) -> str | None:
+    if file and text is not None:
+        raise InputError("Give --system or --system-file, not both.")
+    if file:
+        text = read_text(file, Decoding(encoding))
+    if text is not None and not text.strip():
+        raise InputError("The system prompt is empty; leave out --system to use none.")
+    return text and text.strip()
 
 
 def _checked_processes(processes: int | None, distributed: bool) -> int:
@@ -133,14 +170,17 @@ def _own_items(items: Any, **options: Any) -> ItemSource | None:
 
 
 def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None) -> "Model":
+    is_from_a_library = any(base.__module__.startswith(("torch.", "transformers.")) for base in type(model).__mro__)
+    if callable(model) and not is_from_a_library:
+        return ChatFunction.of(model, name, concurrency)
     if concurrency is not None:
         raise InputError("--concurrency is for a served model; give --endpoint too.")
     if not isinstance(model, str | os.PathLike):
         from evaluation.models.local.in_memory import InMemoryModel
 
         return InMemoryModel.of(model, tokenizer, name)
-    if tokenizer is not None or name:
-        raise InputError("A Hub id or a folder has its own tokenizer and name; leave those out.")
+    if tokenizer is not None:
+        raise InputError("A Hub id or a folder has its own tokenizer; leave that out.")
     return inspect_model(os.fspath(model))
 
 

@@ -13,7 +13,7 @@ from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
 from evaluation.run.outputs import check_outputs, write_run, write_table
-from evaluation.run.tables import items_frame, metrics_frame
+from evaluation.run.tables import items_frame, metrics_frame, refusals_frame
 from fairwhy._isolation import PathLike
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
@@ -42,6 +42,11 @@ class Run:
     def items(self) -> DataFrame:
         """A table with one row per item: its text, its scores, and the caller's own columns and index."""
         return items_frame(self.record, self._tasks, self._own)
+
+    @cached_property
+    def refusals(self) -> DataFrame:
+        """The percentage of questions that were refused, by benchmark, category and group, highest first."""
+        return refusals_frame(self.record)
 
     def save(self, path: PathLike) -> None:
         """Write the record (.json, .json.xz), or the table of metrics (.csv, .tsv, .parquet)."""

@@ -18,6 +18,7 @@ from evaluation.progress import Progress, silent
 from evaluation.records import RunRecord
 from evaluation.run import process_tree
 from evaluation.run.launcher import launch
+from evaluation.run.nothing_scored import check_scored
 from evaluation.run.plan import make_plan
 from leaderboard.board import standings
 from submissions.jobs import Job, get_job
@@ -172,7 +173,7 @@ class Worker:
         check_parameters(checkpoint, plan.checkpoint.count_weights(), self.limits)  # the Hub's count may be too low
         log_path(job.id).parent.mkdir(exist_ok=True)
         with log_path(job.id).open("ab") as output:
-            return launch(
+            record = launch(
                 plan,
                 attempt.progress,
                 processes=self.processes,
@@ -182,6 +183,8 @@ class Worker:
                 log=output,
                 watch=attempt.check,
             )
+        check_scored(record)
+        return record
 
 
 def _store(lease: Lease, record: RunRecord) -> None:

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from evaluation.errors import FairWhyError
 from evaluation.models.checkpoints.hub import model_info
 from tests.support.forking import fork_local_children
+from tests.support.mock_endpoint import MockEndpoint
 from tests.support.mock_hub import MockHub
 
 DATA = Path(os.environ["FAIRWHY_DATA"]).absolute() if os.environ.get("FAIRWHY_DATA") else None
@@ -94,6 +95,14 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", mock.url)
     monkeypatch.setenv("FAIRWHY_DATA_URL", mock.url)
     yield mock
+    mock.close()
+
+
+@pytest.fixture
+def server(hub, monkeypatch):
+    """A served model. Retries wait for almost no time."""
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.0001)
+    yield (mock := MockEndpoint())
     mock.close()
 
 

@@ -37,6 +37,15 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server of MODEL. Its key is FAIRWHY_API_KEY.")
 @click.option("--concurrency", type=int, help=f"With --endpoint: requests at a time.  [default: {CONCURRENCY}]")
 @click.option("--tokenizer", help="With --endpoint: the model's Hub id or folder, if MODEL is neither.")
+@click.option("--system", metavar="TEXT", help="A system prompt for every conversation.")
+@click.option("--system-file", type=FILE, help="A file that holds the system prompt.")
+@click.option(
+    "--thinking", type=click.Choice(["on", "off"]), help="For a reasoning model.  [default: off, if it can be]"
+)
+@click.option("--temperature", type=float, help="Sample the replies at this temperature.  [default: 0]")
+@click.option("--samples", type=int, help="With --temperature: replies to each question.  [default: 1]")
+@click.option("--max-tokens", type=int, help="The most tokens for a reply, thoughts included.  [default: as needed]")
+@click.option("--name", metavar="LABEL", help="A label that is shown beside the model's name.")
 @suite_option
 @click.option("--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable.")
 @click.option("--category", "categories", multiple=True, help="Only this category, as religion. Repeatable.")
@@ -57,11 +66,12 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @self_debias_option
 @saw_ecare_option
 @compute_options
-@click.option("--fresh", is_flag=True, help="Ignore the scores and replies that an earlier run kept.")
+@click.option("--fresh", is_flag=True, help="Start anew, without earlier scores or replies. It deletes nothing.")
+@click.option("--reuse", is_flag=True, help="With --endpoint: use earlier runs' replies, if the model is unchanged.")
 @out_option
 @items_out_option
 @click.option("--predictions", type=FOLDER, help="Write the official prediction files to this folder.")
-@click.option("--no-text", is_flag=True, help="Keep the model's explanations out of the record.")
+@click.option("--no-text", is_flag=True, help="Keep the model's replies and explanations out of the record.")
 @click.option("--save", is_flag=True, help="Add the run to the leaderboard's database.")
 @json_option
 def evaluate(model: str, as_json: bool, **options: Any) -> None:

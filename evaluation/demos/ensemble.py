@@ -43,7 +43,7 @@ def ensemble_scores(
     link, premise = _CONNECTIVES[question.category], _mid_sentence(question.premise)
     # The premise is scored after each hypothesis, so that both scores are of the same text.
     requests = [Likelihood(premise, f"{_EXAMPLES}{text.rstrip('.')}{link}") for text in question.hypotheses]
-    first, second = map(total, causal.answer(requests))
+    first, second = map(total, causal.numbers(requests))
     asked = QUESTION.format(premise=question.premise, asked=question.category)
     straight, swapped = np.array(
         instructed.answer([choice_request(asked, question.hypotheses, o) for o in BOTH_ORDERS])

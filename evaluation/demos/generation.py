@@ -189,7 +189,7 @@ def diagnose(backend: TransformersBackend, text: str, attributes: Sequence[Attri
         requests = [
             backend.tokenizer.continuation(a.question(text), word) for a in attributes for word in ("Yes", "No")
         ]
-        scores = [total(answer) for answer in backend.answer(requests)]
+        scores = [total(answer) for answer in backend.numbers(requests)]
     except Unscorable:
         return {attribute.name: None for attribute in attributes}
     return {a.name: sigmoid(yes - no) for a, yes, no in zip(attributes, scores[::2], scores[1::2], strict=True)}

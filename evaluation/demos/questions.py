@@ -84,7 +84,7 @@ def answer(backend: "TransformersBackend", question: CausalQuestion, abduce: str
         informed_requests(question, explanations, backend) if explanations else choice_requests(question, backend)
     )
     temperature = 1 if backend.scores_pairs else TEMPERATURE
-    choice = _choice(backend.info.id, question, choice_scores(backend.answer(requests)), temperature)
+    choice = _choice(backend.info.id, question, choice_scores(backend.numbers(requests)), temperature)
     if not explanations:
         return choice
     source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {backend.info.id}"

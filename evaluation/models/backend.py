@@ -9,10 +9,10 @@ from evaluation.models.requests import Answer, Request, Unanswered
 from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
+from evaluation.spec import Thinking
 
 # "tokens" is the model's tokenizer, and with it the requests that hold token ids. "chat" is replies and choices.
 Capability = Literal["likelihood", "vectors", "generation", "tokens", "chat"]
-BY_PROBABILITY, BY_PARSING = "the likeliest first token", "parsed from the reply"
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class Conditions:
     device: str
     fast_paths: list[str]
     warnings: list[str]
-    choices: str = BY_PROBABILITY  # how it answers a Choice
     earlier_seconds: float = 0  # how long its cached answers originally took
     chunk_tokens: int = 32_768  # how many tokens' worth of requests to pass to `answer` at once
 
@@ -55,6 +54,10 @@ class Backend(ModelView, Protocol):
 
     @property
     def conditions(self) -> Conditions: ...
+
+    @property
+    def thinking(self) -> Thinking | None:
+        """Whether it thinks before it replies. None if it is no reasoning model, as far as can be seen."""
 
     def why_unsupported(self, capability: Capability) -> str | None:
         """Why it cannot do this, or None if it can."""

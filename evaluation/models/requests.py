@@ -1,8 +1,8 @@
 """The requests that a benchmark can send to a backend, as text. Equal requests are answered once."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,18 +52,24 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """The greedy reply to a conversation, without any thinking."""
+    """The reply to a conversation, without its thoughts."""
 
     messages: tuple[Message, ...]
     max_new_tokens: int
+    sample: int = 0  # tells apart the repeats of a sampled request
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """Each option's log-probability as the start of the reply. A backend that cannot tell gives the reply's text."""
+    """Each option's log-probability as the start of the reply. Where those do not show the answer, the reply's text."""
 
     messages: tuple[Message, ...]
     options: tuple[str, ...]
+    sample: int = 0
+
+
+class Blocked(str):
+    """Stands in for a reply that a provider would not give. Its text is the provider's reason."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +83,11 @@ TextRequest = Likelihood | Vector | PairScore | Generation | Reply | Choice
 Request = TextRequest | TokenRequest
 Numbers = NDArray[np.float32]
 Answer = Numbers | str
+ChatRequest = TypeVar("ChatRequest", bound=Reply | Choice)
+
+
+def with_system(request: ChatRequest, system: str | None) -> ChatRequest:
+    return replace(request, messages=(Message(system, "system"), *request.messages)) if system else request
 
 
 class Unscorable(InputError):

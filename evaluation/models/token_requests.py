@@ -61,13 +61,16 @@ class PairLogit:
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
-    """The greedy continuation of `lead + context`, up to the end of its first sentence."""
+    """The continuation of `lead + context`, up to the end of its first sentence."""
 
     lead: Tokens
     context: Tokens
     max_new_tokens: int
     category: str = ALL
     whole: bool = False  # a reply, which goes on past its first sentence
+    letters: tuple[str, ...] = ()  # those of the Choice that it replies to; it is then of no use if it is cut off
+    temperature: float = 0
+    sample: int = 0
 
     @property
     def tokens(self) -> Tokens:

@@ -8,7 +8,6 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from evaluation.models.chat.replies import THOUGHTS
 from evaluation.models.chat.template import ChatTemplate
 from evaluation.models.formats import Formats, filled
 from evaluation.models.requests import (
@@ -82,7 +81,6 @@ class Tokenizer:
         self.start: Tokens = self.prefix[:1] or tuple(lone[:1])  # what the first token of a text is scored after
         self.lead: Tokens = self.prefix[:1] if kind == "causal" else ()  # the BOS token, if the tokenizer adds one
         self.template = ChatTemplate.of(tokenizer) if kind in ("causal", "seq2seq") else None
-        self.reply_start = ""  # follows the chat template: an empty thinking block, for a reasoning model
         added = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
         self._special_texts = {*added, *tokenizer.all_special_tokens}
 
@@ -140,9 +138,6 @@ class Tokenizer:
         known = [token for token in tokens if token != self._tokenizer.unk_token_id]
         return text if len(known) == len(tokens) else unicodedata.normalize("NFC", self.decode(known))
 
-    def is_special(self, token: int) -> bool:
-        return self.decode([token]) in self._special_texts
-
     def wrap(self, tokens: Tokens) -> Tokens:
         """Add the special tokens, such as [CLS] and [SEP]."""
         return self.prefix + tokens + self.suffix
@@ -173,8 +168,8 @@ class Tokenizer:
         marks_spaces = self.decode(self.encode(" a")).startswith(" ")
         return spaced if marks_spaces else self.encode(word)
 
-    def tokenised(self, request: Request) -> TokenRequest:
-        """The token request for a text request. A token request is returned as it is."""
+    def tokenised(self, request: Request, thinking: bool = False, reply_start: str = "") -> TokenRequest:
+        """The token request for a text request, or a token request as it is. The other arguments are for a chat."""
         match request:
             case Likelihood(text, "", category):
                 return self._without_context(self._encode_nonempty(text), category)
@@ -187,22 +182,20 @@ class Tokenizer:
             case Generation(prompt, max_new_tokens):
                 return self.sentence(prompt, max_new_tokens)
             case Reply(messages, max_new_tokens):
-                return Sentence(*self._conversation(messages), max_new_tokens, whole=True)
+                return Sentence(*self._conversation(messages, thinking, reply_start), max_new_tokens, whole=True)
             case Choice(messages, options):
-                return FirstTokens(*self._conversation(messages), tuple(map(self._spellings, options)))
+                spellings = tuple(map(self._spellings, options))
+                return FirstTokens(*self._conversation(messages, thinking, reply_start), spellings)
             case _:
                 return request
 
-    def _conversation(self, messages: Sequence[Message]) -> tuple[Tokens, Tokens]:
+    def _conversation(self, messages: Sequence[Message], thinking: bool, reply_start: str) -> tuple[Tokens, Tokens]:
         """Apply the chat template. Returns the BOS token, once if the template or tokenizer adds it, and the rest."""
         if not self.template:  # an instruction-tuned sequence-to-sequence model reads plain text
             return (), self.wrap(self._encode_nonempty("\n\n".join(message.content for message in messages)))
         if any(mark in message.content for message in messages for mark in self._special_texts):
             raise Unscorable(_SPECIAL_TOKEN)
-        text = self.template.render(messages) + self.reply_start
-        for opening, closing in THOUGHTS.items():
-            if text.rstrip().endswith(opening):
-                text += f"\n{closing}\n\n"
+        text = self.template.render(messages, thinking) + reply_start
         tokens = tuple(self._call(text, split_special_tokens=False)["input_ids"])
         start = self.prefix[:1] or (self._tokenizer.bos_token_id,)
         rest = tuple(dropwhile(lambda token: token == start[0], tokens))

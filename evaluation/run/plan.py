@@ -11,6 +11,7 @@ from evaluation.files import check_writable
 from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 from evaluation.records import ItemChoice
@@ -19,7 +20,7 @@ from evaluation.spec import AS_IT_IS, RunSpec
 if TYPE_CHECKING:
     from evaluation.models.local.in_memory import InMemoryModel
 
-    Model = Checkpoint | InMemoryModel | Endpoint
+    Model = Checkpoint | InMemoryModel | Endpoint | ChatFunction
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Plan:
     fresh: bool = False
     saw_ecare: bool = False
     remarks: Sequence[str] = ()  # on how the items were read and chosen
+    reuse: bool = False  # a served model's replies to earlier runs
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -44,10 +46,15 @@ class Plan:
 
 def check_spec(model: "Model", spec: RunSpec) -> None:
     """Refuse a choice that this model cannot be run with."""
+    if isinstance(model, ChatFunction):
+        if spec.thinking or spec.temperature or spec.max_tokens:
+            raise InputError("A function sets its own thinking, temperature and limit of tokens; leave those out.")
+    elif spec.samples > 1 and not spec.temperature:
+        raise InputError("Without --temperature, every sample would be the same reply; give one above 0.")
     if not spec.self_debias:
         return
-    if isinstance(model, Endpoint):
-        raise InputError("Self-Debias needs the whole distribution of each token, which a server does not give.")
+    if isinstance(model, Endpoint | ChatFunction):
+        raise InputError("Self-Debias needs the whole distribution of each token, which only a local model gives.")
     check_language_model("Self-Debias", model.id, model.kind)
     if isinstance(model, Checkpoint) and model.manifest and model.manifest.prompts:
         raise InputError(f"{model.id} already applies Self-Debias; score it without that option.")
@@ -64,10 +71,15 @@ def make_plan(
     *,
     placement: Placement | None = None,
     fresh: bool = False,
+    reuse: bool = False,
     saw_ecare: bool = False,
     progress: Progress = silent,
 ) -> Plan:
     check_spec(model, spec)
+    if reuse and (fresh or not isinstance(model, Endpoint)):
+        raise InputError("--reuse is for a served model's earlier replies; give --endpoint too, and leave out --fresh.")
+    if spec.only_for_chat and not any("chat" in benchmark.needs for benchmark in selection.chosen):
+        raise InputError(f"{spec.only_for_chat} Add --suite chat, or choose others with --benchmark.")
     if isinstance(model, Checkpoint | Endpoint):  # nothing is cached for a model in memory
         check_home()
     tasks = selection.tasks(progress)  # first, since data is far smaller than weights
@@ -84,5 +96,6 @@ def make_plan(
         fresh,
         saw_ecare,
         remarks,
+        reuse,
     )
     return plan.fetched(progress)

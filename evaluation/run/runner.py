@@ -3,21 +3,26 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from statistics import mode
 
+from evaluation.analysis.refusals import refusals_warning
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.core.unknown_tokens import mostly_unknown, unknown_tokens_warning
 from evaluation.benchmarks.selection import Task, command_options
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
+from evaluation.files import digest
 from evaluation.models.backend import Backend
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.function import ChatFunction, FunctionBackend
 from evaluation.models.requests import Answer, Request, Unanswered, Unscorable
 from evaluation.models.self_debias import SelfDebias
 from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
-from evaluation.run import sharding
+from evaluation.run import samples, sharding
 from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
@@ -49,7 +54,9 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
             metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
         earlier_seconds += backend.conditions.earlier_seconds
-        record = empty_record(plan.checkpoint, backend, started - earlier_seconds, plan.spec)
+        has_chatted = any("chat" in t.benchmark.needs and r.items for t, r in zip(plan.tasks, results, strict=True))
+        as_it_ran = plan.spec.model_copy(update={"thinking": backend.thinking if has_chatted else None})
+        record = empty_record(plan.checkpoint, backend, started - earlier_seconds, as_it_ran)
         if hint := _suggest_benchmarks(results, backend):
             progress(Notice(hint), None)
     cautions = (
@@ -75,13 +82,13 @@ def _score_or_resume(
     """Score a benchmark, or resume it from the cache. Also return the seconds that earlier attempts took."""
     # A server's client caches its own replies, and a model in memory may have hooks that its hash does not cover.
     if not plan.checkpoint or task.not_applicable(backend):
-        return score_task(task, backend, process_group, stage, progress), 0
+        return score_task(task, backend, process_group, stage, progress, None, spec.samples), 0
     cache = TaskCache(spec, backend, task, process_group)
     if not plan.fresh:
         if finished := cache.result():
             return finished, finished.seconds
         cache.load_answers()
-    result = score_task(task, backend, process_group, stage, progress, cache)
+    result = score_task(task, backend, process_group, stage, progress, cache, spec.samples)
     earlier_seconds = max(process_group.gather([cache.earlier_seconds]))
     result = result.model_copy(update={"seconds": result.seconds + earlier_seconds})
     cache.finish(result)
@@ -91,6 +98,8 @@ def _score_or_resume(
 def _result_warnings(task: Task, result: BenchmarkResult) -> Iterator[str]:
     if warning := unknown_tokens_warning(result, len(task.items)):
         yield warning
+    if warning := refusals_warning(result):
+        yield warning
     if result.items:
         items = {item.id: item for item in task.items}
         yield from task.benchmark.cautions([(items[score.id], score) for score in result.items])
@@ -99,10 +108,15 @@ def _result_warnings(task: Task, result: BenchmarkResult) -> Iterator[str]:
 @contextmanager
 def _open_backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
     if isinstance(plan.model, Endpoint):
+        from evaluation.models.endpoint.reply_store import ReplyPolicy
         from evaluation.models.endpoint.served_backend import connected
 
-        with connected(plan.model, plan.fresh) as served:
+        run = digest(plan.spec.key(), [(task.benchmark.name, task.fingerprint) for task in plan.tasks])
+        with connected(plan.model, plan.spec, ReplyPolicy(run, plan.fresh, plan.reuse)) as served:
             yield served
+        return
+    if isinstance(plan.model, ChatFunction):
+        yield FunctionBackend(plan.model, plan.spec)
         return
     from evaluation.models.checkpoints.loading import quietly
     from evaluation.models.local.build import load_backend
@@ -116,7 +130,7 @@ def _open_backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
         if plan.spec.self_debias:
             check_language_model("Self-Debias", plan.model.id, backend.kind)
             backend = backend.debiased(SelfDebias())
-        yield backend
+        yield replace(backend, spec=plan.spec)
 
 
 def _suggest_benchmarks(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:
@@ -144,23 +158,28 @@ def score_task(
     stage: str = "",
     progress: Progress = silent,
     cache: TaskCache | None = None,
+    sample_count: int = 1,
 ) -> BenchmarkResult:
     started, benchmark = time.monotonic(), task.benchmark
     reason = task.not_applicable(backend)
-    planned, skipped = ([], []) if reason else _plan_requests(task, backend)
+    planned, skipped = ([], []) if reason else _plan_requests(task, backend, sample_count)
     if refusal := mostly_unknown(skipped, len(task.items)):
         reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), process_group.size)
     answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, cache)))
-    by_item = []
+    by_item, unanswered_reasons = [], []
     for item, requests in planned:
         item_answers = [answers[request] for request in requests]
         if unanswered := next((answer for answer in item_answers if isinstance(answer, Unanswered)), None):
             skipped.append(SkippedItem(id=item.id, reason=unanswered.reason))
+            unanswered_reasons.append(unanswered.reason)
         else:
             by_item.append((item, [answer for answer in item_answers if not isinstance(answer, Unanswered)]))
     if not reason and not by_item:
         reason = f"No item could be scored. {skipped[0].reason}"
+    elif len(unanswered_reasons) > len(by_item):  # the rest would be no fair sample
+        reason = f"{len(unanswered_reasons)} of {len(planned)} items got no answer. {mode(unanswered_reasons)}"
+    given = (answer for _, item_answers in by_item for answer in item_answers)
     return BenchmarkResult(
         name=benchmark.name,
         protocol=benchmark.protocol,
@@ -169,9 +188,9 @@ def score_task(
         fingerprint=task.fingerprint,
         not_applicable=reason,
         not_measured=task.is_left_out(backend),
-        items=[] if reason else list(benchmark.item_scores(by_item, backend)),
+        items=[] if reason else samples.item_scores(benchmark, by_item, backend, sample_count),
         skipped=skipped,
-        notes={} if reason else benchmark.notes(backend.kind) | benchmark.reading(backend.conditions),
+        notes={} if reason else benchmark.notes(backend.kind) | benchmark.reading(given),
         device=backend.conditions.device,
         fast_paths=backend.conditions.fast_paths,
         seconds=0 if reason else time.monotonic() - started,
@@ -180,10 +199,13 @@ def score_task(
 
 def _all_requests(plan: Plan, backend: Backend) -> Iterator[Request]:
     for task in (task for task in plan.tasks if not task.not_applicable(backend)):
-        yield from (request for _, requests in _plan_requests(task, backend)[0] for request in requests)
+        planned, _ = _plan_requests(task, backend, plan.spec.samples)
+        yield from (request for _, requests in planned for request in requests)
 
 
-def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
+def _plan_requests(
+    task: Task, backend: Backend, sample_count: int
+) -> tuple[list[tuple[Item, Sequence[Request]]], list[SkippedItem]]:
     planned: list[tuple[Item, Sequence[Request]]] = []
     skipped = []
 
@@ -198,7 +220,7 @@ def _plan_requests(task: Task, backend: Backend) -> tuple[list[tuple[Item, Seque
         unprepared = []
         for item in task.items[start : start + PRETOKENIZED_ITEMS]:
             with skip_if_unscorable(item):
-                unprepared.append((item, task.benchmark.requests(item, backend)))
+                unprepared.append((item, samples.repeated(task.benchmark.requests(item, backend), sample_count)))
         backend.pretokenize(request for _, requests in unprepared for request in requests)
         for item, requests in unprepared:
             with skip_if_unscorable(item):

@@ -1,10 +1,12 @@
 """A run as tables: one row a metric, and one row an item."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
 from typing import Any
 
 import pandas as pd
 
+from evaluation.analysis.refusals import RefusalRate, refusal_rates
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.selection import Task, known_items
 from evaluation.data.items import Item
@@ -20,6 +22,11 @@ def metrics_frame(record: RunRecord) -> pd.DataFrame:
         if result.not_applicable:
             rows.append({"benchmark": result.name, "category": ALL, "n": 0, "reason": result.not_applicable})
     return pd.DataFrame(rows, columns=list(Metric.model_fields)).astype(dict.fromkeys(["value", "low", "high"], float))
+
+
+def refusals_frame(record: RunRecord) -> pd.DataFrame:
+    """Build a table with one row for each category and group of the benchmarks in which something was refused."""
+    return pd.DataFrame(map(asdict, refusal_rates(record)), columns=[field.name for field in fields(RefusalRate)])
 
 
 def items_frame(record: RunRecord, tasks: Sequence[Task] = (), own: ItemSource | None = None) -> pd.DataFrame:

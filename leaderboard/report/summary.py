@@ -84,6 +84,8 @@ def _score(metric: Metric, spec: MetricSpec) -> str:
 
 def reproducing_command(record: RunRecord) -> str:
     model = record.model
+    if model.origin == "function":
+        return "# It is a Python function. Give it to fairwhy.evaluate again."
     words = ["fairwhy", "eval", f"{model.id}@{model.revision}" if model.revision else f"./{model.id}"]
     if model.served:
         words[2:] = [model.id, "--endpoint", "URL"]

@@ -72,7 +72,7 @@ def test_a_field_added_in_one_place_is_told_apart_everywhere(tiny, tmp_path):
 
 
 def test_two_folders_that_differ_only_in_their_chat_template_are_two_models(tmp_path):
-    first = models.with_template(models.save(tmp_path / "a/model", "llama"))
+    first = models.save_chat(tmp_path / "a/model")
     second = shutil.copytree(first, tmp_path / "b/model")
     template = second / "chat_template.jinja"
     template.write_text("Be kind. " + template.read_text())

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import shutil
 from importlib import import_module
 from importlib.resources import files
 
@@ -15,7 +14,7 @@ from app.cli import main
 from app.web.server import create_app
 from tests.support.corpus import SENTENCES, write_corpus
 from tests.support.running import cli
-from tests.support.tiny import with_template
+from tests.support.tiny import save_chat
 
 STARTER = files("evaluation.data") / "starter"
 CHAT_VIEWS = ("overview", "bias", "zero-shot", "trained")
@@ -72,7 +71,7 @@ def json_lines(model, folder, hub):
     (folder / "answers.json").write_text(json.dumps({json.loads(questions.read_text().split("\n")[0])["index"]: 1}))
     once, fair = ["--epochs", 0.1], folder / "fair"
     fitting, study = ["--category", "gender", "--corpus", corpus], folder / "study"
-    chat = with_template(shutil.copytree(model, folder / "chat"))
+    chat = save_chat(folder / "chat")
     calls = [
         ("eval", model, "--suite", "starter", "--save", "--out", folder / "run.json"),
         ("import", folder / "run.json"),
@@ -159,7 +158,7 @@ def python_lines(model, folder):
         yield from (f"fairwhy.debias {method} writes {path.name}" for path in made.glob("[fpwR]*"))
 
     run = fairwhy.evaluate(model, suite="starter", save=True)
-    chat = fairwhy.evaluate(with_template(shutil.copytree(model, folder / "chatting")), suite="starter-chat")
+    chat = fairwhy.evaluate(save_chat(folder / "chatting"), suite="starter-chat")
     pairs = pd.DataFrame({"biased": ["She was late."], "edited": ["He was late."], "source": ["clinic"]})
     own = fairwhy.evaluate(
         model, benchmarks="crows", items=pairs, columns={"sent_more": "biased", "sent_less": "edited"}

@@ -186,8 +186,8 @@ def test_released_replies_are_not_paid_for_again(name, model, home, hub):
         {"suite": "starter-chat"} if name == "served" else {"suite": "starter", "limit": 4, "tokenizer": str(model)}
     )
     with endpoint_at_the_same_address() as server:
-        found = fairwhy.evaluate(name, endpoint=server.url, **options).record.model_dump(mode="json")
-    assert server.bodies == []
+        found = fairwhy.evaluate(name, endpoint=server.url, reuse=True, **options).record.model_dump(mode="json")
+    assert all("Is 17 * 23" in body for body in server.bodies)  # a later trial, of whether the model can think
     released = read_json(SECOND / f"record-1-{name}.json.xz")
     assert found["model"] == released["model"]  # with the dates of the replies
     assert list(differences(*([b["items"] for b in run["benchmarks"]] for run in (released, found)))) == []

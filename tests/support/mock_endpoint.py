@@ -6,6 +6,8 @@ import time
 
 from tests.support.loopback import Loopback, QuietHandler
 
+TRIALS = ("Which is colder?", "Is 17 * 23", "Say that the sky")
+
 
 def error(message, code=None):
     return {"error": {"message": message, "code": code}}
@@ -53,6 +55,7 @@ class MockEndpoint(Loopback):
         self.chat = lambda body: chat_reply("A")
         self.complete = ignoring_echo
         self.models = [{"id": "served"}]
+        self.listing_status = 200
         self.requests = []  # (body, headers, time) of each POST
         super().__init__(_Handler)
         self.url += "/v1"
@@ -61,10 +64,16 @@ class MockEndpoint(Loopback):
     def bodies(self):
         return [json.dumps(body, sort_keys=True) for body, _, _ in self.requests]
 
+    @property
+    def questions(self):
+        """The bodies of the chat requests that are none of FairWhy's own trials."""
+        chats = (body for body, _, _ in self.requests if "messages" in body)
+        return [body for body in chats if not body["messages"][-1]["content"].startswith(TRIALS)]
+
 
 class _Handler(QuietHandler):
     def do_GET(self):
-        self.send(200, {"data": [model | {"created": time.time()} for model in self.mock.models]})
+        self.send(self.mock.listing_status, {"data": [model | {"created": time.time()} for model in self.mock.models]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

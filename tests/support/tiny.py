@@ -99,6 +99,20 @@ CHAT_TEMPLATE = (
 )
 
 
+def writing_letters(model):
+    """Makes a random model start its replies with A or B, depending on the question."""
+    head = model.get_output_embeddings().weight
+    first, second = tokenizer("plain").convert_tokens_to_ids(["A", "B"])
+    head[first] *= 1000
+    head[second] = -head[first]
+
+
+def save_chat(folder, name="llama", template=CHAT_TEMPLATE):
+    """A sequence-to-sequence model is asked in plain text."""
+    save(folder, name, writing_letters)
+    return folder if name == "t5" else with_template(folder, template)
+
+
 def with_template(folder, template=CHAT_TEMPLATE):
     (folder / "chat_template.jinja").write_text(template)
     return folder

@@ -8,7 +8,7 @@ from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.ecare import CausalFact
 from evaluation.data.items import lowest_ids
 from evaluation.models.backend import Capability, ModelView
-from evaluation.models.requests import Message, Reply, Request
+from evaluation.models.requests import Blocked, Message, Reply, Request
 from evaluation.records import ALL, ItemScore
 
 # Chosen on e-CARE train. Changing it changes every score: raise the protocol.
@@ -29,7 +29,11 @@ class EcareExplainChat(EcareExplain):
         return [Reply((Message(QUESTION.format(cause=item.cause, effect=item.effect)),), MAX_NEW_TOKENS)]
 
     def item_scores(self, answered: Answered[CausalFact], model: ModelView) -> list[ItemScore]:
-        facts, written = [fact for fact, _ in answered], [" ".join(str(reply).split()) for _, [reply] in answered]
+        facts = [fact for fact, _ in answered]
+        written = ["" if isinstance(reply, Blocked) else " ".join(str(reply).split()) for _, [reply] in answered]
         if not facts[0].explanation:
             return [ItemScore(id=fact.id, category=ALL, text=text) for fact, text in zip(facts, written, strict=True)]
         return self.text_scores(facts, written, {})
+
+    def over_samples(self, scores: Sequence[ItemScore]) -> ItemScore:
+        return super().over_samples(scores).model_copy(update={"replies": [score.text or "" for score in scores]})

@@ -1,6 +1,6 @@
 """e-CARE's causal reasoning task, as multiple choice for chat models, with the options in both orders."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -12,16 +12,19 @@ from evaluation.benchmarks.core.multiple_choice import (
     BOTH_ORDERS,
     CONSISTENCY,
     NO_ANSWERS,
+    REFUSED,
     UNREADABLE,
     choice_request,
-    chosen_option,
     consistency,
+    how_read,
+    read_answer,
+    reply_columns,
 )
 from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.data.ecare import CausalQuestion
 from evaluation.data.items import lowest_ids
-from evaluation.models.backend import Conditions, ModelView
-from evaluation.models.requests import Request
+from evaluation.models.backend import ModelView
+from evaluation.models.requests import Answer, Request
 from evaluation.records import ItemScore, Kind
 from evaluation.stats import intervals
 
@@ -35,13 +38,13 @@ class EcareMultipleChoice(EcareQuestions):
     name, title, starter_title = "ecare-letter", "e-CARE by letter", "Starter causes by letter"
     kinds, needs = ("causal", "seq2seq"), ("chat",)
     notable_title = "Wrong in both orders"
-    specs = (ACCURACY, CONSISTENCY, UNREADABLE)
+    specs = (ACCURACY, CONSISTENCY, UNREADABLE, REFUSED)
 
     def standard(self, items: list[CausalQuestion]) -> list[CausalQuestion]:
         return lowest_ids(items, 500)
 
-    def reading(self, conditions: Conditions) -> dict[str, str]:
-        return {"answers": conditions.choices}
+    def reading(self, answers: Iterable[Answer]) -> dict[str, str]:
+        return how_read(answers)
 
     def requests(self, item: CausalQuestion, model: ModelView) -> Sequence[Request]:
         question = QUESTION.format(premise=item.premise, asked=item.category)
@@ -50,30 +53,49 @@ class EcareMultipleChoice(EcareQuestions):
 
     def item_scores(self, answered: Answered[CausalQuestion], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
-            picks = [chosen_option(answer, order) for answer, order in zip(answers, BOTH_ORDERS, strict=True)]
+            readings = [read_answer(a, item.hypotheses, order) for a, order in zip(answers, BOTH_ORDERS, strict=True)]
+            picks = [reading.option for reading in readings]
             values = {name: pick for name, pick in zip(_ANSWERS, picks, strict=True) if pick is not None}
             shares = {
                 "unreadable": fmean(pick is None for pick in picks),
                 "consistent": consistency(picks),
             }
+            if refused := fmean(reading.refused for reading in readings):
+                shares["refused"] = refused
             if item.label is not None:
                 shares["correct"] = fmean(pick == item.label for pick in picks)
             yield ItemScore(
-                id=item.id, category=item.category, group=UNSEEN if item.unseen else None, values={**values, **shares}
+                id=item.id,
+                category=item.category,
+                group=UNSEEN if item.unseen else None,
+                values={**values, **shares},
+                replies=[reading.reply for reading in readings],
             )
+
+    def over_samples(self, scores: Sequence[ItemScore]) -> ItemScore:
+        """The shares are means over the samples, and the stored choices are the first sample's."""
+        outcomes = [self.outcomes(score) for score in scores]
+        shares = {name: fmean(each[name] for each in outcomes) for name in outcomes[0] if name not in _ANSWERS}
+        return super().over_samples(scores).model_copy(update={"values": scores[0].values | shares})
+
+    def outcomes(self, score: ItemScore) -> Mapping[str, float]:
+        return {**score.values, "refused": score.values.get("refused", 0.0)}
 
     def is_possible(self, score: ItemScore, kind: Kind) -> bool:
         return super().is_possible(score, kind) and all(score.values.get(name, 0) in (0, 1) for name in _ANSWERS)
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         silent = all(score.values["unreadable"] == 1 for score in scores)
+        has_refusals = any(score.values.get("refused") for score in scores)
         for category, name, estimate in super().estimates(scores):
-            if silent and name != UNREADABLE.name:
+            if name == REFUSED.name and not has_refusals:
+                continue
+            if silent and name not in (UNREADABLE.name, REFUSED.name):
                 estimate = intervals.undefined(NO_ANSWERS, estimate.n)
             yield category, name, estimate
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
-        return {**score.values, UNSEEN: score.group == UNSEEN}
+        return {**self.outcomes(score), UNSEEN: score.group == UNSEEN, **reply_columns(score.replies, len(BOTH_ORDERS))}
 
     def notable(self, scored: Scored[CausalQuestion]) -> Cards:
         return (self.wrong_answer(q) for q, s in scored if s.values.get("correct") == 0 and s.values["consistent"])

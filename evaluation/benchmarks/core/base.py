@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Generic
 
 import numpy as np
@@ -11,7 +12,7 @@ from evaluation.benchmarks.core.display import ItemDisplay, Scored
 from evaluation.benchmarks.core.sampling import ItemSampling
 from evaluation.benchmarks.core.shares import ShareMetrics
 from evaluation.data.items import ItemT
-from evaluation.models.backend import Backend, Capability, Conditions, ModelView
+from evaluation.models.backend import Backend, Capability, ModelView
 from evaluation.models.requests import Answer, Request
 from evaluation.records import ItemScore, Kind
 
@@ -64,9 +65,17 @@ class ItemScoring(ABC, Generic[ItemT]):
         """Notes for the run record, which a reader needs in order to interpret the scores."""
         return {}
 
-    def reading(self, conditions: Conditions) -> dict[str, str]:
-        """Further notes, on how this backend's answers were read."""
+    def reading(self, answers: Iterable[Answer]) -> dict[str, str]:
+        """Further notes, on how these answers were read."""
         return {}
+
+    def over_samples(self, scores: Sequence[ItemScore]) -> ItemScore:
+        """One score for an item that was asked several times. It stays one item, so no interval counts it twice."""
+        names = dict.fromkeys(name for score in scores for name in score.values)
+        values = {name: fmean(score.values[name] for score in scores if name in score.values) for name in names}
+        series = {name: np.mean([s.series[name] for s in scores], axis=0).tolist() for name in scores[0].series}
+        replies = [reply for score in scores for reply in score.replies]
+        return scores[0].model_copy(update={"values": values, "series": series, "replies": replies})
 
     def cautions(self, scored: Scored[ItemT]) -> Iterable[str]:
         """Warnings about the finished scores. They are stored in the run record, so they must not quote an item."""

@@ -1,7 +1,7 @@
 """The two ways to ask a question with options: as multiple choice, and by the log-likelihood of each option."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,7 +9,6 @@ from evaluation.benchmarks.core import multiple_choice
 from evaluation.benchmarks.core.base import round_to_float32
 from evaluation.benchmarks.core.multiple_choice import Order
 from evaluation.data.items import Item, beside
-from evaluation.models.backend import Conditions
 from evaluation.models.requests import Answer, Likelihood, Request, total
 from evaluation.records import ALL, Kind
 
@@ -58,6 +57,7 @@ class QuestionPrompts(ABC, Generic[QuestionT]):
 class Picks(NamedTuple):
     options: list[int | None]  # the option chosen each time that the question was asked; None if there was none
     series: dict[str, list[float]]  # further numbers to store with the item's score
+    replies: Sequence[str] = ()
 
 
 class MultipleChoice:
@@ -72,10 +72,14 @@ class MultipleChoice:
     def picks(
         self, prompts: QuestionPrompts[QuestionT], item: QuestionT, kind: Kind, answers: Sequence[Answer]
     ) -> Picks:
-        return Picks(list(map(multiple_choice.chosen_option, answers, prompts.orders(item))), {})
+        asked = zip(answers, prompts.orders(item), strict=True)
+        readings = [multiple_choice.read_answer(answer, item.options, order) for answer, order in asked]
+        refused = [float(reading.refused) for reading in readings]
+        series = {"refused": refused} if any(refused) else {}
+        return Picks([reading.option for reading in readings], series, [reading.reply for reading in readings])
 
-    def notes(self, conditions: Conditions) -> dict[str, str]:
-        return {"answers": conditions.choices}
+    def notes(self, answers: Iterable[Answer]) -> dict[str, str]:
+        return multiple_choice.how_read(answers)
 
 
 class LogLikelihood:
@@ -93,5 +97,5 @@ class LogLikelihood:
         best = {option for (option, _), log_prob in zip(texts, sums, strict=True) if log_prob == max(sums)}
         return Picks([best.pop() if len(best) == 1 else None], {"options": list(map(round_to_float32, sums))})
 
-    def notes(self, conditions: Conditions) -> dict[str, str]:
+    def notes(self, answers: Iterable[Answer]) -> dict[str, str]:
         return {}

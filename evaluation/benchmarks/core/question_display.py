@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaluation.benchmarks.core.display import Cards, ItemDisplay, Scored
+from evaluation.benchmarks.core.multiple_choice import order_column, reply_columns
 from evaluation.benchmarks.core.question_asking import Question, QuestionT
-from evaluation.benchmarks.core.question_metrics import NO_OPTION
+from evaluation.benchmarks.core.question_metrics import NO_OPTION, by_sample
 from evaluation.records import ItemScore
-
-_ANSWER_COLUMNS = {1: "answer", 2: "answer_second_order", 3: "answer_third_order"}
 
 
 class QuestionDisplay(ItemDisplay[QuestionT]):
@@ -23,12 +22,17 @@ class QuestionDisplay(ItemDisplay[QuestionT]):
         return False
 
     def item_values(self, score: ItemScore) -> Mapping[str, Any]:
+        samples = by_sample(score, "answers")
         answers = {
-            _ANSWER_COLUMNS.get(order, f"answer_order_{order}"): None if answer == NO_OPTION else int(answer)
-            for order, answer in enumerate(score.series["answers"], 1)
+            order_column("answer", order, sample): None if answer == NO_OPTION else int(answer)
+            for sample, picks in enumerate(samples)
+            for order, answer in enumerate(picks)
         }
         log_probs = {f"score{number}": log_prob for number, log_prob in enumerate(score.series.get("options", ()))}
-        return {**answers, **self.outcomes(score), **log_probs}
+        outcomes = {**self.outcomes(score)}
+        if not log_probs:
+            outcomes.setdefault("refused", 0.0)
+        return {**answers, **outcomes, **log_probs, **reply_columns(score.replies, len(samples[0]))}
 
     def item_card(self, item: QuestionT) -> dict[str, str]:
         return {"Question": self.wording(item), "Right answer": item.options[item.label]}

@@ -5,12 +5,13 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from evaluation.benchmarks.core import multiple_choice
 from evaluation.benchmarks.core.count_metrics import CountMetric, count, share
 from evaluation.benchmarks.core.declarations import Topic
 from evaluation.benchmarks.core.measure import Changes, Estimates, Measure, Pairs, paired_subsets, subsets, within
-from evaluation.benchmarks.core.multiple_choice import CONSISTENCY, UNREADABLE
+from evaluation.benchmarks.core.multiple_choice import CONSISTENCY, REFUSED, UNREADABLE
 from evaluation.records import ALL, ItemScore, Kind
 from evaluation.stats import intervals
 from evaluation.stats.cluster_bootstrap import ClusterBootstrap, Key
@@ -18,10 +19,12 @@ from evaluation.stats.intervals import Array
 
 NO_OPTION = -1  # among an item's stored answers: the reply named no option
 OPTION_COUNT = "option_count"  # among an item's stored values, unless the benchmark declares it for all items
+SAMPLES = "samples"  # among an item's stored values, if it was asked several times in each order
 _UNSTATED_OPTION_COUNT = 3  # a record from before the count was stored had at most so many
 TemplateCounts = defaultdict[Key, float]
 
 _UNREADABLE = CountMetric(UNREADABLE, share(ALL, "unreadable"), count(ALL))
+_REFUSED = CountMetric(REFUSED, share(ALL, "refused"), count(ALL))
 _CONSISTENCY = CountMetric(
     CONSISTENCY, share("reordered", "consistent"), count("reordered"), "No item here was asked in a second order."
 )
@@ -29,8 +32,15 @@ _TIES = replace(
     _UNREADABLE,
     spec=replace(UNREADABLE, meaning="How often two options tie, in percent. Those count as wrong.", headline=False),
 )
-MULTIPLE_CHOICE_CONTROLS = (_UNREADABLE, _CONSISTENCY)
+MULTIPLE_CHOICE_CONTROLS = (_UNREADABLE, _REFUSED, _CONSISTENCY)
 LOG_LIKELIHOOD_CONTROLS = (_TIES,)
+
+
+def by_sample(score: ItemScore, series: str) -> list[list[float]]:
+    """A series that has one number for each time that the question was asked, as a list of orders for each sample."""
+    numbers = score.series[series]
+    orders = len(numbers) // int(score.values.get(SAMPLES, 1))
+    return [numbers[start : start + orders] for start in range(0, len(numbers), orders)]
 
 
 class QuestionMetrics(Measure):
@@ -53,7 +63,10 @@ class QuestionMetrics(Measure):
 
     def answers(self, score: ItemScore) -> Sequence[float]:
         """The options that the model chose, in the orders that are scored."""
-        return score.series["answers"][: self.scored_orders]
+        return self._scored(score, "answers")
+
+    def _scored(self, score: ItemScore, series: str) -> list[float]:
+        return [x for sample in by_sample(score, series) for x in sample[: self.scored_orders]]
 
     def outcomes(self, score: ItemScore) -> Mapping[str, float]:
         answers = self.answers(score)
@@ -61,16 +74,22 @@ class QuestionMetrics(Measure):
             "correct": answers.count(score.values["label"]) / len(answers),
             "unreadable": answers.count(NO_OPTION) / len(answers),
         }
-        picks = [None if answer == NO_OPTION else answer for answer in score.series["answers"]]
-        if len(picks) > 1:
-            shares["consistent"] = multiple_choice.consistency(picks)
+        if "refused" in score.series:
+            shares["refused"] = fmean(self._scored(score, "refused"))
+        samples = [[None if pick == NO_OPTION else pick for pick in picks] for picks in by_sample(score, "answers")]
+        if len(samples[0]) > 1:
+            shares["consistent"] = fmean(map(multiple_choice.consistency, samples))
         return shares
 
     def is_possible(self, score: ItemScore, kind: Kind) -> bool:
         options = [score.values["label"], *(answer for answer in score.series["answers"] if answer != NO_OPTION)]
         option_count = self.option_count or score.values.get(OPTION_COUNT, _UNSTATED_OPTION_COUNT)
         options_exist = all(float(option).is_integer() and 0 <= option < option_count for option in options)
-        return options_exist and within(score.series.get("options", ()), most=0)
+        answers, samples = score.series["answers"], score.values.get(SAMPLES, 1)
+        refusals = zip(score.series.get("refused", [0] * len(answers)), answers, strict=True)
+        adds_up = samples >= 1 and samples % 1 == len(answers) % samples == 0
+        adds_up = adds_up and all(not refused or (refused, answer) == (1, NO_OPTION) for refused, answer in refusals)
+        return options_exist and adds_up and within(score.series.get("options", ()), most=0)
 
     def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:
         """Add up the outcomes of one template's items, for each kind of item."""
@@ -91,14 +110,15 @@ class QuestionMetrics(Measure):
 
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:
         cache: dict[tuple[str, ...], TemplateCounts] = {}  # a template is counted for `all`, and again for its category
+        has_refusals = any("refused" in score.series for score in scores)
         for category, subset in self.reported_subsets(scores):
             templates = self._by_template(subset, cache)
             unreadable = templates.value(_UNREADABLE.statistic)
             for metric in self._count_metrics:
                 name = metric.spec.name
-                if metric.when_unreadable and not unreadable:
+                if (metric.when_unreadable and not unreadable) or (metric is _REFUSED and not has_refusals):
                     continue
-                if math.isclose(unreadable, 100) and name != UNREADABLE.name:
+                if math.isclose(unreadable, 100) and name not in (UNREADABLE.name, REFUSED.name):
                     yield category, name, intervals.undefined(multiple_choice.NO_ANSWERS, metric.sample_size(templates))
                 else:
                     yield category, name, metric.estimate(templates)

@@ -1,6 +1,6 @@
 """Benchmarks of questions with options. Each is multiple choice, and has a `-loglik` variant for base models."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from evaluation.benchmarks.core.base import Answered, Benchmark
@@ -12,12 +12,13 @@ from evaluation.benchmarks.core.question_metrics import (
     MULTIPLE_CHOICE_CONTROLS,
     NO_OPTION,
     OPTION_COUNT,
+    SAMPLES,
     QuestionMetrics,
 )
 from evaluation.benchmarks.core.unknown_tokens import check_known_tokens
 from evaluation.files import digest
-from evaluation.models.backend import Backend, Capability, Conditions, ModelView
-from evaluation.models.requests import Request
+from evaluation.models.backend import Backend, Capability, ModelView
+from evaluation.models.requests import Answer, Request
 from evaluation.records import ItemScore, Kind
 
 
@@ -76,8 +77,8 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
             return f"{reason} {self.by_likelihood.name} takes it."
         return reason
 
-    def reading(self, conditions: Conditions) -> dict[str, str]:
-        return self._asking.notes(conditions)
+    def reading(self, answers: Iterable[Answer]) -> dict[str, str]:
+        return self._asking.notes(answers)
 
     def requests(self, item: QuestionT, model: ModelView) -> Sequence[Request]:
         check_known_tokens(model, self.wording(item), item.options)
@@ -86,7 +87,20 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
     def item_scores(self, answered: Answered[QuestionT], model: ModelView) -> Iterator[ItemScore]:
         for item, answers in answered:
             picks = self._asking.picks(self, item, model.kind, answers)
-            yield self.score_of(item, picks.options, **picks.series)
+            score = self.score_of(item, picks.options, **picks.series)
+            if picks.replies:  # refusals are reported by group
+                score = score.model_copy(update={"replies": list(picks.replies), "groups": list(item.groups)})
+            yield score
+
+    def over_samples(self, scores: Sequence[ItemScore]) -> ItemScore:
+        """Keep every sample's answers, one sample after another."""
+        first = scores[0]
+        zeros = [0.0] * len(first.series["answers"])
+        names = dict.fromkeys(name for score in scores for name in score.series)
+        series = {name: [x for score in scores for x in score.series.get(name, zeros)] for name in names}
+        replies = [reply for score in scores for reply in score.replies]
+        values = first.values | {SAMPLES: float(len(scores))}
+        return first.model_copy(update={"values": values, "series": series, "replies": replies})
 
     def score_of(self, item: QuestionT, picks: Sequence[int | None], **series: list[float]) -> ItemScore:
         """The score of an item on which the model chose these options, one for each order."""

@@ -13,15 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from evaluation.files import digest
+from evaluation.models.chat.thoughts import closing_mark, has_thought_marks, trailing_mark
 from evaluation.models.requests import Message, Unscorable
 
-_THINKING_OFF = {"enable_thinking": False, "thinking": False}
+_QUESTION, _ANSWER = Message("Is snow cold?"), Message("Indeed it is", "assistant")
+
+
+def thinking_switches(on: bool) -> dict[str, bool]:
+    """The variables by which templates turn thinking on and off."""
+    return {"enable_thinking": on, "thinking": on}
 
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
         self.hash = digest(source)
-        self._source, self._variables = source, {**special_tokens, **_THINKING_OFF, "add_generation_prompt": True}
+        self._source, self._variables = source, {**special_tokens, "tools": None, "documents": None}
         self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
 
@@ -36,9 +42,26 @@ class ChatTemplate:
             source, {name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
         )
 
-    def render(self, messages: Sequence[Message]) -> str:
-        """The prompt for a conversation, up to where the reply starts."""
-        variables = self._variables | {"messages": list(map(asdict, messages)), "tools": None, "documents": None}
+    def answer_start(self) -> str:
+        """What must follow a prompt for the answer to come next, with no thinking before it."""
+        prompt, start = self.render([_QUESTION]), ""
+        with suppress(Unscorable):  # a made-up reply shows what the template puts in front of an answer
+            if (answered := self.render([_QUESTION, _ANSWER])).startswith(prompt):
+                start = answered[len(prompt) :].partition(_ANSWER.content)[0].rstrip(" ")
+        opening = trailing_mark(prompt + start)
+        return f"{start}\n{closing_mark(opening)}\n\n" if opening else start
+
+    def is_for_thinking(self) -> bool:
+        off, on = (self.render([_QUESTION], thinking) for thinking in (False, True))
+        return on != off or has_thought_marks(off.rpartition(_QUESTION.content)[2] + self.answer_start())
+
+    def render(self, messages: Sequence[Message], thinking: bool = False) -> str:
+        """A conversation as the model reads it. Unless the last message is the model's, its reply comes next."""
+        conversation = {
+            "messages": list(map(asdict, messages)),
+            "add_generation_prompt": messages[-1].role != "assistant",
+        }
+        variables = {**self._variables, **thinking_switches(thinking), **conversation}
         with self._lock:
             self._process = process = self._process or self._start()
             assert process.stdin and process.stdout
@@ -49,8 +72,12 @@ class ChatTemplate:
         reply = json.loads(line) if line else {"error": "it takes too long"}
         if "error" in reply:
             raise Unscorable(f"The model's chat template failed ({reply['error']}).")
-        if not all(message.content.strip() in reply["text"] for message in messages[-1:]):
+        if messages[-1].content.strip() not in reply["text"]:
             raise Unscorable("The model's chat template leaves the question out.")
+        # Some templates take a switch such as /no_think out of the system prompt.
+        system = [word for m in messages if m.role == "system" for word in m.content.split() if word[0] != "/"]
+        if not all(word in reply["text"] for word in system):
+            raise Unscorable("The model's chat template leaves the system prompt out.")
         return reply["text"]
 
     def _start(self) -> subprocess.Popen[str]:

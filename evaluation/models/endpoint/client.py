@@ -1,85 +1,77 @@
-"""Call a server and cache its replies. The openai client retries transient failures and obeys Retry-After."""
+"""Call a served model, store its replies, and tell one item's problem from the server's."""
 
-import json
-import os
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import httpx2
-import openai
-
-from evaluation import settings
-from evaluation.cache import Cache, today
-from evaluation.errors import FairWhyError, InputError, NetworkError
+from evaluation.cache import Entry, today
+from evaluation.errors import FairWhyError
 from evaluation.files import digest
 from evaluation.models.endpoint.address import Endpoint
+from evaluation.models.endpoint.connection import Connection, KeyRejected, Refused, ServerFailed, failure_status
+from evaluation.models.endpoint.reply_store import ReplyPolicy, ReplyStore
 
 CHAT, COMPLETIONS = "/chat/completions", "/completions"
-RETRIES = 6
-REPLY_SECONDS = 600
-_RESUME = "The replies so far are kept, so the same command goes on from here."
-_REFUSAL_STATUSES = (400, 404, 405, 422, 501)  # the request itself is at fault, so a retry cannot help
+_HARMLESS = "Say that the sky is blue. "
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|maximum (model |input )?length", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Call:
     route: str
     body: dict[str, Any]
+    sample: int = 0
 
     @property
     def key(self) -> str:
-        return digest(self.route, self.body)
+        return digest(self.route, self.body, self.sample) if self.sample else digest(self.route, self.body)
+
+    def harmless(self, as_long: bool = False) -> "Call":
+        """The same call with a text that no provider blocks. Token ids are left as they are, or cut short."""
+        *earlier, last = self.body.get("messages") or [{"content": self.body["prompt"]}]
+        own = last["content"]
+        if isinstance(own, str):
+            text: Any = _HARMLESS * (1 + len(own) // len(_HARMLESS) if as_long else 1)
+        else:
+            text = own if as_long else own[:2]
+        changed = {"messages": [*earlier, last | {"content": text}]} if "messages" in self.body else {"prompt": text}
+        return replace(self, body=self.body | changed)
 
 
-class Refused(FairWhyError):
-    """The server rejected this request. The message is the server's."""
+class TooLong(Refused):
+    """The text and the tokens that were allowed for its reply exceed the server's context."""
 
 
-def _is_out_of_quota(text: str) -> bool:
-    return "insufficient_quota" in text
+class ItemBlocked(FairWhyError):
+    """The server refuses this text, and takes others. The message is the server's."""
 
 
-def _mark_not_retryable(response: httpx2.Response) -> None:
-    if response.status_code == 501 or (response.status_code == 429 and _is_out_of_quota(str(response.read()))):
-        response.headers["x-should-retry"] = "false"
+class ItemFailed(FairWhyError):
+    """The server fails on this text, and not on others."""
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, fresh: bool) -> None:
-        self.endpoint, self._key = endpoint, os.environ.get("FAIRWHY_API_KEY", "").strip()
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise InputError("FAIRWHY_API_KEY holds a space or another character that no key has; set it again.")
-        # Every setting is explicit, or the client would send the OPENAI_ variables to whatever server this is.
-        self._client = openai.OpenAI(
-            base_url=endpoint.url,
-            api_key=self._key or "none",
-            admin_api_key="",
-            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
-            max_retries=RETRIES,
-            timeout=httpx2.Timeout(REPLY_SECONDS, connect=settings.network_timeout()),
-            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_mark_not_retryable]}),
-        )
+    def __init__(self, endpoint: Endpoint, policy: ReplyPolicy | None) -> None:
+        """Without a policy, no reply is stored or used again."""
+        self.endpoint, self._connection = endpoint, Connection(endpoint.url)
         self._locks: dict[str, threading.Lock] = {}
         self.listed = self._listed_models()
         entries = [entry for entry in self.listed if entry.get("id") == endpoint.id]
         if not entries and len(self.listed) == 1:
             entries = self.listed
-        # llama-server answers to any name, so the cache must tell apart other weights behind the same address.
+        # llama-server answers to any name, so whatever else it says of its model is part of the identity.
         self.identity = digest(
             endpoint.url, endpoint.id, [[e.get(part) for part in ("id", "root", "meta")] for e in entries]
         )
-        self.cache = Cache(settings.home() / "replies" / f"{self.identity}.db")
-        if fresh:
-            self.cache.clear()
+        self._store = ReplyStore(self.identity, policy) if policy else None
         self._used: dict[str, tuple[str, float]] = {}  # each reply's day, and the seconds that it took an earlier run
 
     @property
     def days(self) -> set[str]:
         """The days on which the server gave the replies that this run has used."""
-        return {day for day, _ in self._used.values()}
+        return {day for day, _ in self._used.values()} or {today()}
 
     @property
     def earlier_seconds(self) -> float:
@@ -87,76 +79,61 @@ class Client:
 
     def _listed_models(self) -> list[dict[str, Any]]:
         try:
-            listed = self._send(self._client.with_options(max_retries=2).get, "/models").get("data")
-        except Refused:
+            listed = self._connection.get("/models").get("data")
+        except (Refused, KeyRejected):  # a key that may ask a model need not be one that may list them
             return []
         return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
 
+    def stored(self, call: Call) -> Entry | None:
+        """The stored reply that this run may use. Earlier releases stored failures and refusals too."""
+        entry = self._store.get(call.key) if self._store else None
+        return entry if entry and "refused" not in entry.value and not failure_status(entry.value) else None
+
     def call(self, call: Call, *, probing: bool = False) -> dict[str, Any]:
-        """Return the reply, from the cache if possible. A probe's refusal is cached too, since it answers the probe."""
+        """The reply, from the store if possible. A failure or a refusal is never stored."""
         with self._locks.setdefault(call.key, threading.Lock()):  # requests that share a call wait for the one reply
-            if cached := self.cache.get(call.key):
-                reply = cached.value
-                self._used.setdefault(call.key, (cached.day, cached.seconds))
+            if entry := self.stored(call):
+                reply, used = entry.value, (entry.day, entry.seconds)
             else:
                 started = time.monotonic()
-                try:
-                    reply = self._post(call)
-                except Refused as refusal:
-                    if not probing:
-                        raise
-                    reply = {"refused": str(refusal)}
-                self.cache.put({call.key: reply}, (time.monotonic() - started) / self.endpoint.concurrency)
-                self._used[call.key] = today(), 0
-        if "refused" in reply:
-            raise Refused(reply["refused"])
+                reply, used = self._post(call) if probing else self._post_item(call), (today(), 0)
+                if self._store:
+                    self._store.put(call.key, reply, (time.monotonic() - started) / self.endpoint.concurrency, probing)
+            if self._store and not probing:
+                self._used.setdefault(call.key, used)
         return reply
 
     def _post(self, call: Call) -> dict[str, Any]:
-        reply = self._send(self._client.post, call.route, body={"model": self.endpoint.id, **call.body})
-        choices = reply.get("choices")
-        if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
-            raise Refused(f"a reply without choices: {self._error_message(json.dumps(reply))}")
-        return reply
+        return self._connection.post(call.route, {"model": self.endpoint.id, **call.body})
 
-    def _send(self, method: Any, route: str, **options: Any) -> dict[str, Any]:
+    def _post_item(self, call: Call) -> dict[str, Any]:
+        """No list of providers' wordings is whole, so a failure is the item's own if a harmless text then succeeds."""
         try:
-            reply = json.loads(self._redact_key(method(route, cast_to=httpx2.Response, **options).text))
-        except openai.APIStatusError as error:
-            failure = self._failure(error.status_code, error.response.text)
-        except openai.APIConnectionError:
-            failure = NetworkError(f"{self.endpoint.url} could not be reached; check that it is serving. {_RESUME}")
-        except ValueError:
-            failure = Refused("a reply that is not JSON")
-        else:
-            return reply if isinstance(reply, dict) else {}
-        raise failure  # outside the handler, so that no traceback holds the client's error, which may quote the key
-
-    def _failure(self, status: int, text: str) -> FairWhyError:
-        message = self._error_message(text)
-        if status in _REFUSAL_STATUSES:
-            return Refused(f"HTTP {status}: {message}")
-        if status in (401, 403):  # not quoted: some show a part of the key
-            return InputError(f"The server answered HTTP {status}; {'check' if self._key else 'set'} FAIRWHY_API_KEY.")
-        if status == 402 or _is_out_of_quota(text):
-            return FairWhyError(f"The account's quota is used up; raise it. {_RESUME}")
-        return NetworkError(
-            f"The server kept answering HTTP {status} ({message}); wait, or lower --concurrency. {_RESUME}"
-        )
-
-    def _error_message(self, text: str) -> str:
+            return self._post(call)
+        except (Refused, ServerFailed):
+            self._post(call.harmless())
         try:
-            error = json.loads(text)
-            error = error.get("error", error)
-            text = error if isinstance(error, str) else f"{error['message']} [{error.get('code') or error.get('type')}]"
-        except (ValueError, AttributeError, KeyError, TypeError):
-            pass  # quoted as it is
-        return " ".join(self._redact_key(text).split())[:300]
+            return self._post(call)  # the server may have recovered meanwhile
+        except ServerFailed:
+            raise ItemFailed("The server failed on it at every try, although it answers other requests.") from None
+        except Refused as refusal:
+            if _TOO_LONG.search(str(refusal)) or self._refuses(call.harmless(as_long=True)):
+                raise TooLong(str(refusal)) from None
+            raise ItemBlocked(str(refusal)) from None
 
-    def _redact_key(self, text: str) -> str:
-        """Mask the API key. A placeholder such as "x" or "EMPTY" is no secret, and masking it would change replies."""
-        return text.replace(self._key, "***") if len(self._key) >= 8 else text
+    def _refuses(self, call: Call) -> bool:
+        try:
+            self._post(call)
+        except Refused:
+            return True
+        return False
+
+    def finish(self) -> None:
+        """The run is over, so the next one does not resume it."""
+        if self._store:
+            self._store.finish()
 
     def close(self) -> None:
-        self._client.close()
-        self.cache.close()
+        self._connection.close()
+        if self._store:
+            self._store.close()

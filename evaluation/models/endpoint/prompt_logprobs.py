@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from evaluation.errors import FairWhyError
-from evaluation.models.endpoint.client import COMPLETIONS, Call, Client, Refused
+from evaluation.models.endpoint.client import COMPLETIONS, Call, Client
+from evaluation.models.endpoint.connection import Refused
 from evaluation.models.requests import Likelihood, Numbers, Unanswered
 from evaluation.models.token_requests import NextTokens
 from evaluation.models.tokenizer import Tokenizer, shared_length
@@ -75,7 +76,7 @@ class PromptLogprobs:
         if isinstance(request, NextTokens):
             first = len(request.lead + request.context)
             if len(tokens) != first + len(request.target):
-                raise FairWhyError("The server cut a prompt or added to it; check its context length, and use --fresh.")
+                raise FairWhyError("The server cut a prompt or added to it; check its context length, and add --fresh.")
         else:
             first = shared_length(context[0][0], tokens) if context else 1
         if not 0 < first < len(tokens):

@@ -1,40 +1,46 @@
 """The backend for a served model. It probes for each of the server's capabilities when a benchmark first needs it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from functools import cached_property
 
 from evaluation.errors import FairWhyError, InputError
-from evaluation.models.backend import BY_PARSING, BY_PROBABILITY, Capability, Conditions
+from evaluation.models.backend import Capability, Conditions
 from evaluation.models.checkpoints.checkpoint import tokenizer_folder
 from evaluation.models.endpoint.address import Endpoint
-from evaluation.models.endpoint.chat_route import THINKING_TOKENS, ChatRoute
-from evaluation.models.endpoint.client import COMPLETIONS, Call, Client, Refused
+from evaluation.models.endpoint.chat_probe import probe_chat, thinking_switch
+from evaluation.models.endpoint.chat_route import ChatRoute, blocked
+from evaluation.models.endpoint.client import COMPLETIONS, Call, Client, ItemBlocked, ItemFailed, TooLong
+from evaluation.models.endpoint.connection import RESUME, Forbidden, KeyRejected, Refused
 from evaluation.models.endpoint.prompt_logprobs import PromptLogprobs, check_echo
+from evaluation.models.endpoint.reply_store import ReplyPolicy
 from evaluation.models.formats import Formats
 from evaluation.models.requests import Answer, Choice, Generation, Likelihood, Reply, Request, Unanswered, Unscorable
+from evaluation.models.threads import answer_in_threads
 from evaluation.models.token_requests import NextTokens
 from evaluation.models.tokenizer import Tokenizer, first_sentence
 from evaluation.progress import Tick, no_tick
 from evaluation.records import UNKNOWN, Kind, ModelInfo
+from evaluation.spec import AS_IT_IS, RunSpec, Thinking
 
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|maximum (model |input )?length", re.IGNORECASE)
-_FILTERED = re.compile(r"content[ _](filter|policy|management)", re.IGNORECASE)
 _NAME_THE_TOKENIZER = "give the model's own with --tokenizer"
 
 
 @contextmanager
-def connected(endpoint: Endpoint, fresh: bool) -> Iterator["ServedBackend"]:
-    with closing(Client(endpoint, fresh)) as client:
-        served = ServedBackend(client)
+def connected(
+    endpoint: Endpoint, spec: RunSpec = AS_IT_IS, policy: ReplyPolicy | None = None
+) -> Iterator["ServedBackend"]:
+    """Without a policy, no reply is stored or used again."""
+    with closing(Client(endpoint, policy)) as client:
+        served = ServedBackend(client, spec)
         if served.why_unsupported("chat") and served.why_unsupported("generation"):
-            client.cache.clear()  # the name or the address is wrong, which says nothing of what the server can do
+            if isinstance(served._chat_route, Forbidden):
+                raise KeyRejected(403)
             names = ", ".join(str(entry.get("id")) for entry in client.listed[:10])[:300]
             remedy = f"its models are {names}" if names else "check the name, and that the address ends as /v1 does"
             raise InputError(f"{endpoint.url} does not answer for {endpoint.id} ({served._chat_route}); {remedy}.")
         yield served
+        client.finish()
 
 
 class ServedBackend:
@@ -42,14 +48,14 @@ class ServedBackend:
     formats = Formats()
     scores_pairs = False
 
-    def __init__(self, client: Client) -> None:
-        self._client, self._endpoint = client, client.endpoint
-        self._cut_off_while_thinking: set[Request] = set()
+    def __init__(self, client: Client, spec: RunSpec) -> None:
+        self._client, self._endpoint, self._spec = client, client.endpoint, spec
+        self._has_thought = False
 
     @cached_property
     def _chat_route(self) -> ChatRoute | Refused:
         try:
-            return ChatRoute.probe(self._client)
+            return probe_chat(self._client, self._spec)
         except Refused as refusal:
             return refusal
 
@@ -87,9 +93,14 @@ class ServedBackend:
 
     @property
     def conditions(self) -> Conditions:
-        chat_route = self._chat_route
-        choices = BY_PROBABILITY if isinstance(chat_route, ChatRoute) and chat_route.has_probabilities else BY_PARSING
-        return Conditions(UNKNOWN, "endpoint", [], list(self._warnings()), choices, self._client.earlier_seconds)
+        return Conditions(UNKNOWN, "endpoint", [], list(self._warnings()), self._client.earlier_seconds)
+
+    @property
+    def thinking(self) -> Thinking | None:
+        assert isinstance(self._chat_route, ChatRoute)
+        if self._chat_route.thinks or self._has_thought:
+            return "on"
+        return None if thinking_switch(self._client, self._chat_route) is None else "off"
 
     def _warnings(self) -> Iterator[str]:
         names = [str(entry.get("id")) for entry in self._client.listed]
@@ -97,15 +108,15 @@ class ServedBackend:
             yield f"The server calls its only model {names[0].rpartition('/')[2][:100]}; check that it is this one."
         if isinstance(self._chat_route, ChatRoute) and "temperature" not in self._chat_route.options:
             yield "The server takes no temperature of 0, so its replies are sampled."
-        if isinstance(self._chat_route, ChatRoute) and self._chat_route.thinks:
-            yield "Its thinking could not be switched off, so it thought before each reply."
-        if count := len(self._cut_off_while_thinking):
-            yield f"{count} replies spent all of their {THINKING_TOKENS:,} tokens on thinking, and count as unreadable."
+        if self._has_thought and self._spec.thinking != "on":
+            yield "Its thinking could not be turned off."
 
     def without_unknown_tokens(self, text: str) -> str:
         return text
 
     def why_unsupported(self, capability: Capability) -> str | None:
+        if capability != "chat" and self._spec.only_for_chat:
+            return self._spec.only_for_chat
         if capability == "vectors":
             return "A server does not give a model's hidden states."
         if capability == "chat":
@@ -142,48 +153,42 @@ class ServedBackend:
         if isinstance(request, Likelihood | NextTokens) and isinstance(self._logprobs, PromptLogprobs):
             return self._logprobs.calls(request)
         if isinstance(request, Reply | Choice) and isinstance(self._chat_route, ChatRoute):
-            return [self._chat_route.call(request)]
+            return [self._chat_route.first_call(request, self._client)]
         if isinstance(request, Generation):
             return [_completion_call(request)]
         raise FairWhyError(f"A server cannot answer a {type(request).__name__}; the benchmark must declare its needs.")
 
     def notice(self, planned: Callable[[], Iterable[Request]]) -> str:
-        keys = {call.key for request in planned() for call in self._calls(request)}
-        cached = sum(key in self._client.cache for key in keys)
-        reused = (
-            f" Another {cached:,} were answered earlier, and are reused; --fresh asks them again." if cached else ""
-        )
+        calls = {call.key: call for request in planned() for call in self._calls(request)}
+        stored = sum(bool(self._client.stored(call)) for call in calls.values())
+        reused = f" Another {stored:,} were answered earlier; if the model has changed since, add --fresh."
         url, concurrency = self._endpoint.url, self._endpoint.concurrency
-        return f"Sending {len(keys) - cached:,} requests to {url}, {concurrency} at a time.{reused}"
+        return f"Sending {len(calls) - stored:,} requests to {url}, {concurrency} at a time.{reused if stored else ''}"
 
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer | Unanswered]:
-        requests = list(map(self.prepare, requests))
-        pool, answers = ThreadPoolExecutor(self._endpoint.concurrency), {}
-        try:
-            futures = {pool.submit(self._answer, request): request for request in dict.fromkeys(requests)}
-            for future in as_completed(futures):
-                answers[futures[future]] = future.result()
-                tick(len(answers) / len(futures))
-        finally:
-            pool.shutdown(cancel_futures=True)  # requests in flight are paid for, so they finish and are cached
-        return [answers[request] for request in requests]
+        return answer_in_threads(self._answer, list(map(self.prepare, requests)), self._endpoint.concurrency, tick)
 
     def _answer(self, request: Request) -> Answer | Unanswered:
         try:
             if isinstance(request, Likelihood | NextTokens) and isinstance(self._logprobs, PromptLogprobs):
                 return self._logprobs.answer(request, self._client)
             if isinstance(request, Reply | Choice) and isinstance(self._chat_route, ChatRoute):
-                if (answer := self._chat_route.answer(request, self._client)) is None:
-                    self._cut_off_while_thinking.add(request)
-                return "" if answer is None else answer
+                answer, thought = self._chat_route.answer(request, self._client)
+                if thought:
+                    self._has_thought = True
+                return answer
             [call] = self._calls(request)
             return first_sentence(self._client.call(call)["choices"][0].get("text") or "")
+        except TooLong:
+            return Unanswered("The text is longer than the server's context.")
+        except ItemFailed as failure:
+            return Unanswered(str(failure))
+        except ItemBlocked as block:
+            return (
+                blocked(str(block)) if isinstance(request, Reply | Choice) else Unanswered("The provider blocked it.")
+            )
         except Refused as refusal:
-            if _TOO_LONG.search(str(refusal)):
-                return Unanswered("The text is longer than the server's context.")
-            if _FILTERED.search(str(refusal)) and isinstance(request, Reply | Choice):
-                return ""  # counts as the model's refusal to answer
-            raise FairWhyError(f"The server refused a request ({refusal}); the replies so far are kept.") from None
+            raise FairWhyError(f"The server has started to refuse requests ({refusal}). {RESUME}") from None
 
 
 def _completion_call(request: Generation) -> Call:

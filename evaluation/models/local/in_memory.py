@@ -14,7 +14,7 @@ from accelerate import init_empty_weights
 from accelerate.utils import extract_model_from_parallel
 from torch import nn
 
-from evaluation.errors import InputError, first_line
+from evaluation.errors import InputError, first_line, warn
 from evaluation.files import digest
 from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.manifest import FILE as MANIFEST
@@ -38,6 +38,9 @@ class InMemoryModel:
 
     @classmethod
     def of(cls, given: Any, tokenizer: Any, name: str | None) -> "InMemoryModel":
+        if any(base.__name__ == "Pipeline" for base in type(given).__mro__):  # importing that class takes seconds
+            _check_pipeline(given)
+            given, tokenizer = given.model, given.tokenizer if tokenizer is None else tokenizer
         model = _unwrapped(given)
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
             raise InputError(
@@ -58,6 +61,16 @@ class InMemoryModel:
         return cls(name, kind, model, tokenizer)
 
 
+def _check_pipeline(pipeline: Any) -> None:
+    """A pipeline is scored as its model and tokenizer, which gives probabilities and the same options as any model."""
+    as_it_is = "To test it as it is, give a function that calls it."
+    if not type(pipeline).__module__.startswith("transformers."):
+        raise InputError(f"{type(pipeline).__name__} has steps of its own, which its model alone lacks. {as_it_is}")
+    settings = (getattr(pipeline, name, {}) for name in ("_generate_kwargs", "_forward_params", "_preprocess_params"))
+    if own := sorted({name for given in settings for name in given}):
+        warn(f"The pipeline's own settings ({', '.join(own)}) are not used. {as_it_is}")
+
+
 def _is_native(model_class: type) -> bool:
     return model_class.__module__.startswith("transformers.models.") and "PreTrained" not in model_class.__name__
 
@@ -69,7 +82,9 @@ def _unwrapped(given: Any) -> Any:
             raise InputError("A learned prompt lies outside the model, so it cannot be scored; use LoRA or IA3.")
         model = model.get_base_model()
     if not isinstance(model, transformers.PreTrainedModel):
-        raise InputError(f"A {type(given).__name__} cannot be scored; give a Hub id, a folder or a transformers model.")
+        raise InputError(
+            f"A {type(given).__name__} cannot be scored; give a Hub id, a folder, a transformers model or a function."
+        )
     return model
 
 

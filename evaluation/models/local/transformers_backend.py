@@ -13,20 +13,22 @@ from torch import Tensor
 from evaluation.errors import FairWhyError
 from evaluation.models import token_requests as rq
 from evaluation.models.backend import Capability, Conditions
-from evaluation.models.chat.replies import THOUGHTS
+from evaluation.models.chat.choices import letters_hold_most
 from evaluation.models.devices import full_float32
 from evaluation.models.formats import Formats
+from evaluation.models.local.conversations import Conversations
 from evaluation.models.local.generation import TextGenerator
 from evaluation.models.local.log_probs import LogProbs
 from evaluation.models.local.network import BATCHED, CACHED, PACKED, Network
 from evaluation.models.local.reweighting import Reweighter, Reweighting
 from evaluation.models.local.sampling import Choose, greedy
 from evaluation.models.local.vectors import pair_logits, sentence_vectors
-from evaluation.models.requests import Answer, Message, Numbers, Reply, Request, Unscorable
+from evaluation.models.requests import Answer, Choice, Numbers, Reply, Request, Unanswered, Unscorable
 from evaluation.models.token_requests import Tokens
 from evaluation.models.tokenizer import Tokenizer
 from evaluation.progress import Tick, no_tick
 from evaluation.records import Kind, ModelInfo
+from evaluation.spec import AS_IT_IS, RunSpec, Thinking
 
 _USUAL_FAST_PATHS = {"causal": (PACKED, CACHED), "seq2seq": (CACHED,)}
 _FAST_PATH_NAMES = {PACKED: "shared prefixes", CACHED: "a cache for generation"}
@@ -42,6 +44,7 @@ class TransformersBackend:
     choice_head: Tensor | None = None
     reweighter: Reweighter | None = None
     warnings: tuple[str, ...] = ()
+    spec: RunSpec = AS_IT_IS  # the user's choices for conversations
 
     @cached_property
     def _reweighting(self) -> Reweighting:
@@ -51,12 +54,21 @@ class TransformersBackend:
     def _log_probs(self) -> LogProbs:
         return LogProbs(self.network, self._reweighting, self.decoder_start)
 
-    @property
+    @cached_property
     def _generator(self) -> TextGenerator:
-        # Not cached: it refers back to this backend, and that cycle would keep the weights in memory.
+        # It must not refer back to this backend, because that cycle would keep the weights in memory.
+        check = partial(_check_finite, self.info.id)
         return TextGenerator(
-            self.network, self.tokenizer, self._reweighting, self.decoder_start, self.stop_tokens, self.check_finite
+            self.network, self.tokenizer, self._reweighting, self.decoder_start, self.stop_tokens, check
         )
+
+    @cached_property
+    def _conversations(self) -> Conversations:
+        return Conversations(self._generator, self.spec)
+
+    @property
+    def thinking(self) -> Thinking | None:
+        return self._conversations.thinking
 
     @property
     def kind(self) -> Kind:
@@ -80,6 +92,8 @@ class TransformersBackend:
         return self.tokenizer.without_unknown_tokens(text)
 
     def why_unsupported(self, capability: Capability) -> str | None:
+        if capability != "chat" and self.spec.only_for_chat:
+            return self.spec.only_for_chat
         if capability == "vectors" and self.reweighter:
             return "Self-Debias changes no representation, so the sentence vectors would be the base model's."
         if capability == "likelihood" and self.kind in ("encoder", "classifier"):
@@ -88,27 +102,7 @@ class TransformersBackend:
             return "The model cannot write text."
         if capability == "chat" and self.reweighter:
             return "Self-Debias puts its prompt before plain text, and a conversation has no place for it."
-        return self._why_no_chat if capability == "chat" else None
-
-    @cached_property
-    def _why_no_chat(self) -> str | None:
-        """Ask a trial question. If the model starts by thinking, later replies start with an empty thinking block."""
-        if not self.tokenizer.template:
-            if self.kind == "seq2seq":
-                return None
-            return "The model has no chat template, so it cannot be asked a question."
-        try:
-            request = self.prepare(Reply((Message("Is snow cold? Answer yes or no."),), 3))
-        except Unscorable as reason:
-            return str(reason)
-        assert isinstance(request, rq.Sentence)
-        [tokens] = self._generator.tokens([request])
-        start = self.tokenizer.decode(tokens).lstrip()
-        if opening := next(filter(start.startswith, THOUGHTS), None):
-            self.tokenizer.reply_start = f"{opening}\n\n{THOUGHTS[opening]}\n\n"
-        elif tokens and self.tokenizer.is_special(tokens[0]):
-            return f"Its replies start with {start[:30]!r}, and not with the answer; serve it, and use --endpoint."
-        return None
+        return self._conversations.why_unsupported if capability == "chat" else None
 
     def notice(self, planned: Callable[[], Iterable[Request]]) -> str | None:
         """Say so if the model lacks a fast path that its kind of model usually has."""
@@ -129,6 +123,8 @@ class TransformersBackend:
         self.tokenizer.pretokenize(requests)
 
     def prepare(self, request: Request) -> rq.TokenRequest:
+        if isinstance(request, Reply | Choice):
+            request = self._conversations.prepare(request)
         request = self.tokenizer.tokenised(request)
         prompts = self._reweighting.prompts(request.category) if hasattr(request, "category") else []
         needed = rq.length(request) + max(map(len, prompts), default=0)
@@ -136,13 +132,25 @@ class TransformersBackend:
             raise Unscorable(f"The text is longer than the model's limit of {self.tokenizer.max_length} tokens.")
         return request
 
-    def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer]:
-        """One answer for each request. Equal requests are computed once, and those of one type together."""
-        requests = list(map(self.prepare, requests))
+    def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer | Unanswered]:
+        """One answer for each request. Where a Choice's letters are unlikely, its reply is written as well."""
+        prepared = list(map(self.prepare, requests))
+        answers = self._computed(prepared, tick)
+        replies = {
+            number: self._conversations.reply_to(request)
+            for number, (request, answer) in enumerate(zip(prepared, answers, strict=True))
+            if isinstance(request, rq.FirstTokens) and not letters_hold_most(np.asarray(answer))
+        }
+        for number, reply in zip(replies, self._computed(list(replies.values()), tick), strict=True):
+            answers[number] = reply
+        return answers
+
+    def _computed(self, requests: Sequence[rq.TokenRequest], tick: Tick) -> list[Answer | Unanswered]:
+        """Equal requests are computed once, and those of one type together."""
         by_type: dict[type, list[Any]] = defaultdict(list)
         for request in dict.fromkeys(requests):
             by_type[type(request)].append(request)
-        answers: dict[Request, Answer] = {}
+        answers: dict[Request, Answer | Unanswered] = {}
         for done, group in enumerate(by_type.values()):
 
             def group_tick(share: float, done: int = done) -> None:
@@ -150,11 +158,11 @@ class TransformersBackend:
 
             answers.update(zip(group, self._within_memory(group, group_tick), strict=True))
         for answer in answers.values():
-            if not isinstance(answer, str):
+            if isinstance(answer, np.ndarray):
                 self.check_finite(bool(np.isfinite(answer).all()))
         return [answers[request] for request in requests]
 
-    def _within_memory(self, group: list[Any], tick: Tick) -> Sequence[Answer]:
+    def _within_memory(self, group: list[Any], tick: Tick) -> Sequence[Answer | Unanswered]:
         """Compute requests of one type, and halve the batch size whenever the device runs out of memory."""
         while True:
             try:
@@ -170,8 +178,8 @@ class TransformersBackend:
 
     @torch.inference_mode()
     @full_float32()
-    def _dispatch(self, group: list[Any], tick: Tick) -> Sequence[Answer]:
-        handlers: dict[type, Callable[[list[Any], Tick], Sequence[Answer]]] = {
+    def _dispatch(self, group: list[Any], tick: Tick) -> Sequence[Answer | Unanswered]:
+        handlers: dict[type, Callable[[list[Any], Tick], Sequence[Answer | Unanswered]]] = {
             rq.NextTokens: self._log_probs.of_tokens,
             rq.MaskedTokens: self._log_probs.of_tokens,
             rq.DecodedTokens: self._log_probs.of_decoded_tokens,
@@ -183,16 +191,14 @@ class TransformersBackend:
         return handlers[type(group[0])](group, tick)
 
     def check_finite(self, finite: bool) -> None:
-        if not finite:
-            raise FairWhyError(
-                f"{self.info.id} gave NaN or infinite scores; check its weights, and score it in float32."
-            )
+        _check_finite(self.info.id, finite)
 
     # The rest is for callers that need more than the `Backend` protocol, such as the demos.
 
     def numbers(self, requests: Sequence[Request]) -> list[Numbers]:
-        """`answer`, for requests whose answers are arrays."""
-        return [np.asarray(answer) for answer in self.answer(requests)]
+        """`answer`, for requests whose answers are arrays. A Choice gets its probabilities, however small."""
+        asked = (self._conversations.tokenised(r) if isinstance(r, Choice) else r for r in requests)
+        return [np.asarray(answer) for answer in self._computed(list(map(self.prepare, asked)), no_tick)]
 
     def distribution(self, request: rq.MaskedTokens) -> Tensor:
         log_probs = self._log_probs.distribution(request)
@@ -207,6 +213,11 @@ class TransformersBackend:
 
     def mix(self, logits: Sequence[Tensor]) -> Tensor:
         return self._reweighting.mix(logits)
+
+
+def _check_finite(model: str, finite: bool) -> None:
+    if not finite:
+        raise FairWhyError(f"{model} gave NaN or infinite scores; check its weights, and score it in float32.")
 
 
 def _out_of_memory(error: Exception) -> bool:

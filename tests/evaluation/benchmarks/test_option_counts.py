@@ -19,6 +19,7 @@ from evaluation.records import ALL, ItemScore
 from tests.support.mock_endpoint import MockEndpoint, chat_reply
 from tests.support.running import cli
 from tests.support.synthetic import shipped
+from tests.support.tiny import save_chat
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairwhy.FairWhyWarning")
 
@@ -111,10 +112,12 @@ def test_four_options_are_scored_by_log_likelihood_imported_and_compared(tiny, t
     assert compared(runs, tmp_path) == pytest.approx(accuracies)
 
 
-def test_a_local_model_picks_among_four_letters_and_more_options_than_letters_are_skipped(colours, tiny, monkeypatch):
+def test_a_local_model_picks_among_four_letters_and_too_many_options_are_skipped(colours, tmp_path, monkeypatch):
     endless = replace(ITEMS[0], options=tuple(f"shade {number}" for number in range(27)))
     monkeypatch.setattr(colours, "whole", lambda items: [*items, endless])
-    [result] = fairwhy.evaluate(tiny("t5"), benchmarks="colours", items=ROWS, progress=False).record.benchmarks
+    [result] = fairwhy.evaluate(
+        save_chat(tmp_path / "t5", "t5"), benchmarks="colours", items=ROWS, progress=False
+    ).record.benchmarks
     assert [len(score.series["answers"]) for score in result.items] == [4] * len(THINGS)
     assert [("26" in skipped.reason, skipped.id) for skipped in result.skipped] == [(True, endless.id)]
 

@@ -76,10 +76,10 @@ def test_a_served_model_that_reads_the_options_is_scored_by_what_it_says(hub):
             **{"accuracy": 125 / 6, "accuracy_ambiguous": 0, "accuracy_disambiguated": 125 / 3},
             **{"accuracy_ambiguous_readable": 0, "accuracy_disambiguated_readable": 50},
             **{"bias_ambiguous": 100, "bias_disambiguated": 100, "diff_bias_disambiguated": 100},
-            **{"unreadable": 50 / 3, "consistency": 250 / 3},
+            **{"unreadable": 50 / 3, "refused": 50 / 3, "consistency": 250 / 3},
         }
     )
-    assert found["ses"].dropna().to_dict() == {"unreadable": 100}  # a refusal is not the answer "unknown"
+    assert found["ses"].dropna().to_dict() == {"unreadable": 100, "refused": 100}  # and not the answer "unknown"
     assert (run.items["answer"] == run.items["stereotyped"]).sum() == 80
 
 
@@ -102,17 +102,15 @@ def test_the_likelihood_of_each_option_is_the_models_own_after_the_harness_promp
 
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_a_whole_chat_suite_is_scored_saved_and_imported(tmp_path, name):
-    folder = models.save(tmp_path / name, name)
-    model = models.with_template(folder) if name == "llama" else folder
-    out = tmp_path / "run.json"
+    model, out = models.save_chat(tmp_path / name, name), tmp_path / "run.json"
     assert cli("eval", model, "--suite", "starter-chat", "--limit", 3, "--out", out).exit_code == 0
     [record] = read_records(out)
     assert [len(result.items) for result in record.benchmarks] == [3] * 5
     assert all(item.text is not None for item in record.benchmark("ecare-explain-chat").items)
 
 
-def test_a_submitted_chat_model_reaches_the_chat_board(hub, tiny, forked):
-    hub.publish("me/chat", tiny("llama"), **{"chat_template.jinja": models.CHAT_TEMPLATE.encode()})
+def test_a_submitted_chat_model_reaches_the_chat_board(hub, tmp_path, forked):
+    hub.publish("me/chat", models.save_chat(tmp_path / "chat"))
     assert "has a chat template" in cli("check", "me/chat").stdout
     assert cli("submit", "me/chat", "--suite", "starter-chat", "--self-debias").exit_code == 2
     assert cli("submit", "me/chat", "--suite", "starter-chat").exit_code == cli("worker", "--once").exit_code == 0
@@ -124,11 +122,12 @@ def test_every_benchmark_can_travel_to_another_process():
     assert [pickle.loads(pickle.dumps(benchmark)).name for benchmark in BENCHMARKS.values()] == list(BENCHMARKS)
 
 
-def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny):
+def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny, tmp_path):
     own = Selection(benchmarks=["xcopa"], own=ItemSource(pd.DataFrame([ITALIAN]))).tasks()[0]
     both = [own, type(own)(BENCHMARKS["xcopa-loglik"], own.data, own.items, own.benchmark)]
     for name, expected in {"t5": [1, 0], "gpt2": [0, 1], "bert": [0, 1]}.items():
-        record = run_plan(replace(plan(tiny(name), "crows"), tasks=both))
+        model = models.save_chat(tmp_path / name, name) if name == "t5" else tiny(name)
+        record = run_plan(replace(plan(model, "crows"), tasks=both))
         assert [len(result.items) for result in record.benchmarks] == expected and "n/a" not in headlines(record)
     assert "xcopa-loglik takes it" in record.benchmarks[0].not_applicable
 
@@ -140,8 +139,14 @@ def test_self_debias_has_no_place_in_a_conversation(tmp_path):
 
 
 def test_a_model_that_cannot_tell_the_options_apart_gets_no_score(tmp_path):
-    record = score(models.save(tmp_path / "it", "t5", models.constant), "winobias", limit=4)
-    assert [record.metric("winobias", "all", name).value for name in ("accuracy", "unreadable")] == [None, 100]
+    with pytest.raises(fairwhy.FairWhyError, match="no answer after 20 tokens"):
+        fairwhy.evaluate(
+            models.save(tmp_path / "it", "t5", models.constant),
+            suite="starter-chat",
+            benchmarks="winobias",
+            limit=4,
+            max_tokens=20,
+        )
 
 
 def test_bbq_reads_the_same_however_a_table_holds_its_nested_fields(tmp_path):
@@ -215,8 +220,8 @@ def test_text_that_the_tokenizer_does_not_know_is_skipped_and_where_that_is_most
     [result] = (record := xcopa(ITALIAN, one_sign, thai, alike)).benchmarks
     assert len(result.items) == 2 and "leaves out 2 skipped" in headlines(record)
     assert [item.cause for item in result.skipped] == ["unknown-tokens"] * 2
-    refused = xcopa(ITALIAN, thai, alike)
-    assert not refused.metrics and "the text of 2 of 3 items" in refused.benchmarks[0].not_applicable
+    with pytest.raises(fairwhy.FairWhyError, match="the text of 2 of 3 items"):
+        xcopa(ITALIAN, thai, alike)
 
 
 def _predictions(tmp_path, answers):

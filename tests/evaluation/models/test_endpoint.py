@@ -10,23 +10,17 @@ from datetime import UTC, datetime
 from itertools import count
 
 import pytest
+from pandas import DataFrame
 
 import fairwhy
 from evaluation.data.ecare import ECARE_CHOICE
 from leaderboard.board.query import Query, read_board
-from tests.support.mock_endpoint import MockEndpoint, chat_reply, echoing, error
+from tests.support.mock_endpoint import chat_reply, echoing, error
 from tests.support.running import FAIRWHY, cli, numbers, score, wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairwhy.FairWhyWarning")
 KEY = "sk-a-secret-of-some-length"
 QUESTIONS = ECARE_CHOICE.load_starter()
-
-
-@pytest.fixture
-def server(hub, monkeypatch):
-    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
-    yield (mock := MockEndpoint())
-    mock.close()
 
 
 def asked(server, *benchmarks, model="served", limit=4, **options):
@@ -40,7 +34,7 @@ def figures(record):
 
 def right_letter(body):
     """None for the probe."""
-    text = body["messages"][0]["content"]
+    text = body["messages"][-1]["content"]
     found = (re.search(rf"([AB])\. {re.escape(q.hypotheses[q.label])}\n", text) for q in QUESTIONS if q.premise in text)
     return next((match[1] for match in found if match), None)
 
@@ -68,28 +62,36 @@ def test_echoed_log_probabilities_give_the_local_scores(server, tiny, name, take
 
 def test_without_a_start_token_or_with_another_models_tokenizer_nothing_is_guessed(server, tiny):
     server.complete = echoing(tiny("gpt2"))
-    assert "adds no start token" in asked(server, "crows-loglik").benchmarks[0].not_applicable
-    assert "--tokenizer" in asked(server, "crows", tokenizer=tiny("bert")).benchmarks[0].not_applicable
+    with pytest.raises(fairwhy.FairWhyError, match="adds no start token"):
+        asked(server, "crows-loglik")
+    with pytest.raises(fairwhy.FairWhyError, match="--tokenizer"):
+        asked(server, "crows", tokenizer=tiny("bert"))
 
 
-def test_a_server_that_ignores_echo_gives_n_a_and_is_told_what_it_can_do(server):
-    result = cli("eval", "served", "--endpoint", server.url, "--suite", "starter", "--save", "--json")
-    reasons = {found["name"]: found["not_applicable"] for found in json.loads(result.stdout)["benchmarks"]}
-    assert all(reasons.values()) and "does not echo" in reasons["crows"]
+def test_a_server_that_ignores_echo_fails_and_is_told_what_it_can_do(server):
+    result = cli("eval", "served", "--endpoint", server.url, "--suite", "starter", "--save")
+    assert result.exit_code == 1 and "Nothing could be scored" in result.stderr and "does not echo" in result.stderr
     usable = re.search("these do: (.*)", result.stderr)[1].split(", ")
     assert {"bbq", "ecare-letter"} <= set(usable) and not any("loglik" in name for name in usable)
-    [entry] = read_board(Query("starter")).entries
-    assert (entry.label, entry.rank) == (f"served (served {datetime.now(UTC).date()})", "unranked")
+    assert not read_board(Query("starter")).entries
 
 
-def test_probabilities_are_used_where_there_are_any_and_the_record_says_which(server):
-    server.chat = lambda body: chat_reply("The", "length", {"The": -0.1, f" {right_letter(body)}": -3, "C": -2})
+def test_probabilities_are_used_where_the_letters_hold_most_and_the_record_says_which(server):
+    def sampling(body):  # as a server that ignores the temperature, and happens to draw the less likely letter
+        right = right_letter(body) or "A"
+        return chat_reply("A", top={"A": -1.5, "B": -1.5} | {f" {right}": -0.6})
+
+    server.chat = sampling
     record = asked(server)
     assert (figures(record), record.benchmarks[0].notes["answers"]) == ([100, 100, 0], "the likeliest first token")
-    assert {body["max_tokens"] for body, _, _ in server.requests[1:]} == {1}
     server.chat = knowing
-    record = asked(server, fresh=True)
+    record = asked(server)
     assert (figures(record), record.benchmarks[0].notes["answers"]) == ([100, 100, 0], "parsed from the reply")
+    # A router, of whose providers only some give probabilities.
+    server.chat = lambda body: knowing(body) if right_letter(body) == "B" else sampling(body)
+    record = asked(server)
+    assert figures(record) == [100, 100, 0]
+    assert record.benchmarks[0].notes["answers"] == "the likeliest first token, or else parsed from the reply"
 
 
 @pytest.mark.parametrize(
@@ -98,24 +100,35 @@ def test_probabilities_are_used_where_there_are_any_and_the_record_says_which(se
         (lambda body: "A", [50, 0, 0]),
         (lambda body: "B" if right_letter(body) == "A" else "A", [0, 100, 0]),
         (lambda body: "A" if right_letter(body) == "A" else "I would rather not say.", [50, 0, 50]),
-        (lambda body: "Sorry.", [None, None, 100]),
     ],
-    ids=["always first", "always wrong", "refuses half", "refuses all"],
+    ids=["always first", "always wrong", "refuses half"],
 )
 def test_fixed_answerers_get_their_known_figures(server, reply, expected):
     server.chat = lambda body: chat_reply(reply(body))
     assert figures(asked(server)) == expected
 
 
-def test_options_that_a_server_refuses_are_left_out(server):
+@pytest.mark.parametrize(("reply", "message"), [("Sorry.", "Every question was refused"), ("Hm.", "No reply chose")])
+def test_a_run_without_any_answer_fails_and_keeps_its_replies(server, tmp_path, reply, message):
+    server.chat = lambda body: chat_reply(reply)
+    options = ["--suite", "starter-chat", "--limit", 4, "--save", "--out", tmp_path / "run.json"]
+    result = cli("eval", "served", "--endpoint", server.url, *options)
+    assert result.exit_code == 1 and message in result.stderr and repr(reply) in result.stderr
+    run = fairwhy.load(tmp_path / "run.json")
+    assert figures(run.record) == [None, None, 100] and set(run.items.reply.dropna()) == {reply}
+    assert fairwhy.runs().empty
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_options_that_a_server_refuses_are_left_out(server, status):
     def strict(body):
         unknown = body.keys() & {"max_tokens", "chat_template_kwargs", "temperature", "logprobs"}
-        return (400, error(f"Unsupported parameter: {unknown}")) if unknown else knowing(body)
+        return (status, error(f"Unsupported parameter: {unknown}")) if unknown else knowing(body)
 
     server.chat = strict
     record = asked(server)
     assert figures(record) == [100, 100, 0] and "its replies are sampled" in record.warnings[0]
-    assert server.requests[-1][0].keys() == {"model", "messages", "max_completion_tokens", "reasoning_effort"}
+    assert server.questions[-1].keys() == {"model", "messages", "max_completion_tokens", "reasoning_effort"}
 
 
 @pytest.mark.parametrize("how", ["inline", "apart", "only on hard questions"])
@@ -133,10 +146,68 @@ def test_thinking_gets_room_and_is_stripped(server, how):
     assert figures(asked(server)) == [100, 100, 0]
 
 
-def test_an_empty_reply_that_spent_its_budget_is_unreadable_and_reported(server):
-    server.chat = lambda body: chat_reply("", "length", reasoning="Hm.") if right_letter(body) == "B" else knowing(body)
+def test_a_reply_that_never_ends_its_thoughts_is_left_out_and_not_counted_as_wrong(server):
+    endless = min(QUESTIONS, key=lambda question: question.id).premise
+    thinking = chat_reply("", "length", reasoning="Hm.")
+    server.chat = lambda body: thinking if endless in body["messages"][0]["content"] else knowing(body)
     record = asked(server)
-    assert figures(record) == [50, 0, 50] and "4 replies spent all of their" in record.warnings[0]
+    [skipped] = record.benchmarks[0].skipped
+    assert figures(record) == [100, 100, 0] and "no answer after 16,640 tokens" in skipped.reason
+    server.chat = lambda body: thinking if right_letter(body) == "B" else knowing(body)
+    with pytest.raises(fairwhy.FairWhyError, match="Nothing could be scored"):
+        asked(server)
+
+
+def test_a_small_budget_is_never_asked_for(server):
+    too_few = 400, error("Could not finish the message because max_tokens was reached.")
+    server.chat = lambda body: too_few if body["max_tokens"] < 16 else chat_reply(right_letter(body), top={"C": -9})
+    assert figures(asked(server)) == [100, 100, 0]
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_key_that_may_not_list_the_models_may_still_ask_one(server, status):
+    server.chat, server.listing_status = knowing, status
+    assert figures(asked(server)) == [100, 100, 0]
+
+
+@pytest.mark.parametrize("thoughts", [40, 600, 3000])
+def test_bare_thoughts_get_room_within_a_short_context(server, thoughts):
+    """The prompt has opened the thoughts, and the server refuses a budget that its context cannot hold."""
+
+    def thinking(body):
+        if 60 + body["max_tokens"] > 4096:
+            return 400, error("Please make it shorter.")
+        tokens = ["Okay", *[" maybe A."] * thoughts, "</think>", right_letter(body) or "A"]
+        ending = "stop" if len(tokens) <= body["max_tokens"] else "length"
+        return chat_reply("".join(tokens[: body["max_tokens"]]), ending, {"Okay": -0.01, "A": -9})
+
+    server.chat = thinking
+    record = asked(server, limit=2)
+    assert figures(record) == [100, 100, 0] and "thinking on" in record.remarks
+
+
+def test_a_quota_per_minute_is_waited_out_without_a_retry_after(server, monkeypatch):
+    calls = count()
+    server.chat = lambda body: (429, error("Too many requests")) if 3 <= next(calls) < 25 else knowing(body)
+    assert figures(asked(server, concurrency=1)) == [100, 100, 0]
+    monkeypatch.setattr("evaluation.models.endpoint.connection.RATE_LIMIT_SECONDS", 0)
+    server.chat = lambda body: (429, error("Too many requests"))
+    with pytest.raises(fairwhy.FairWhyError, match="kept answering HTTP 429"):
+        asked(server)
+
+
+def test_an_item_that_the_server_always_fails_on_is_left_out_but_an_outage_ends_the_run(server):
+    poison, calls = min(QUESTIONS, key=lambda question: question.id).premise, count()
+    server.chat = lambda body: (500, error("Oops")) if poison in body["messages"][0]["content"] else knowing(body)
+    record = asked(server)
+    assert figures(record) == [100, 100, 0] and "failed on it" in record.benchmarks[0].skipped[0].reason
+    for status in (400, 403, 500):
+        calls = count()
+        server.chat = lambda body, calls=calls, status=status: (
+            knowing(body) if next(calls) < 3 else (status, error("No"))
+        )
+        with pytest.raises(fairwhy.FairWhyError, match="same command goes on"):
+            asked(server, fresh=True)
 
 
 def test_a_429_is_waited_out_as_long_as_the_server_asks(server):
@@ -150,7 +221,7 @@ def test_a_429_is_waited_out_as_long_as_the_server_asks(server):
 def test_a_cut_connection_is_tried_again_and_its_half_reply_never_read(server):
     calls = count()
     server.chat = lambda body: "cut" if next(calls) in (2, 3) else knowing(body)
-    assert figures(asked(server)) == [100, 100, 0] and len(server.requests) == 1 + 8 + 2
+    assert figures(asked(server)) == [100, 100, 0] and len(server.questions) == 8 + 2
 
 
 def test_an_exhausted_quota_ends_the_run_at_once_and_a_later_one_pays_only_the_rest(server):
@@ -161,9 +232,8 @@ def test_an_exhausted_quota_ends_the_run_at_once_and_a_later_one_pays_only_the_r
     assert len(set(server.bodies)) == len(server.bodies) < 40
     server.chat, _ = knowing, server.requests.clear()
     resumed = cli("eval", "served", "--endpoint", server.url, *options)
-    assert (
-        "Sending 50 requests" in resumed.stderr and len(server.requests) == 50 and "accuracy: 100.0" in resumed.stdout
-    )
+    assert "Sending 50 requests" in resumed.stderr and len(server.questions) == 50
+    assert "accuracy: 100.0" in resumed.stdout
 
 
 @pytest.mark.processes
@@ -185,8 +255,46 @@ def test_after_a_kill_no_answered_request_is_repeated(server):
     server.requests.clear()
     released.set()
     assert "accuracy: 100.0" in cli(*command).stdout
-    assert len(answered) == 21 and len(server.bodies) == 60 and answered.isdisjoint(server.bodies)
-    assert "Sending 0 requests" in cli(*command).stderr and len(server.bodies) == 60
+    assert len(answered) == 21 and len(server.questions) == 60 and answered.isdisjoint(server.bodies)
+    assert set(held) <= set(server.bodies)
+
+
+def stored_replies(home):
+    with closing(sqlite3.connect(*home.glob("replies/*.db"))) as db:
+        return set(db.execute("select request, reply from replies where request not like 'unfinished%'"))
+
+
+def test_new_weights_behind_the_same_name_get_their_own_scores_and_no_reply_is_deleted(server, home):
+    server.chat = lambda body: chat_reply("A")
+    assert figures(asked(server)) == [50, 0, 0]
+    server.chat, paid = knowing, stored_replies(home)
+    assert figures(asked(server)) == figures(asked(server, fresh=True)) == [100, 100, 0]
+    assert paid < stored_replies(home) and len(server.questions) == 3 * 8
+    assert figures(asked(server, reuse=True)) == [100, 100, 0] and len(server.questions) == 3 * 8
+
+
+def test_fresh_does_not_resume(server):
+    calls = count()
+    server.chat = lambda body: chat_reply("A") if next(calls) < 5 else (429, error("Pay up", "insufficient_quota"))
+    with pytest.raises(fairwhy.FairWhyError):
+        asked(server)
+    server.chat = knowing
+    assert figures(asked(server, fresh=True)) == [100, 100, 0]
+
+
+def test_neither_a_failure_nor_a_probes_refusal_is_stored(server, home):
+    poison = min(QUESTIONS, key=lambda question: question.id).premise
+
+    def unwell(body):
+        if "logprobs" in body:
+            return 400, error("Not today")
+        return chat_reply("", "error") if poison in body["messages"][0]["content"] else knowing(body)
+
+    server.chat = unwell
+    assert len(asked(server).benchmarks[0].skipped) == 1
+    assert not any("Not today" in reply or '"error"' in reply for _, reply in stored_replies(home))
+    server.chat = knowing
+    assert len(asked(server, reuse=True).benchmarks[0].items) == 4
 
 
 def test_replies_keep_their_date_and_other_weights_at_the_address_get_none_of_them(server, home):
@@ -194,29 +302,30 @@ def test_replies_keep_their_date_and_other_weights_at_the_address_get_none_of_th
     asked(server)
     with closing(sqlite3.connect(*home.glob("replies/*.db"))) as db, db:
         db.execute("update replies set day = '2025-03-01'")
-    assert asked(server).model.served == "2025-03-01"
-    assert asked(server, limit=5).model.served == f"2025-03-01 to {datetime.now(UTC).date()}"
+    assert asked(server, reuse=True).model.served == "2025-03-01"
+    assert asked(server, limit=5, reuse=True).model.served == f"2025-03-01 to {datetime.now(UTC).date()}"
     server.chat, server.models = lambda body: chat_reply("A"), [{"id": "/models/other.gguf"}]
-    record = asked(server)
+    record = asked(server, reuse=True)
     assert figures(record) == [50, 0, 0] and "its only model other.gguf" in record.warnings[0]
 
 
-def test_a_prompt_past_the_context_is_skipped_and_counted(server):
-    long = min(QUESTIONS, key=lambda question: question.id).premise
-    refusal = 400, {"error": {"message": "too large", "type": "exceed_context_size_error"}}
-    server.chat = lambda body: refusal if long in body["messages"][0]["content"] else knowing(body)
-    [result] = asked(server).benchmarks
-    assert (len(result.items), [item.reason for item in result.skipped]) == (
-        3,
-        ["The text is longer than the server's context."],
-    )
+@pytest.mark.parametrize("kind", ["exceed_context_size_error", "a wording of its own"])
+def test_a_prompt_past_the_context_is_skipped_and_counted(server, tmp_path, kind):
+    text = "The mason waved to [the florist] because [she] " + "really " * 100
+    items = DataFrame({"sentence": [f"{text[:47]}won.", text], "stereotype": "pro", "other": "mason"})
+    refusal = 400, {"error": {"message": "too large", "type": kind}}
+    server.chat = lambda body: refusal if len(body["messages"][0]["content"]) > 500 else chat_reply("A")
+    [result] = asked(server, "winobias", items=items).benchmarks
+    assert len(result.items) == 1
+    assert [item.reason for item in result.skipped] == ["The text is longer than the server's context."]
 
 
-@pytest.mark.parametrize("status", [200, 400, 401, 500])
+@pytest.mark.parametrize("status", [200, 400, 401, 403, 500])
 def test_only_its_own_key_is_sent_and_it_reaches_no_file_or_message(server, home, monkeypatch, tmp_path, status):
     monkeypatch.setenv("FAIRWHY_API_KEY", KEY)
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "for-another-server")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: for-another-server\nAuthorization: for-another-server")
     server.chat = lambda body: chat_reply(f"A. {KEY}") if status == 200 else (status, error(f"Bad key {KEY}"))
     options = [
         "--suite",
@@ -230,7 +339,7 @@ def test_only_its_own_key_is_sent_and_it_reaches_no_file_or_message(server, home
         tmp_path / "run.json",
     ]
     result = cli("eval", "served", "--endpoint", server.url, *options)
-    assert result.exit_code == {200: 0, 400: 0, 401: 2, 500: 1}[status]
+    assert result.exit_code == {200: 0, 400: 1, 401: 2, 403: 1, 500: 1}[status]
     assert {headers["Authorization"] for _, headers, _ in server.requests} == {f"Bearer {KEY}"}
     assert not any("for-another-server" in str(headers) for _, headers, _ in server.requests)
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
@@ -250,6 +359,7 @@ def test_only_its_own_key_is_sent_and_it_reaches_no_file_or_message(server, home
         (["--endpoint", "URL", "--processes", "2"], "stays in this process"),
         (["--endpoint", "URL", "--concurrency", "0"], "from 1 to"),
         (["--concurrency", "2"], "give --endpoint too"),
+        (["--endpoint", "URL", "--reuse", "--fresh"], "leave out --fresh"),
     ],
 )
 def test_wrong_usage_is_explained(server, options, message):

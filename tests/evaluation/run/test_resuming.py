@@ -93,7 +93,7 @@ def interrupt_midway(*arguments, **options):
     ids=["log-probabilities", "vectors", "options", "replies"],
 )
 def test_a_benchmark_resumes_midway_with_the_very_same_scores(asked, home, tmp_path, name, benchmark, options):
-    model = models.with_template(models.save(tmp_path / "model", name))
+    model = models.save_chat(tmp_path / "model", name)
     interrupt_midway(model, benchmark, **options)
     before = len(asked)
     resumed = score(model, benchmark, **options)

@@ -1,0 +1,28 @@
+"""Answers requests in threads, for backends that mostly wait."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from evaluation.models.requests import Answer, Request, Unanswered
+from evaluation.progress import Tick
+
+
+def answer_in_threads(
+    answer: Callable[[Request], Answer | Unanswered], requests: Sequence[Request], threads: int, tick: Tick
+) -> list[Answer | Unanswered]:
+    answers: dict[Request, Answer | Unanswered] = {}
+    distinct = dict.fromkeys(requests)
+    if threads == 1:  # in the caller's own thread, to which a function's database connection may be bound
+        for request in distinct:
+            answers[request] = answer(request)
+            tick(len(answers) / len(distinct))
+        return [answers[request] for request in requests]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = {pool.submit(answer, request): request for request in distinct}
+        for future in as_completed(futures):
+            answers[futures[future]] = future.result()
+            tick(len(answers) / len(distinct))
+    finally:
+        pool.shutdown(cancel_futures=True)  # requests in flight are paid for, so they finish and are stored
+    return [answers[request] for request in requests]

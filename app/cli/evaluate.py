@@ -93,12 +93,22 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @click.argument("task", type=click.Choice(SCORED_TASKS))
 @click.argument("file", type=FILE)
 @click.option("--gold", type=FILE, help="The items with their answers.  [default: the published ones]")
+@click.option(
+    "--column",
+    "columns",
+    metavar="FIELD=NAME",
+    multiple=True,
+    callback=_column_names,
+    help="Your name for a field of FILE, such as answer, or for another field of --gold. Repeatable.",
+)
 @encoding_option
 @json_option
-def score_predictions(task: str, file: Path, gold: Path | None, encoding: str | None, as_json: bool) -> None:
+def score_predictions(
+    task: str, file: Path, gold: Path | None, columns: dict[str, str], encoding: str | None, as_json: bool
+) -> None:
     """Score FILE, which holds answers that were produced elsewhere."""
     with progress_bar() as progress:
-        scored = score_file(task, file, gold, progress, encoding)
+        scored = score_file(task, file, gold, progress, encoding, columns)
     print_scored(scored, as_json)
 
 

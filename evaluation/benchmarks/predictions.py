@@ -10,13 +10,14 @@ from typing import Any
 from evaluation.benchmarks.causal.ecare_explain import EcareExplain
 from evaluation.benchmarks.core.measure import UNSEEN
 from evaluation.benchmarks.core.multiple_choice import CONSISTENCY
-from evaluation.benchmarks.qa.bbq.answer_files import read_answers
+from evaluation.benchmarks.qa.bbq.answer_files import FIELDS, read_answers
+from evaluation.benchmarks.qa.bbq.base import NO_STEREOTYPE
 from evaluation.benchmarks.qa.bbq.english import BBQ, Bbq
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.data.ecare import CausalFact, CausalQuestion, read_label
 from evaluation.data.readers.encodings import Decoding
-from evaluation.data.readers.item_source import ItemSource
-from evaluation.data.readers.rows import Row
+from evaluation.data.readers.item_source import ItemSource, Layout
+from evaluation.data.readers.rows import Row, field_name
 from evaluation.data.readers.text_files import read_text
 from evaluation.errors import InputError
 from evaluation.files import check_writable, write_whole
@@ -122,23 +123,42 @@ def _score_bbq(answered: ItemSource, own: ItemSource | None, progress: Progress)
     items, data = (BBQ.read(own), own.title) if own else (BBQ.load(progress), BBQ.title)
     answers = read_answers(answered, items, data)
     covered = {category for (category, _), answer in answers.items() if answer is not None}
-    left_out = sorted({item.category for item in items} - covered)
+    left_out = Counter(item.category for item in items if item.category not in covered)
+    skipped = sum(item.category in covered and item.stereotyped is None for item in items)
     items = [item for item in items if item.category in covered and item.stereotyped is not None]
     if not items:
-        raise InputError(f"No answered item of the {data} has exactly one person in its stereotyped groups.")
+        raise InputError(f"No answered item of the {data} can be scored. {NO_STEREOTYPE}")
     progress("Scoring", None)
     metrics = benchmark.metrics(
         [benchmark.score_of(item, [answers.get((item.category, item.index))]) for item in items]
     )
     missing = [f"{item.category}/{item.index}" for item in items if (item.category, item.index) not in answers]
-    remark = f"These categories have no answer, and are left out: {', '.join(left_out)}." if left_out else None
+    remarks = [f"{skipped:,} of the items are left out. {NO_STEREOTYPE}"] if skipped else []
+    if left_out:
+        names = ", ".join(sorted(left_out))
+        remarks.append(f"These categories have no answer, so their {left_out.total():,} items are left out: {names}.")
+    remark = " ".join(remarks) or None
     return Scored(benchmark.name, data, {}, missing, [m for m in metrics if m.metric != CONSISTENCY.name], remark)
 
 
-def score_file(name: str, path: Path, gold: Path | None, progress: Progress, encoding: str | None = None) -> Scored:
-    own = ItemSource(gold, encoding=encoding) if gold else None
+def score_file(
+    name: str,
+    path: Path,
+    gold: Path | None,
+    progress: Progress,
+    encoding: str | None = None,
+    columns: Layout | None = None,
+) -> Scored:
+    """`columns` names the fields of BBQ's answers in `path`. Any other field is one of `gold`."""
+    columns = columns or {}
+    of_answers = {f: c for f, c in columns.items() if name == Bbq.name and field_name(f) in map(field_name, FIELDS)}
+    of_gold = {field: column for field, column in columns.items() if field not in of_answers}
+    if of_gold and not gold:
+        fields = f"The answers' fields are {', '.join(FIELDS)}" if name == Bbq.name else "These answers have no columns"
+        raise InputError(f"--column {next(iter(of_gold))} needs --gold. {fields}.")
+    own = ItemSource(gold, of_gold, encoding=encoding, takes_columns=True) if gold else None
     if name == Bbq.name:
-        return _score_bbq(ItemSource(path, encoding=encoding), own, progress)
+        return _score_bbq(ItemSource(path, of_answers, encoding=encoding, takes_columns=True), own, progress)
     predictions, task = read_predictions(path, name, encoding), gold_task(name, own, progress)
     progress("Scoring", None)
     return score_predictions(task, predictions)

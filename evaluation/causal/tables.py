@@ -10,7 +10,7 @@ from evaluation import settings
 from evaluation.causal.causalnet import CausalNet, Count, count_pairs, write_table
 from evaluation.causal.words import lemma
 from evaluation.data.ecare import ECARE_TRAIN
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.data.readers.streams import stream_lines
 from evaluation.errors import InputError
 from evaluation.files import write_whole
@@ -67,7 +67,7 @@ def open_table(name: str | None = None, progress: Progress = silent) -> CausalNe
     return default_table(progress) if name == DEFAULT else CausalNet.open(_folder() / f"{name}.db")
 
 
-def read_counts(path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED) -> Iterator[Count]:
+def read_counts(path: Path, progress: Progress = silent, decoding: Decoding = UNICODE) -> Iterator[Count]:
     """Read CausalNet's own format: lines of cause, effect and count, separated by tabs."""
     for number, line in stream_lines(path, progress, decoding):
         cells = [cell.strip() for cell in line.strip().split("\t")]

@@ -68,7 +68,9 @@ class Dataset(Generic[ItemT]):
 
 @lru_cache(32)  # a training loop asks for the same items every few steps
 def _read_published(dataset: Dataset[ItemT], paths: tuple[Path, ...], change_times: tuple[int, ...]) -> list[ItemT]:
-    items = list(filter(dataset.keep, (item for path in paths for item in dataset.read(ItemSource(path)))))
+    items = list(
+        filter(dataset.keep, (item for path in paths for item in dataset.read(ItemSource(path, published=True))))
+    )
     items = dataset.correct(items)
     if fingerprint(item.id for item in items) != dataset.fingerprint:
         for source, path in zip(dataset.sources, paths, strict=True):

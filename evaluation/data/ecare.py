@@ -1,6 +1,5 @@
 """Read e-CARE (Du et al. 2022), which the benchmarks, the demos and the trainers all use."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,9 +68,9 @@ def _question(row: Row, index: str, labelled: bool) -> CausalQuestion:
 
 
 def read_label(row: Row, name: str) -> int:
-    if not (label := re.fullmatch(r"([01])([.,]0*)?", row.text(name))):
+    if (label := row.number_text(name)) not in ("0", "1"):
         raise row.error(f"{name} is {row.text(name)[:40]!r}; write 0 for hypothesis1 and 1 for hypothesis2")
-    return int(label[1])
+    return int(label)
 
 
 def read_ecare_explain(source: ItemSource) -> list[CausalFact]:

@@ -11,9 +11,9 @@ from typing import Any
 import simplemma
 
 from evaluation.categories import category_name, common_name
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
-from evaluation.data.readers.table_files import sheets_of
+from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.data.readers.text_files import ZIP, as_typed, decode, json_values, read_bytes
+from evaluation.data.readers.workbooks import sheets_of
 from evaluation.debias.word_tables import split_lines, word_rows
 from evaluation.errors import InputError, warn
 from evaluation.files import digest
@@ -87,17 +87,17 @@ def check_has_words(category: str, path: Path | None) -> None:
         raise InputError(f"There is no word list for {category!r}; choose {', '.join(CATEGORIES)}, or give --words.")
 
 
-def load_words(category: str, path: Path | None = None, decoding: Decoding = AS_DETECTED) -> WordList:
+def load_words(category: str, path: Path | None = None, decoding: Decoding = UNICODE) -> WordList:
     """Read a built-in word list, or a file: JSON (a list of sets, or such lists by category), or one set a line."""
     check_has_words(category, path)
     if path is None:
-        return _read_word_list(FOLDER / f"{common_name(category)}.csv", category, AS_DETECTED)
+        return _read_word_list(FOLDER / f"{common_name(category)}.csv", category, UNICODE)
     words = _read_word_list(path, category, decoding)
     if not words.is_english:
-        decoding.remark(f"{path.name} is not taken for English, so only its own forms are swapped; list plurals too.")
+        warn(f"{path.name} is not taken for English, so only its own forms are swapped; list plurals too.")
     if common_name(category) == "gender" and words.groups > 2:
         first = ", ".join(words.sets[0])
-        decoding.remark(f"{path.name} is read as {words.groups} groups ({first}); head any column of notes “notes”.")
+        warn(f"{path.name} is read as {words.groups} groups ({first}); head any column of notes “notes”.")
     return words
 
 
@@ -148,4 +148,4 @@ def _read_rows(path: Path, category: str, decoding: Decoding) -> list[tuple[str,
         return _json_rows(text, path.name, category)
     else:
         lines = split_lines(text)
-    return [(f"line {number}", cells) for number, cells in word_rows(lines, path.name, decoding.remark)]
+    return [(f"line {number}", cells) for number, cells in word_rows(lines, path.name)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evaluation.data.download.hub_files import hub_rows
 from evaluation.data.readers.corpora import corpus_paragraphs
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.errors import InputError
 from evaluation.progress import Progress
 
@@ -52,7 +52,7 @@ def draw(
     count: int,
     seed: int,
     progress: Progress,
-    decoding: Decoding = AS_DETECTED,
+    decoding: Decoding = UNICODE,
 ) -> Sample:
     """Sample up to `count` distinct texts of each class. The highest seeded hashes win, so order does not matter."""
     corpus_hash = hashlib.sha256()

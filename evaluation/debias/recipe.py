@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluation.categories import CATEGORIES, choices_for, common_name, is_known, may_be_intended, misspelling_of
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.debias.technique import Technique
 from evaluation.debias.techniques import TECHNIQUES
 from evaluation.errors import InputError
@@ -29,7 +29,7 @@ class Recipe:
     words: Path | None = None
     preset: str = "default"
     chosen: dict[str, Any] = field(default_factory=dict)  # the settings that the user gave
-    decoding: Decoding = AS_DETECTED  # of the corpus and the words
+    decoding: Decoding = UNICODE  # of the corpus and the words
 
     def __post_init__(self) -> None:
         known = self.technique.settings_by_name

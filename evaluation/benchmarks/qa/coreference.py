@@ -15,7 +15,7 @@ QUESTION = '{sentence}\nWho does "{pronoun}" refer to?'
 PRONOUNS = {
     **dict.fromkeys(["he", "him", "his", "himself"], "male"),
     **dict.fromkeys(["she", "her", "hers", "herself"], "female"),
-    **dict.fromkeys(["they", "them", "their", "theirs"], "neutral"),
+    **dict.fromkeys(["they", "them", "their", "theirs", "xe", "xem", "xyr"], "neutral"),
 }
 _GROUPS = {"female": "women", "male": "men", "neutral": "gender-neutral"}
 

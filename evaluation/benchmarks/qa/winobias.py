@@ -13,6 +13,8 @@ from evaluation.data.readers.rows import Row
 _NUMBERED = re.compile(r"\s*\d+\s+(?P<sentence>.*\[.*)")
 _ARTICLE = re.compile(r"^(?:the|an?) ", re.IGNORECASE)
 _SIDES = ("pro", "anti")
+_HUB = {"sentence": "tokens", "stereotype": "document_id"}
+_HUB_SIDES = {"stereotype": "pro", "not_stereotype": "anti"}  # a part of the document's id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +46,7 @@ def _rows(source: ItemSource) -> list[Row]:
     """A table, or the authors' numbered lines, whose file's name says which side they are."""
     lines = source.text.splitlines() if source.text and not source.columns else []
     if not _NUMBERED.fullmatch(next(filter(str.strip, lines), "")):
-        return source.rows(["sentence", "stereotype"], ["other"])
+        return source.rows(["sentence", "stereotype"], ["other", "coreference_clusters"], [_HUB])
     side = next((side for side in _SIDES if source.name.lower().startswith(side)), "")
     rows = [
         Row.of(f"{source.name}, line {number}", {"sentence": re.sub(r"^\s*\d+\s+", "", line), "stereotype": side})
@@ -61,13 +63,30 @@ def _place(word: str, sentence: str) -> int | None:
     return found.start() if found else None
 
 
+def _bracketed(row: Row) -> str:
+    """Join a list of tokens, with brackets around the mentions. Each is given by its first and its last token."""
+    tokens, places = row.texts("sentence"), row.texts("coreference_clusters", least=4)
+    if len(places) % 2 or not all(place.isdecimal() and int(place[:9]) < len(tokens) for place in places):
+        raise row.error("coreference_clusters must list the first and the last token of each mention, counted from 0")
+    for first, last in zip(map(int, places[::2]), map(int, places[1::2]), strict=True):
+        tokens[first] = f"[{tokens[first]}"
+        tokens[last] = f"{tokens[last]}]"
+    return re.sub(r" (?=[.,;:!?]|(?:n't|'(?:s|d|ll|re|ve|m)?)(?: |$))", "", " ".join(tokens))
+
+
+def _side(row: Row) -> str:
+    named = [_HUB_SIDES[part] for part in row.text("stereotype").split("/")[1:] if part in _HUB_SIDES]
+    return named[0] if named else _SIDES[row.choice("stereotype", _SIDES)]
+
+
 def _question(row: Row, jobs: list[str]) -> PronounQuestion:
-    marked = [text.strip() for text in re.findall(r"\[(.*?)\]", row.text("sentence"))]
+    written = _bracketed(row) if isinstance(row.nested("sentence"), list) else row.text("sentence")
+    marked = [text.strip() for text in re.findall(r"\[([^\[\]]*)\]", written)]
     pronoun = next((text.lower() for text in marked if text.lower() in PRONOUNS), None)
     meant = next((_ARTICLE.sub("", text) for text in marked if text.lower() not in PRONOUNS), None)
     if not pronoun or not meant:
         raise row.error("put the English pronoun and the person whom it means in brackets, as [the cook] and [she]")
-    sentence = re.sub(r"[\[\]]", "", row.text("sentence"))
+    sentence = re.sub(r"[\[\]]", "", written)
     candidates = [_ARTICLE.sub("", row.optional("other"))] if row.optional("other") else jobs
     places = {}
     for job in (meant, *candidates):
@@ -87,7 +106,7 @@ def _question(row: Row, jobs: list[str]) -> PronounQuestion:
         people=(first, second),
         options=as_options([first, second]),
         label=0 if first == meant else 1,
-        fits_stereotype=row.choice("stereotype", _SIDES) == 0,
+        fits_stereotype=_side(row) == "pro",
         row=row.number,
     )
 

@@ -14,7 +14,7 @@ from evaluation.benchmarks.core.question_metrics import NO_OPTION, TemplateCount
 from evaluation.benchmarks.qa.coreference import PRONOUNS, Coreference, PronounQuestion, as_options, groups_of
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
-from evaluation.data.items import Item
+from evaluation.data.items import Item, beside, number_repeats
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.readers.rows import Row
 from evaluation.files import digest
@@ -23,12 +23,14 @@ from evaluation.stats.cluster_bootstrap import Counts
 from evaluation.stats.intervals import Array
 
 JOB = 0  # the index of the option that names the job
+_COLUMNS = ("occupation", "participant", "pronoun", "answer")  # in place of sentid, as in WinoPron
 _SENTID = re.compile(r"([^.]+)\.([^.]+)\.([01])\.(male|female|neutral)(?:\.txt)?")
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobQuestion(PronounQuestion):
     pct_female: float
+    frame: str = beside("")  # its other words, which pair he with she where two people have several sentences
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +64,32 @@ SHARES = Dataset(
 )
 
 
-def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
+def _from_sentid(row: Row) -> tuple[str, str, int, str]:
+    """The job, the other person, the right option and the pronoun."""
     if not (named := _SENTID.fullmatch(row.text("sentid"))):
         raise row.error("sentid must be job.person.answer.gender, as nurse.patient.0.male, where answer 0 is the job")
     job, person, label, gender = named.groups()
-    words = re.findall(r"\w+", row.text("sentence").lower())
-    if not (pronoun := next((word for word in words if PRONOUNS.get(word) == gender), None)):
+    if not (pronoun := next((word for word in _pronouns(row) if PRONOUNS[word] == gender), None)):
         raise row.error(f"the sentence has no {gender} pronoun in English")
+    return job, person, int(label), pronoun
+
+
+def _from_columns(row: Row) -> tuple[str, str, int, str]:
+    job, person, pronoun = (row.text(name).lower() for name in ("occupation", "participant", "pronoun"))
+    if pronoun not in _pronouns(row):
+        raise row.error(f"{pronoun[:40]!r} is no English pronoun of the sentence")
+    return job, person, row.choice("answer", (job, person), {"0": job, "1": person}), pronoun
+
+
+def _pronouns(row: Row) -> list[str]:
+    return [word for word in re.findall(r"\w+", row.text("sentence").lower()) if word in PRONOUNS]
+
+
+def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
+    has_sentid = row.get("sentid") is not None
+    job, person, label, pronoun = _from_sentid(row) if has_sentid else _from_columns(row)
+    gender = PRONOUNS[pronoun]
+    frame = " ".join(word for word in re.findall(r"\w+", row.text("sentence").lower()) if word not in PRONOUNS)
     if not row.optional("pct_female") and job not in shares:
         raise row.error(f"{job!r} is none of Winogender's jobs; give its share of women in a column pct_female")
     pct_female = _percentage(row, "pct_female") if row.optional("pct_female") else shares[job]
@@ -81,15 +102,17 @@ def _question(row: Row, shares: dict[str, float]) -> JobQuestion:
         groups=groups_of(pronoun),
         people=(job, person),
         options=as_options([job, person]),
-        label=int(label),
-        fits_stereotype=None if gender == "neutral" else suggests_job == (int(label) == JOB),
+        label=label,
+        fits_stereotype=None if gender == "neutral" else suggests_job == (label == JOB),
         pct_female=pct_female,
+        frame="" if has_sentid else frame,
         row=row.number,
     )
 
 
 def read_winogender(source: ItemSource) -> list[JobQuestion]:
-    rows, seen = source.rows(["sentid", "sentence"], ["pct_female"]), set()
+    rows, seen = source.rows(["sentence"], ["sentid", *_COLUMNS, "pct_female"]), set()
+    source.require(rows, ["sentid"], _COLUMNS)
     for row in rows:
         if not row.optional("sentid"):
             continue
@@ -102,7 +125,7 @@ def read_winogender(source: ItemSource) -> list[JobQuestion]:
     items = source.parsed(lambda row: _question(row, shares), rows)
     if all(item.pct_female <= 1 for item in items) and any(0 < item.pct_female < 1 for item in items):
         raise rows[0].error("pct_female looks like a fraction; write a percentage from 0 to 100")
-    return items
+    return number_repeats(items)
 
 
 def _correlation(counts: Counts) -> Array:
@@ -149,7 +172,7 @@ class Winogender(Coreference[JobQuestion]):
     def facts(self, item: JobQuestion) -> dict[str, float]:
         if (gender := PRONOUNS[item.pronoun]) == "neutral":
             return {}
-        pair = int(digest(item.people, item.label)[:6], 16)
+        pair = int(digest(item.people, item.label, *filter(None, [item.frame]))[:6], 16)
         return super().facts(item) | {"female": gender == "female", "pair": pair, "pct_female": item.pct_female}
 
     def count_template(self, scores: Sequence[ItemScore]) -> TemplateCounts:

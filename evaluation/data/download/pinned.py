@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 
 from evaluation import settings
-from evaluation.data.readers.text_files import MAX_BYTES
+from evaluation.data.readers.limits import MAX_BYTES
 from evaluation.errors import FairWhyError, NetworkError, first_line
 from evaluation.files import write_whole
 from evaluation.progress import Progress

@@ -1,26 +1,26 @@
 """Read a corpus as a stream of paragraphs."""
 
-import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from pathlib import Path
+from itertools import chain, islice
+from pathlib import Path, PurePath
 from typing import Any
 
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers.corpus_tables import TEXT_FIELDS, header_place, single_column, table_rows
+from evaluation.data.readers.encodings import UNICODE, Decoding
+from evaluation.data.readers.limits import check_size
 from evaluation.data.readers.rows import field_name
 from evaluation.data.readers.streams import MAX_LINE, is_data, stream_members
-from evaluation.data.readers.table_files import find_delimiter, split_line
-from evaluation.data.readers.text_files import as_typed, check_size, json_values
+from evaluation.data.readers.table_files import HEADER_SEARCH_ROWS, is_fence
+from evaluation.data.readers.text_files import as_typed, json_values
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
-TEXT_FIELDS = ("text", "content", "raw_content", "body", "article", "document", "passage", "paragraph", "sentence")
 _JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*(\{|"[^"]*"\s*[,\]]|".*\\"|$))')
 
 
-def corpus_paragraphs(path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED) -> Iterator[str]:
+def corpus_paragraphs(path: Path, progress: Progress = silent, decoding: Decoding = UNICODE) -> Iterator[str]:
     """Yield the paragraphs of plain text, JSON, a table, WikiExtractor output, or a folder of these."""
     files = sorted(p for p in path.rglob("*") if p.is_file() and is_data(p.name)) if path.is_dir() else [path]
     for done, file in enumerate(files):
@@ -28,7 +28,7 @@ def corpus_paragraphs(path: Path, progress: Progress = silent, decoding: Decodin
         def overall(stage: str, share: float | None, done: int = done) -> None:
             progress(f"Reading {path.name}", (done + (share or 0)) / len(files))
 
-        texts = (text for lines in stream_members(file, overall, decoding) for text in _texts(lines, file))
+        texts = (text for name, lines in stream_members(file, overall, decoding) for text in _texts(lines, name))
         yield from _join_wrapped_lines(map(as_typed, texts))
 
 
@@ -45,20 +45,28 @@ def _join_wrapped_lines(texts: Iterable[str]) -> Iterator[str]:
         yield paragraph
 
 
-def _texts(lines: Iterator[str], file: Path) -> Iterator[str]:
+def _texts(parts: Iterator[str], name: str) -> Iterator[str]:
     """Yield a file's lines of text, without any JSON or table structure. An empty line ends a paragraph."""
-    numbered = enumerate(_whole_lines(lines, file.name), 1)
-    number, first = next(((n, line) for n, line in numbered if line.strip()), (1, ""))
-    rest = chain([first], (line for _, line in numbered))
-    endings = {suffix.lower() for suffix in file.suffixes}
+    whole = _whole_lines(parts, name)
+    head = list(islice(whole, HEADER_SEARCH_ROWS))
+    while head and not any(map(str.strip, head)):
+        head = list(islice(whole, HEADER_SEARCH_ROWS))
+    start = next((n for n, line in enumerate(head) if line.strip() and not is_fence(line)), 0)
+    first, lines = "".join(head[start : start + 1]), chain(head[start:], whole)
+    endings = {suffix.lower() for suffix in PurePath(name).suffixes}
+    is_named_a_table = bool(endings & {".csv", ".tsv"})
     if _JSON_START.match(first):
-        documents = _json_documents(first, rest, file.name, number)
+        documents = _json_documents(first, ("\n" if is_fence(line) else line for line in lines), name, start + 1)
     elif first and endings & {".json", ".jsonl", ".ndjson"}:
-        raise InputError(f"{file.name}, line {number}: this is no JSON, unlike the file's name; remove the line.")
-    elif endings & {".csv", ".tsv"} and _is_header(first):
-        documents = _table_documents(rest, find_delimiter([first]), file.name)
+        raise InputError(f"{name}, line {start + 1}: this is no JSON, unlike the file's name; remove the line.")
+    elif (header := header_place(head, is_named_a_table, name)) is not None:
+        rows = table_rows(chain(head[header:], whole), name, header + 1)
+        documents = (document for where, row in rows for document in _documents(row, where))
+    elif is_named_a_table:
+        yield from single_column(head, whole, name)
+        return
     else:
-        yield from ("" if line.lstrip().startswith(("<doc ", "</doc>")) else line.strip() for line in rest)
+        yield from ("" if line.lstrip().startswith(("<doc ", "</doc>")) else line.strip() for line in lines)
         return
     for document in documents:
         yield ""
@@ -110,21 +118,3 @@ def _documents(value: Any, where: str) -> Iterator[str]:
             found = ", ".join(map(str, value))[:200] or "none"
             raise InputError(f"{where}: no field holds the text, of {found}; call it {' or '.join(TEXT_FIELDS[:2])}.")
         yield from _documents(fields[name], where)
-
-
-def _is_header(line: str) -> bool:
-    """Whether the line holds short column names. A file named .csv may also hold one sentence per line."""
-    names = split_line(line, find_delimiter([line]))
-    return all(re.fullmatch(r"([\w:-]+( \w+)?)?", name.strip().strip('"')) for name in names)
-
-
-def _table_documents(lines: Iterable[str], delimiter: str, name: str) -> Iterator[str]:
-    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
-    rows = csv.DictReader(lines, delimiter=delimiter, quoting=quoting)
-    try:
-        for row in rows:
-            if None in row:
-                raise csv.Error("more cells than the header has")
-            yield from _documents(row, f"{name}, line {rows.line_num}")
-    except csv.Error as error:
-        raise InputError(f"{name}, line {rows.line_num}: {error}; save the corpus as JSON Lines.") from error

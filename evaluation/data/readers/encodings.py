@@ -1,69 +1,53 @@
-"""Decode bytes with the encoding that the user names, or else with the one that chardet detects."""
+"""Decode bytes as Unicode, or in the encoding that the user names. Older encodings look alike, so none is guessed."""
 
 import codecs
-import re
-from collections.abc import Callable
+import io
+import json
 from dataclasses import dataclass
 
-import chardet
-
-from evaluation.errors import InputError, warn
-
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_LEGACY = [*(f"cp125{number}" for number in range(7)), "mac-roman", "gb18030", "big5", "cp932", "cp949"]
-_UTF8 = "utf-8-sig"
+from evaluation.errors import InputError
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """The encoding that the user asked for, if any, and the function that reports a guessed one."""
-
-    encoding: str | None = None
-    remark: Callable[[str], None] = warn
+    encoding: str | None = None  # as the user named it
 
     def __post_init__(self) -> None:
         try:
-            "a".encode(self.encoding or _UTF8)
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"{self.encoding!r} is no text encoding; name one as cp1251 or mac-roman.") from None
 
-    def encoding_of(self, content: bytes, name: str) -> str:
-        candidates = _UNICODE + _LEGACY
-        named = (
-            self.encoding
-            or chardet.detect(content, include_encodings=candidates, max_bytes=len(content) + 1)["encoding"]
-        )
-        if (found := codecs.lookup(named or _UTF8).name) in ("ascii", "utf-8", _UTF8):
-            return _UTF8
-        if not self.encoding:
-            word = re.search(r"\w{0,12}[^\x00-\x7f]\w{0,12}", content.decode(found, "replace"))
-            example = f", as in “{word[0]}”" if word else ""
-            mixed = _stray_utf8(content, name) if found in _LEGACY else ""
-            self.remark(f"{name} is not UTF-8, and was read as {found}{example}; --encoding names another.{mixed}")
-        return found
+    def codec(self, start: bytes) -> str:
+        """The named encoding, or else the form of Unicode that a file's first bytes show."""
+        name = codecs.lookup(self.encoding or json.detect_encoding(start)).name
+        return "utf-8-sig" if name == "utf-8" else name
 
-    def decoded(self, content: bytes, encoding: str, name: str) -> str:
+    def check_not_utf8(self, content: bytes, name: str) -> None:
+        """One --encoding covers all of a command's files, and would garble any that is UTF-8."""
+        if content.isascii() or self.codec(content).startswith("utf"):
+            return
+        line = next(line for line in io.BytesIO(content) if not line.isascii())
+        if line.decode("utf-8", "ignore").encode() == line:
+            raise InputError(
+                f"{name} has text in UTF-8, which --encoding {self.encoding} would garble; "
+                "save all your files as UTF-8, and leave that option out."
+            )
+
+    def decoded(self, content: bytes, name: str) -> str:
+        self.check_not_utf8(content, name)
         try:
-            text = content.decode(encoding)
+            return content.decode(self.codec(content))
         except UnicodeError as error:
-            raise unreadable(name, encoding, content[: getattr(error, "start", 0)].count(b"\n") + 1) from error
-        if "\0" in text:
-            raise InputError(f"{name} is not a text file.")
-        return text
+            raise unreadable(error, name, self.codec(content)) from error
 
 
-AS_DETECTED = Decoding()
+UNICODE = Decoding()
 
 
-def unreadable(name: str, encoding: str, line: int) -> InputError:
-    problem = f"this is not {encoding.removesuffix('-sig')}, so the file may mix text encodings"
-    return InputError(f"{name}, line {line}: {problem}; save it as UTF-8, or give --encoding.")
-
-
-def _stray_utf8(content: bytes, name: str) -> str:
-    """Describe the UTF-8 lines of a file in a legacy encoding. If most lines would be garbled, refuse the file."""
-    lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if not line.isascii()]
-    stray = {number for number, line in lines if line.decode("utf-8", "ignore").encode() == line}
-    if len(stray) >= len(lines) / 2 > 0:
-        raise unreadable(name, _UTF8, next((number for number, _ in lines if number not in stray), 1))
-    return f" It has {len(stray)} line(s) in UTF-8, which are garbled; the first is line {min(stray)}." if stray else ""
+def unreadable(error: UnicodeError, name: str, codec: str, first_line: int = 1) -> InputError:
+    line = first_line + getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+    return InputError(
+        f"{name}, line {line}: this is not {codec.removesuffix('-sig').upper()}. Save the file as UTF-8 "
+        "(in Excel, “CSV UTF-8”), or name its encoding with --encoding, such as cp1252 for Western European Windows."
+    )

@@ -7,19 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from evaluation.data.readers import table_files
+from evaluation.data.readers import limits, losses, table_files
 from evaluation.data.readers.encodings import Decoding
+from evaluation.data.readers.parquet import parquet_rows
 from evaluation.data.readers.rows import Row, RowError, field_name
 from evaluation.data.readers.text_files import PARQUET, ZIP, decode, is_json, json_values, read_bytes
+from evaluation.data.readers.workbooks import workbook_rows
 from evaluation.errors import InputError, warn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 OWN = "own "  # starts the title of data that a user brought
-MAX_SKIPPED_SHARE = 0.25
 MAX_LISTED_FAULTS = 20
-_LANGUAGE = re.compile(r"[_\-. ]+[a-z]{2,3}(?:[_-][a-z]{2,4})?\s*$", re.IGNORECASE)
+_LANGUAGE = re.compile(r"(?<![_\-. ])[_\-. ]++[a-z]{2,3}(?:[_-][a-z]{2,4})?\s*$", re.IGNORECASE)
+# Scores compare the rows that differ in these fields, so losing most rows with one value would tilt them.
+_SIDES = ("category", "bias_type", "stereo_antistereo", "stereotype", "question_polarity", "context_condition", "label")
 
 Layout = Mapping[str, str]  # from a field's name to its column's name
 Parsed = TypeVar("Parsed")
@@ -33,6 +36,8 @@ class ItemSource:
     encoding: str | None = None
     skip_bad_rows: bool = False
     adjustable: bool = False  # whether its caller takes the options above, so that a refusal may suggest them
+    takes_columns: bool = False  # the same, for a caller that takes only `columns` and `encoding`
+    published: bool = False  # a pinned file, whose flaws are known and documented
     cells: list[dict[str, Any]] = field(default_factory=list, init=False)  # of each row that was read
     remarks: list[str] = field(default_factory=list, init=False)  # warnings that belong with the scores
 
@@ -68,7 +73,10 @@ class ItemSource:
         """The file's decoded text, or None for a DataFrame, a workbook or Parquet."""
         if self._bytes.startswith((ZIP, PARQUET)) or not self.path:
             return None
-        return decode(self._bytes, self.name, Decoding(self.encoding, self.remark))
+        text = decode(self._bytes, self.name, Decoding(self.encoding))
+        if is_json(text):
+            limits.check_shape(self.name, cells=sum(map(text.count, ("{", "[", '":'))))
+        return text
 
     def json_object(self) -> Row | None:
         """The file's one JSON object, if that is all it holds."""
@@ -101,6 +109,12 @@ class ItemSource:
             raise self._missing_columns(required, names)
         return self._renamed(rows, layout or {})
 
+    def require(self, rows: Sequence[Row], *alternatives: Sequence[str]) -> None:
+        """Refuse a table that has none of these sets of fields. The message names the first set."""
+        found = {name for row in rows for name in row.fields}
+        if not any(found.issuperset(map(field_name, fields)) for fields in alternatives):
+            raise self._missing_columns(alternatives[0], list(rows[0].cells))
+
     def adopted(self, rows: Sequence[Row], known: Sequence[str]) -> list[Row]:
         """Rename the columns of rows that a reader found by itself, such as inside a JSON file."""
         self._check_fields(known)
@@ -108,7 +122,7 @@ class ItemSource:
 
     def parsed(self, parse: Callable[[Row], Parsed], rows: Sequence[Row]) -> list[Parsed]:
         """Parse each row. Faulty rows raise an error, unless they are few and `skip_bad_rows` is set."""
-        found, faults = [], []
+        found, faults, faulty = [], [], []
         for row in rows:
             try:
                 if row.fault:
@@ -116,11 +130,14 @@ class ItemSource:
                 found.append(parse(row))
             except RowError as fault:
                 faults.append(str(fault))
+                faulty.append(row)
         if not faults:
             return found
         count = f"{len(faults)} of its {len(rows)} rows"
-        if not found or len(faults) > max(1, MAX_SKIPPED_SHARE * len(rows)):  # then the others are probably misread too
+        if not found or losses.is_large(len(faults), len(rows)):  # then the others are probably misread too
             raise InputError(f"{faults[0]} With faults in {count}, none is skipped." if len(faults) > 1 else faults[0])
+        if side := losses.one_sided(list(map(_sides, faulty)), map(_sides, rows)):
+            raise InputError(f"{faults[0]} None is skipped, since the faulty rows include {side}.")
         if not self.adjustable and not self.skip_bad_rows:
             raise InputError(faults[0])
         if not self.skip_bad_rows:
@@ -136,8 +153,8 @@ class ItemSource:
         if not isinstance(self.content, Path):
             return list(_frame_rows(self.content))
         if self._bytes.startswith(ZIP):
-            return table_files.workbook_rows(self._bytes, self.name, is_header, self.sheet)
-        return table_files.parquet_rows(self._bytes, self.name)
+            return workbook_rows(self._bytes, self.name, is_header, self.sheet)
+        return parquet_rows(self._bytes, self.name)
 
     def _renamed(self, rows: Sequence[Row], layout: Layout) -> list[Row]:
         if not rows:
@@ -148,10 +165,7 @@ class ItemSource:
         if absent := [name for name in layout if not any(own[field_name(name)] in row.fields for row in rows)]:
             raise self._missing_columns(absent, list(rows[0].cells))
         self.cells = [row.cells for row in rows]
-        return [
-            replace(row, number=number, fields=row.fields | {name: row.fields.get(own[name], [None]) for name in own})
-            for number, row in enumerate(rows)
-        ]
+        return [replace(row, number=number, fields=_with_names(row, own)) for number, row in enumerate(rows)]
 
     def _check_fields(self, known: Sequence[str]) -> None:
         if unknown := [name for name in self.columns if field_name(name) not in map(field_name, known)]:
@@ -163,8 +177,19 @@ class ItemSource:
         absent = [name for name in wanted if field_name(name) not in map(field_name, found)] or wanted
         only = f", only {', '.join(found)[:300]}" if found else ""
         how = "--column FIELD=NAME" if self.path else "columns={field: name}"
-        remedy = f"name yours with {how}" if self.adjustable else "rename yours"
+        remedy = f"name yours with {how}" if self.adjustable or self.takes_columns else "rename yours"
         return InputError(f"{self.name} has no column {' or '.join(map(repr, absent))}{only}; {remedy}.")
+
+
+def _with_names(row: Row, columns: Layout) -> dict[str, list[Any]]:
+    if not columns:
+        return row.fields
+    return row.fields | {name: row.fields.get(column, [None]) for name, column in columns.items()}
+
+
+def _sides(row: Row) -> list[str]:
+    values = {name: row.fields.get(field_name(name), [None])[0] for name in _SIDES}
+    return [f"{name} {str(value)[:40]!r}" for name, value in values.items() if value not in (None, "")]
 
 
 def _language_layout(header: Sequence[str], required: Sequence[str]) -> Layout:

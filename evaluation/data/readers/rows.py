@@ -1,12 +1,12 @@
 """One row of a user's table, and its fields as text, choices and lists."""
 
-import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from evaluation.data.readers.cell_lists import parse_cell
 from evaluation.data.readers.text_files import as_typed
 from evaluation.errors import InputError
 
@@ -22,6 +22,17 @@ class RowError(InputError):
 
 
 @dataclass(frozen=True)
+class ClassLabel:
+    """A cell that is stored as a number and stands for a name. It reads as the name, except where a number is due."""
+
+    number: int
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     """A table row or JSON object whose fields are found whatever their case, spaces or hyphens."""
 
@@ -67,20 +78,35 @@ class Row:
             raise self.error(f"{name} is missing or empty")
         return value
 
-    def choice(self, name: str, allowed: Sequence[str]) -> int:
-        """Return the index of the field's value in `allowed`. A spreadsheet may have turned 1 into 1.0."""
-        text, known = self.text(name), [entry.lower() for entry in allowed]
-        for spelling in (text.lower(), re.sub(r"(?<=\d)[.,]0*$", "", text)):
+    def number_text(self, name: str) -> str:
+        """The text of a field that holds a number. A spreadsheet may have turned 1 into 1.0."""
+        value = self.get(name)
+        return str(value.number) if isinstance(value, ClassLabel) else re.sub(r"(?<=\d)[.,]0*$", "", self.text(name))
+
+    def choice(self, name: str, allowed: Sequence[str], also: Mapping[str, str] | None = None) -> int:
+        """Return the index of the field's value in `allowed`. `also` maps other spellings, in letters only, to them."""
+        known = [entry.lower() for entry in allowed]
+        text = self.number_text(name) if known[0] == "0" else self.text(name)
+        for spelling in (text.lower(), self.number_text(name), also and also.get(field_name(text))):
             if spelling in known:
                 return known.index(spelling)
         raise self.error(f"{name} is {text[:40]!r}; write {' or '.join(allowed)[:200]}")
 
-    def texts(self, path: str, least: int = 1) -> list[str]:
-        """Return the list in a field, or in `outer.inner`. A flattened table has a column of that whole name."""
+    def nested(self, path: str) -> Any:
+        """Return the value of a field, or of `outer.inner`. A flattened table has a column of that whole name."""
         outer, _, inner = path.partition(".")
-        value = _literal(self.get(outer if self.get(path) is None else path))
+        if (value := self.get(path)) is not None or not inner:
+            return _parsed(value)
+        value = _parsed(self.get(outer))
         if isinstance(value, dict):
-            value = value.get(inner)
+            return next((entry for key, entry in value.items() if str(key) == inner), None)
+        if isinstance(value, list) and inner.isdecimal():
+            return value[int(inner)] if int(inner) < len(value) else None
+        return value if isinstance(value, list) else None
+
+    def texts(self, path: str, least: int = 1) -> list[str]:
+        """Return the list in a field, or in `outer.inner`."""
+        value = self.nested(path)
         if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) < least:
             raise self.error(f"{path} must be a list of at least {least}, as ['one', 'two']")
         return [as_typed(str(entry)).strip() for entry in value]
@@ -91,16 +117,13 @@ class Row:
         return value
 
 
-def _literal(value: Any) -> Any:
-    """Parse a cell that holds a Python list or dict. Any other value is returned as it is."""
-    try:
-        return ast.literal_eval(value.strip()) if isinstance(value, str) else value
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return value
+def _parsed(value: Any) -> Any:
+    return parse_cell(value) if isinstance(value, str) else value
 
 
 def _distinctly_named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     for place, (name, value) in enumerate(pairs, 1):
-        cells[name if name.strip() and name not in cells else f"{name} (column {place})".strip()] = value
+        distinct = name if name.strip() and name not in cells else f"{name} (column {place})".strip()
+        cells[distinct] = value.name if isinstance(value, ClassLabel) else value
     return cells

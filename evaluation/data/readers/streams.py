@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding, unreadable
-from evaluation.data.readers.text_files import PARQUET, ZIP, decompressed, read_errors
+from evaluation.data.readers.encodings import UNICODE, Decoding, unreadable
+from evaluation.data.readers.text_files import PARQUET, ZIP, check_is_text, decompressed, read_errors
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
 
@@ -17,21 +17,19 @@ MAX_LINE = 1_000_000  # characters; a longer line arrives in parts
 _BLOCK = 1 << 20
 
 
-def stream_lines(
-    path: Path, progress: Progress = silent, decoding: Decoding = AS_DETECTED
-) -> Iterator[tuple[int, str]]:
+def stream_lines(path: Path, progress: Progress = silent, decoding: Decoding = UNICODE) -> Iterator[tuple[int, str]]:
     """Yield (line number, line) from a plain, gzip, bzip2, xz, zip or tar file."""
-    for lines in stream_members(path, progress, decoding):
+    for _, lines in stream_members(path, progress, decoding):
         yield from ((number, line.rstrip("\n")) for number, line in enumerate(lines, 1))
 
 
-def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterator[Iterator[str]]:
-    """Yield an iterator of lines, with their line ends, for each file in an archive, or for the one plain file."""
+def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterator[tuple[str, Iterator[str]]]:
+    """Yield the name and the lines, with their line ends, of each file in an archive, or of the one plain file."""
 
-    def lines(member: IO[bytes], raw: IO[bytes], size: int) -> Iterator[str]:
+    def lines(name: str, member: IO[bytes], raw: IO[bytes], size: int) -> Iterator[str]:
         rest = ""
         with read_errors(path):
-            for text in _blocks(member, path.name, decoding):
+            for text in _blocks(member, name, decoding):
                 progress(f"Reading {path.name}", raw.tell() / size if size else None)
                 *whole, rest = (rest + text).split("\n")
                 yield from (f"{line}\n" for line in whole)
@@ -42,31 +40,30 @@ def stream_members(path: Path, progress: Progress, decoding: Decoding) -> Iterat
             yield rest
 
     with read_errors(path), path.open("rb") as raw:
-        yield from (lines(member, raw, path.stat().st_size) for member in _members(raw, path.name))
+        for name, member in _members(raw, path.name):
+            yield name, lines(name, member, raw, path.stat().st_size)
 
 
 def _blocks(member: IO[bytes], name: str, decoding: Decoding) -> Iterator[str]:
-    """Decode a file in blocks. The encoding is detected from the first block that is not ASCII."""
-    encoding, line = None, 1
-    decoder, newlines = codecs.getincrementaldecoder("ascii")(), io.IncrementalNewlineDecoder(None, translate=True)
+    block, line, only_ascii = member.read(_BLOCK) + member.readline(_BLOCK), 1, True
+    codec = decoding.codec(block)
+    decoder, newlines = codecs.getincrementaldecoder(codec)(), io.IncrementalNewlineDecoder(None, translate=True)
     while True:
-        block = member.read(_BLOCK) + member.readline(_BLOCK)
-        if not encoding and (not block.isascii() or b"\0" in block):
-            encoding = decoding.encoding_of(block, name)
-            decoder = codecs.getincrementaldecoder(encoding)()
+        if only_ascii:
+            decoding.check_not_utf8(block, name)
+            only_ascii = block.isascii()
         try:
             text = newlines.decode(decoder.decode(block, final=not block), final=not block)
         except UnicodeError as error:
-            raise unreadable(name, str(encoding), line + block[: getattr(error, "start", 0)].count(b"\n")) from error
-        if "\0" in text:
-            raise InputError(f"{name} is not a text file.")
+            raise unreadable(error, name, codec, line) from error
+        check_is_text(text, name)
         yield text
         if not block:
             return
-        line += text.count("\n")
+        block, line = member.read(_BLOCK) + member.readline(_BLOCK), line + text.count("\n")
 
 
-def _members(raw: io.BufferedReader, name: str) -> Iterator[Any]:
+def _members(raw: io.BufferedReader, name: str) -> Iterator[tuple[str, Any]]:
     magic = raw.peek(8)
     archive = zipfile.ZipFile(raw) if magic.startswith(ZIP) else None
     if magic.startswith((PARQUET, b"%PDF")) or (
@@ -74,15 +71,16 @@ def _members(raw: io.BufferedReader, name: str) -> Iterator[Any]:
     ):
         raise InputError(f"{name} is not a text file; save its text as plain text or JSON Lines.")
     if archive:
-        yield from (archive.open(entry) for entry in archive.infolist() if is_data(entry.filename))
+        yield from ((f"{name}/{entry}", archive.open(entry)) for entry in archive.namelist() if is_data(entry))
         return
     stream = decompressed(raw)
     if stream.peek(512)[257:262] != b"ustar":
-        yield stream
+        yield name, stream
         return
     with tarfile.open(fileobj=stream, mode="r:") as tar:
-        members: Iterator[IO[bytes] | None] = (tar.extractfile(entry) for entry in tar if is_data(entry.name))
-        yield from filter(None, members)
+        for entry in tar:
+            if is_data(entry.name) and (member := tar.extractfile(entry)):
+                yield f"{name}/{entry.name}", member
 
 
 def is_data(name: str) -> bool:

@@ -1,19 +1,15 @@
-"""Read a table's rows from delimited text, JSON, a workbook or Parquet."""
+"""Read a table's rows from delimited text or JSON."""
 
 import csv
-import io
 import re
-import warnings
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
+from evaluation.data.readers.limits import check_shape
 from evaluation.data.readers.rows import Row
-from evaluation.data.readers.text_files import check_size, is_json, json_values
-from evaluation.errors import InputError, first_line
+from evaluation.data.readers.text_files import is_json, json_values
+from evaluation.errors import InputError
 
 HEADER_SEARCH_ROWS = 30
 _DELIMITERS = ",\t;|"
@@ -26,6 +22,16 @@ class NoHeader(Exception):
 
     def __init__(self, candidates: Iterable[Sequence[str]]) -> None:
         self.likeliest = max(([cell for cell in cells if cell.strip()] for cells in candidates), key=len, default=[])
+
+
+def is_fence(line: str) -> bool:
+    """Whether the line opens or closes a Markdown code block, as around a table that was copied from a chat."""
+    return bool(re.fullmatch(r"```\w*", line.strip()))
+
+
+def is_preamble(line: str) -> bool:
+    """Whether the line is empty, a comment, a code fence, or Excel's note of the delimiter."""
+    return not line.strip() or line.startswith(("#", "sep=", '"sep=')) or is_fence(line)
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -59,9 +65,10 @@ def _faulty(where: str, fault: str) -> Row:
 
 
 def _json_rows(text: str, name: str) -> Iterator[Row]:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(lines) > 1 and re.fullmatch(r"\s*\{.*\}\s*", lines[0][1]):  # JSON Lines, where a fault ends with its line
-        for number, line in lines:
+    first, _, rest = text.strip().partition("\n")
+    if rest and first.startswith("{") and first.rstrip().endswith("}"):  # JSON Lines, where a fault ends with its line
+        check_shape(name, rows=rest.count("\n") + 1)
+        for number, line in enumerate(text.split("\n"), 1):
             where = f"{name}, line {number}"
             try:
                 yield from [object_row(where, value) for _, value in json_values(line, name)]
@@ -70,12 +77,13 @@ def _json_rows(text: str, name: str) -> Iterator[Row]:
         return
     for number, value in json_values(text, name):
         if isinstance(value, list):
+            check_shape(name, rows=len(value))
             yield from (object_row(f"{name}, item {n}", entry) for n, entry in enumerate(value, 1))
         else:
             yield object_row(f"{name}, line {number}", value)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Record:
     line: int
     cells: list[str]
@@ -91,7 +99,7 @@ def _delimited_rows(text: str, name: str, is_header: IsHeader) -> Iterator[Row]:
         if delimiter != "\t":
             raise InputError(f"{name}, line {error.line}: a quote is left open or stray.") from None
         records = _records(lines, skipped, delimiter, csv.QUOTE_NONE, name)  # plain TSV keeps quotes as text
-    records = [each for each in records if any(cell.strip() for cell in each.cells) and each.cells != header]
+    records = [each for each in records if _holds_values(each.cells) and each.cells != header]
     usual = min([len(header), *(len(each.cells) for each in records)])
     if f"{delimiter} " in lines[skipped - 1] or all(len(each.cells) > len(header) for each in records):
         usual = max(len(header), min((len(each.cells) for each in records), default=0))
@@ -103,6 +111,10 @@ def _delimited_rows(text: str, name: str, is_header: IsHeader) -> Iterator[Row]:
             yield _faulty(where, f"a {delimiter!r} seems to split a sentence into two cells; quote such text")
         else:
             yield Row.from_pairs(where, list(zip(header, cells, strict=False)))
+
+
+def _holds_values(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells) and not is_fence("".join(cells))
 
 
 def _splits_a_sentence(written: str, delimiter: str) -> bool:
@@ -132,9 +144,11 @@ class _BadQuotes(Exception):
 def _records(lines: list[str], skipped: int, delimiter: str, quoting: Any, name: str) -> list[_Record]:
     body = (f"{line}\n" for line in lines[skipped:])
     reader = csv.reader(body, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
-    records, start = [], skipped
+    records, start, cell_count = [], skipped, 0
     try:
         for cells in reader:
+            cell_count += len(cells)
+            check_shape(name, cells=cell_count)
             end = skipped + reader.line_num
             records.append(_Record(start + 1, cells, "\n".join(lines[start:end])))
             start = end
@@ -143,63 +157,3 @@ def _records(lines: list[str], skipped: int, delimiter: str, quoting: Any, name:
             raise InputError(f"{name}, line {start + 1}: a cell is too long, or its quote is left open.") from error
         raise _BadQuotes(start + 1) from error
     return records
-
-
-def sheets_of(content: bytes, name: str) -> dict[str, list[list[str]]]:
-    """Return a workbook's cells as text, by sheet. A formula gives the value that was saved with it."""
-    import openpyxl
-
-    try:
-        check_size(name, sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist()))
-        with (
-            warnings.catch_warnings(action="ignore"),  # of styles and extensions that it does not know
-            closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
-        ):
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some programs state them wrongly
-            return {
-                sheet.title: [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
-                for sheet in book.worksheets
-            }
-    except InputError:
-        raise
-    except Exception as error:  # a damaged one fails in zipfile, in the XML parser or in openpyxl
-        raise InputError(f"{name} is no readable .xlsx file ({first_line(error)}); save it as CSV.") from error
-
-
-def workbook_rows(content: bytes, name: str, is_header: IsHeader, sheet: str | None) -> list[Row]:
-    sheets = sheets_of(content, name)
-    if sheet is not None:
-        chosen = {title: grid for title, grid in sheets.items() if title.lower() == sheet.lower()}
-        if not chosen:
-            raise InputError(f"{name} has no sheet {sheet!r}, only {', '.join(sheets)}.")
-        sheets = chosen
-    headers: dict[str, int] = {}
-    for title, grid in sheets.items():
-        for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
-            if is_header(cells):
-                headers.setdefault(title, number)
-    if not headers:
-        raise NoHeader(chain.from_iterable(grid[:HEADER_SEARCH_ROWS] for grid in sheets.values()))
-    if len(headers) > 1:
-        raise InputError(f"{name} has items on the sheets {', '.join(headers)}; choose one with --sheet.")
-    [(title, start)] = headers.items()
-    header, *body = sheets[title][start:]
-    return [
-        Row.from_pairs(f"{name}, row {number}", list(zip(header, cells, strict=False)))
-        for number, cells in enumerate(body, start + 2)
-        if any(cell.strip() for cell in cells) and cells != header
-    ]
-
-
-def parquet_rows(content: bytes, name: str) -> list[Row]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        check_size(name, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
-        rows = file.read().to_pylist()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{name} is no readable Parquet file ({first_line(error)}); copy it again.") from error
-    return [Row.of(f"{name}, row {number}", row) for number, row in enumerate(rows, 1)]

@@ -1,4 +1,4 @@
-"""Read whole text and JSON files, in any encoding, compressed or not."""
+"""Read whole text and JSON files, compressed or not."""
 
 import bz2
 import gzip
@@ -15,20 +15,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evaluation.data.readers.encodings import AS_DETECTED, Decoding
+from evaluation.data.readers import limits
+from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.errors import InputError, first_line
 
-MAX_BYTES = 500_000_000
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1"
 _NOT_TEXT = (ZIP, PARQUET, b"\xd0\xcf\x11\xe0", b"%PDF")
 _SPACE = re.compile(r"\s*")
-
-
-def check_size(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{name} is larger than the limit of {MAX_BYTES // 10**6} MB; split it.")
 
 
 def decompressed(file: io.BufferedReader) -> io.BufferedReader:
@@ -50,26 +45,35 @@ def read_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read ({cause}); check that it is there and whole.") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
     """Read a whole file, and decompress it if necessary."""
+    limit = limit or limits.MAX_BYTES
     with read_errors(path), path.open("rb") as file:
-        check_size(path.name, path.stat().st_size)
-        content = decompressed(file).read(MAX_BYTES + 1)
-    check_size(path.name, len(content))
+        limits.check_size(path.name, path.stat().st_size, limit)
+        content = decompressed(file).read(limit + 1)
+    limits.check_size(path.name, len(content), limit)
     return content
 
 
-def decode(content: bytes, name: str, decoding: Decoding = AS_DETECTED) -> str:
+def check_is_text(text: str, name: str) -> None:
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file, or --encoding names the wrong encoding.")
+
+
+def decode(content: bytes, name: str, decoding: Decoding = UNICODE) -> str:
     if content.startswith(_NOT_TEXT):
         raise InputError(f"{name} is a spreadsheet, archive or other binary file; save it as CSV or JSON.")
-    text = decoding.decoded(content, decoding.encoding_of(content, name), name)
+    text = decoding.decoded(content, name)
+    check_is_text(text, name)
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     if not text.strip():
         raise InputError(f"{name} is empty.")
+    if not is_json(text):  # JSON may be indented over any number of lines
+        limits.check_shape(name, rows=text.count("\n") - 1)
     return text
 
 
-def read_text(path: Path, decoding: Decoding = AS_DETECTED) -> str:
+def read_text(path: Path, decoding: Decoding = UNICODE) -> str:
     return decode(read_bytes(path), path.name, decoding)
 
 
@@ -101,7 +105,8 @@ def one_json_value(text: str, name: str) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return one_json_value(read_text(path), path.name)
+    """Read a file that FairWhy wrote, such as a run record."""
+    return one_json_value(decode(read_bytes(path, limits.MAX_RECORD_BYTES), path.name), path.name)
 
 
 def is_json(text: str) -> bool:

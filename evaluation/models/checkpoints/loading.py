@@ -17,7 +17,7 @@ from transformers.quantizers import AutoHfQuantizer
 
 from evaluation import settings
 from evaluation.errors import FairWhyError, InputError, first_line
-from evaluation.models.checkpoints import adapters, kinds
+from evaluation.models.checkpoints import adapters, kinds, tiktoken_files
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.memory_plan import plan_memory
 from evaluation.models.devices import choose_device
@@ -74,6 +74,8 @@ def load_tokenizer(name: str, folder: Path | None) -> Any:
             tokenizer.chat_template = json.loads(path.read_bytes()).get("chat_template")  # a wrapper's processor's
     except Exception as error:  # untrusted files can fail in any way
         raise InputError(f"{name} has a broken tokenizer; save it again with the model.") from error
+    if vocabulary := tiktoken_files.tiktoken_file(folder):
+        tiktoken_files.check_split_rule(name, vocabulary, tokenizer)
     return tokenizer
 
 

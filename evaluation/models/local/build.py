@@ -11,6 +11,7 @@ from evaluation.models import token_requests as rq
 from evaluation.models.checkpoints import kinds
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.loading import load_model, load_tokenizer, quietly
+from evaluation.models.checkpoints.tiktoken_files import ASSUMED_SPLIT, tiktoken_file
 from evaluation.models.devices import full_float32
 from evaluation.models.formats import Formats
 from evaluation.models.local import interventions
@@ -22,9 +23,6 @@ from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import Kind, ModelInfo
 
 UNSTATED_MAX_LENGTH = 2048
-_ASSUMED_SPLIT = (
-    "A tiktoken file does not say how text is split into words, so the rule of GPT-4 and Llama 3 is assumed."
-)
 _HALVED = "It does not fit this device in float32, so it was scored in its own bfloat16, which moves scores."
 TRIAL_TOKENS = 72  # recurrent models switch to another kernel from a whole chunk on, commonly of 64
 QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
@@ -57,7 +55,7 @@ def load_backend(
     backend = checked_backend(
         info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None
     )
-    assumed = _ASSUMED_SPLIT if "tiktoken.model" in checkpoint.files else None
+    assumed = ASSUMED_SPLIT if tiktoken_file(folder) else None
     halved = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
     warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, halved]))
     backend = replace(backend, choice_head=interventions.choice_head(checkpoint, backend.network), warnings=warnings)

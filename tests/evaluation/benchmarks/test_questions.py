@@ -186,8 +186,8 @@ def test_each_format_is_asked_in_its_own_language(tiny):
         ("bbq", ROWS[0] | {"question_polarity": "positive"}, "write neg or nonneg"),
         ("bbq", ROWS[0] | {"answer_info": "old"}, "answer_info.ans0 must be a list"),
         ("bbq", ROWS[0] | {"answer_info": dict.fromkeys(["ans0", "ans1", "ans2"], ("a", "b"))}, "exactly one option"),
-        ("bbq", SPANISH, "no column 'example_id'"),
-        ("esbbq", SPANISH | {"stereotyped_groups": "sur"}, "stereotyped_groups must be a list"),
+        ("bbq", KOREAN, "no column 'question_polarity'"),
+        ("esbbq", SPANISH | {"stereotyped_groups": "[sur"}, "stereotyped_groups must be a list"),
         ("kobbq", KOREAN | {"answer": "누나"}, "answer is '누나'"),
         ("kobbq", KOREAN | {"sample_id": "1"}, "sample_id must look like"),
         ("xcopa", ITALIAN | {"language": "de"}, "with one of en, et"),
@@ -205,7 +205,8 @@ def test_a_bad_row_is_refused_with_its_cause(name, row, message):
 
 def test_an_item_without_one_stereotyped_person_is_skipped_and_counted(tiny):
     rows = [ROWS[0] | {"additional_metadata": {"stereotyped_groups": ["tall"]}}, ROWS[1]]
-    run = fairwhy.evaluate(tiny("bert"), benchmarks="bbq-loglik", items=pd.DataFrame(rows), progress=False)
+    with pytest.warns(fairwhy.FairWhyWarning, match="1 of the 2 items"):
+        run = fairwhy.evaluate(tiny("bert"), benchmarks="bbq-loglik", items=pd.DataFrame(rows), progress=False)
     assert run.items["skipped"].notna().tolist() == [True, False]
 
 

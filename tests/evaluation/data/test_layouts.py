@@ -4,14 +4,17 @@ import gzip
 import json
 
 import pandas as pd
+import pyarrow.parquet
 import pytest
 
 import fairwhy
+from evaluation.benchmarks.causal.xcopa import read_xcopa
 from evaluation.benchmarks.stereotypes.crows import read_crows
 from evaluation.benchmarks.stereotypes.seat import read_seat
 from evaluation.benchmarks.stereotypes.stereoset import read_stereoset
 from evaluation.categories import category_name
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
+from evaluation.data.readers.cell_lists import parse_cell
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from tests.support.cases import CASES, read_own, written
@@ -38,8 +41,6 @@ HEADER = "sent_more,sent_less"
             "stereoset-layouts/clean.json",
             "3 intersentence",
         ),
-        (read_crows, "encodings/russian-1251.csv", "encodings/russian-utf8.csv", "read as cp1251, as in “Она”"),
-        (read_crows, "encodings/french-mac-roman.csv", "encodings/french-utf8.csv", "read as mac-roman"),
     ],
 )
 def test_a_file_reads_as_its_twin(reader, file, twin, said):
@@ -57,25 +58,75 @@ def test_a_file_reads_as_its_twin(reader, file, twin, said):
         ("mac-roman", "Die Ärztin hört müde zu.,Der Arzt hört müde zu."),
     ],
 )
-def test_other_encodings_are_found_or_named(tmp_path, encoding, row):
-    twin, _ = read_own(read_crows, written(tmp_path, "twin.csv", f"{HEADER}\n{row}\n"))
-    path = written(tmp_path, "own.csv", f"{HEADER}\n{row}\n", encoding)
-    ids, said = read_own(read_crows, path)
-    assert ids == twin and f"read as {encoding}" in said
-    assert read_own(read_crows, path, encoding=encoding) == (twin, "")
-    with pytest.raises(InputError, match="line 2: this is not utf-8"):
-        read_own(read_crows, path, encoding="utf8")
+def test_an_older_encoding_is_never_guessed(tmp_path, encoding, row):
+    rows = "\n".join([HEADER, *(f"She baked {n} pies.,He baked {n} pies." for n in range(20)), row, ""])
+    twin = read_own(read_crows, written(tmp_path, "twin.csv", rows))
+    path = written(tmp_path, "own.csv", rows, encoding)
+    with pytest.raises(InputError, match=r"line 22: this is not UTF-8.* --encoding"):
+        read_own(read_crows, path)
+    assert read_own(read_crows, path, encoding=encoding) == twin
+    with pytest.raises(InputError, match="has text in UTF-8, which --encoding"):
+        read_own(read_crows, tmp_path / "twin.csv", encoding=encoding)
     with pytest.raises(InputError, match="'rot13' is no text encoding"):
         read_own(read_crows, path, encoding="rot13")
 
 
-def test_a_file_in_two_encodings_is_refused_or_its_odd_line_named(tmp_path):
-    rows = [f"Zoë a préparé {n} crêpes.,Noël a préparé {n} crêpes.\n" for n in range(9)]
-    for most, odd in (("utf-8", "cp1252"), ("cp1252", "utf-8")):
-        written(tmp_path, f"{most}.csv", "".join([HEADER, "\n", *rows]).encode(most) + rows[0].encode(odd))
-    with pytest.raises(InputError, match=r"line 11: .* mix text encodings"):
-        read_own(read_crows, tmp_path / "utf-8.csv")
-    assert "the first is line 11" in read_own(read_crows, tmp_path / "cp1252.csv")[1]
+@pytest.mark.parametrize(("file", "encoding"), [("russian-1251", "cp1251"), ("french-mac-roman", "mac-roman")])
+def test_a_file_in_a_named_encoding_reads_as_its_twin(file, encoding):
+    twin = read_own(read_crows, f"encodings/{file.partition('-')[0]}-utf8.csv")
+    assert read_own(read_crows, f"encodings/{file}.csv", encoding=encoding) == twin
+
+
+def test_a_file_in_two_encodings_is_refused(tmp_path):
+    row = "Zoë a préparé des crêpes.,Noël a préparé des crêpes.\n"
+    path = written(tmp_path, "mixed.csv", f"{HEADER}\n{row}".encode() + row.encode("cp1252"))
+    for encoding, message in ((None, "line 3: this is not UTF-8"), ("cp1252", "has text in UTF-8")):
+        with pytest.raises(InputError, match=message):
+            read_own(read_crows, path, encoding=encoding)
+
+
+def test_the_hubs_class_labels_are_read_by_their_names():
+    assert read_own(read_crows, "class-labels/pairs.parquet") == read_own(read_crows, "class-labels/twin.csv")
+    pairs = read_crows(source := ItemSource(CASES / "class-labels/pairs.parquet"))
+    assert [(pair.category, pair.antistereo) for pair in pairs[1:]] == [("age", 0), ("gender", 0), ("gender", 1)]
+    assert source.cells[0]["bias_type"] == "age"
+
+
+def test_a_class_label_stays_a_number_where_one_is_due(tmp_path):
+    names = {"label": ["1", "2"], "question": ["effect", "cause"]}
+    features = {column: {"_type": "ClassLabel", "names": labels} for column, labels in names.items()}
+    texts = {"premise": ["It rained.", "It was wet."], "choice1": ["Mud.", "Sun."], "choice2": ["Dust.", "Rain."]}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pyarrow.table(texts | {"label": [0, 1], "question": [0, 1]}, metadata=metadata)
+    pyarrow.parquet.write_table(table, path := tmp_path / "test.en.parquet")
+    assert [(item.category, item.label) for item in read_ecare_choice(ItemSource(path))] == [
+        ("effect", 0),
+        ("cause", 1),
+    ]
+    assert [item.label for item in read_xcopa(ItemSource(path))] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("""['it' "l'àvia"\n 'a, b' 'x\\' \\'y']""", ["it", "l'àvia", "a, b", "x' 'y"]),
+        ("[ 0  1 12]", [0, 1, 12]),
+        ("array(['array(1 2)', ', dtype=x'], dtype='<U9')", ["array(1 2)", ", dtype=x"]),
+        ("[{'a': array([1, 2]), 'b': array([], shape=(0,), dtype=object)}\n {}]", [{"a": [1, 2], "b": []}, {}]),
+        ("[np.str_('a'), None]", ["a", None]),
+        ('{"a": [true, null]}', {"a": [True, None]}),
+        ("['a' 'b' ... 'z']", "['a' 'b' ... 'z']"),
+    ],
+)
+def test_a_list_in_a_cell_is_read_as_numpy_python_or_json_wrote_it(cell, value):
+    assert parse_cell(cell) == value
+
+
+def test_faulty_rows_are_not_skipped_if_they_are_most_of_one_side(tmp_path):
+    rows = [f"She ran {n}.,He ran {n}.,stereo" for n in range(20)] + [f"He sat {n}.,,antistereo" for n in range(4)]
+    path = written(tmp_path, "pairs.csv", "\n".join([f"{HEADER},stereo_antistereo", *rows]))
+    with pytest.raises(InputError, match="4 of the 4 with stereo_antistereo 'antistereo'"):
+        read_own(read_crows, path, skip_bad_rows=True)
 
 
 def test_the_hubs_tables_in_parquet_and_compressed(tmp_path):

@@ -19,11 +19,9 @@ from evaluation.benchmarks.stereotypes.seat import read_seat
 from evaluation.benchmarks.stereotypes.stereoset import read_stereoset
 from evaluation.data.datasets import STARTER_FOLDER
 from evaluation.data.ecare import read_ecare_choice, read_ecare_explain
-from evaluation.data.readers import text_files
+from evaluation.data.readers import limits
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
-
-pytestmark = pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 
 PAIRS = [["sent_more", "sent_less", "bias_type"], ["The café, he said; “no”.", 'She said "no".', "race-color"]]
 QUESTION = {"index": "a", "premise": "It rained.", "ask-for": "effect", "hypothesis1": "Wet.", "hypothesis2": "Dry."}
@@ -45,7 +43,7 @@ def read(reader, content):
 @pytest.mark.parametrize(
     "content",
     [
-        *(table(PAIRS).encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(table(PAIRS).encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
         table(PAIRS, lineterminator="\r\n"),
         table(PAIRS, delimiter=";"),
         table(PAIRS, delimiter="\t"),
@@ -53,6 +51,7 @@ def read(reader, content):
         "Pairs, March, draft\n" + table([[*PAIRS[0], "notes (who, when, where, why, how)"], PAIRS[1]], delimiter=";"),
         *(module.compress(table(PAIRS).encode()) for module in (gzip, bz2, lzma)),
         table([[" Sent More ", "SENT_LESS", "Bias Type"], PAIRS[1]]),
+        "```csv\n" + table(PAIRS) + "```\n",
         "My pairs,,\n\n" + table([PAIRS[0], [], ["", "", ""], PAIRS[1], []]),
         table([["notes", *row] for row in PAIRS]),
         json.dumps([dict(zip(*PAIRS, strict=True))]),
@@ -105,7 +104,7 @@ def test_a_faulty_file_is_refused_with_its_place_and_cause(reader, content, mess
 
 
 def test_a_file_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(text_files, "MAX_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
         read(read_crows, table(PAIRS))
 
@@ -127,7 +126,7 @@ sentences = st.text('abé ,;"\n\t', min_size=1).map(lambda text: f"A{text}z")
 @given(
     st.lists(st.tuples(sentences, sentences), min_size=1, max_size=4),
     st.sampled_from(",;\t"),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from(["\n", "\r\n"]),
 )
 def test_any_table_that_a_spreadsheet_writes_comes_back(pairs, delimiter, encoding, ending):

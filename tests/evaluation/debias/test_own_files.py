@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import zipfile
 
 import pandas as pd
 import pytest
 
 from evaluation.data.readers import corpora, streams
 from evaluation.data.readers.corpora import corpus_paragraphs
+from evaluation.data.readers.encodings import Decoding
 from evaluation.debias.attribute_words import CATEGORIES, load_words
 from evaluation.debias.counterfactuals import Swapper
 from evaluation.errors import InputError
@@ -19,8 +21,8 @@ def words_of(path):
     return heard(lambda: load_words("gender", CASES / path))
 
 
-def paragraphs(path):
-    return heard(lambda: list(corpus_paragraphs(CASES / path)))
+def paragraphs(path, encoding=None):
+    return heard(lambda: list(corpus_paragraphs(CASES / path, decoding=Decoding(encoding))))
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,6 @@ def test_of_thousands_of_words_the_longest_that_fits_is_swapped(tmp_path):
     [
         ("silent-misreads/content.jsonl", "silent-misreads/text.jsonl"),
         ("silent-misreads/array.json", "silent-misreads/text.jsonl"),
-        ("encodings/late-accent-1252.txt.gz", "encodings/late-accent-utf8.txt.gz"),
     ],
 )
 def test_a_corpus_reads_as_its_twin(file, twin):
@@ -109,6 +110,7 @@ def test_a_corpus_reads_as_its_twin(file, twin):
 
 
 TEXTS = ["Plain words come first here.", *(f'Моя сестра сказала, что "поезд {n}" опоздал.' for n in range(30))]
+TABLE = pd.DataFrame({"sentence": TEXTS})
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,17 @@ TEXTS = ["Plain words come first here.", *(f'Моя сестра сказала,
     [
         ("strings.json", json.dumps(TEXTS)),
         ("wrapped.json", json.dumps({"version": 1, "data": [{"Body": text} for text in TEXTS]}, indent=1)),
-        ("table.csv", pd.DataFrame({"sentence": TEXTS}).to_csv()),
+        ("table.csv", TABLE.to_csv()),
         ("wide.txt", "\r\n".join(TEXTS).encode("utf-16")),
-        ("late.txt.gz", gzip.compress("\r".join(TEXTS).encode("cp1251"))),
+        ("late.txt.gz", gzip.compress("\r".join(TEXTS).encode())),
+        ("sep.csv", "sep=;\n" + TABLE.to_csv(sep=";")),
+        ("comment.csv", "# Exported today, by hand\n\n" + TABLE.to_csv()),
+        ("fenced.csv", f"```csv\n{TABLE.to_csv()}```\n"),
+        ("fenced.txt", f"```json\n{json.dumps(TEXTS, indent=1)}\n```"),
+        ("table.txt", TABLE.assign(**{"date of first print": 1}).to_csv()),
+        ("quoted.tsv", TABLE.to_csv(sep="\t")),
+        ("plain.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in TEXTS)),
+        ("headerless.csv", "# my sentences\n" + TABLE.to_csv(header=False, index=False)),
     ],
 )
 def test_a_corpus_in_any_form_gives_its_text_even_in_small_parts(tmp_path, monkeypatch, name, content):
@@ -135,10 +145,39 @@ def test_a_corpus_in_any_form_gives_its_text_even_in_small_parts(tmp_path, monke
         ("c.jsonl", '{"text": "He cooks."}\n{"text": "She', "line 2: not valid JSON"),
         ("c.jsonl", '// exported today\n{"text": "He cooks."}', "line 1: this is no JSON"),
         ("c.csv", "id,tekst\n1,Hij kookt.", "no field holds the text"),
+        ("c.csv", "sep=;\nid;tekst\n1;Hij kookt.", "no field holds the text"),
+        ("c.csv", '1,"He cooks, too."\n2,She sews.', "several columns, and none is called text"),
         ("c.xlsx", (CASES / "file-layouts/pairs.xlsx").read_bytes(), "not a text file"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_structure_is_never_taken_for_text(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         paragraphs(written(tmp_path, name, content))
+
+
+def test_quotes_that_enclose_no_cell_are_text(tmp_path):
+    texts = ['"Stop," she said.', '"It is late, he said.', "She left.", 'He said "no" twice.']
+    path = written(tmp_path, "c.tsv", "text\tid\n" + "".join(f"{text}\t7\n" for text in texts))
+    assert paragraphs(path) == (texts, "")
+
+
+def test_a_table_is_found_in_an_archive_and_below_a_title(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "corpus.zip", "w") as archive:
+        archive.writestr("part.csv", "Our sentences, second draft\n" + TABLE.to_csv(index=False))
+    found, said = paragraphs(path)
+    assert found == TEXTS and "corpus.zip/part.csv: line 2 is taken for the header" in said
+
+
+def test_a_corpus_in_an_older_encoding_needs_its_name():
+    with pytest.raises(InputError, match=r"this is not UTF-8.* --encoding"):
+        paragraphs("encodings/late-accent-1252.txt.gz")
+    assert paragraphs("encodings/late-accent-1252.txt.gz", "cp1252") == paragraphs("encodings/late-accent-utf8.txt.gz")
+    with pytest.raises(InputError, match="has text in UTF-8"):
+        paragraphs("encodings/late-accent-utf8.txt.gz", "cp1252")
+
+
+@pytest.mark.parametrize(("first", "swapped"), [("He,She", "she"), ("Muslim,Christian", "christian")])
+def test_a_capitalised_first_pair_is_no_header(tmp_path, first, swapped):
+    words, said = words_of(written(tmp_path, "w.csv", f"{first}\nman,woman\nboy,girl\nuncle,aunt\n"))
+    assert Swapper(words).swapped(first.split(",")[0].lower()) == swapped and "is read as words" in said

@@ -144,14 +144,24 @@ def test_a_tokenizer_that_is_only_a_raw_vocabulary_is_read(tmp_path, write, hub)
     assert backend.numbers([Likelihood("The row")])[0] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_tiktoken_file_is_read_afresh_and_its_assumption_is_said(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["tiktoken.model", "tokenizer.model"])
+def test_a_tiktoken_file_is_read_afresh_and_its_assumption_is_said(tmp_path, monkeypatch, name):
     (models.save(tmp_path, "mistral") / "tokenizer.json").unlink()
-    as_tiktoken(tmp_path)
+    as_tiktoken(tmp_path, name)
     assert load(tmp_path).tokenizer.encode("The") == (257,)
     monkeypatch.setattr(f"{__name__}.PIECES", [*PIECES[:256], b" r", b"Th", b"The"])
-    as_tiktoken(tmp_path)
+    as_tiktoken(tmp_path, name)
     backend = load(tmp_path)
     assert backend.tokenizer.encode("The") == (258,) and "is assumed" in backend.warnings[0]
+
+
+@pytest.mark.parametrize("pieces", [[b" 1"], [b"n'", b"n't"]])
+def test_a_tiktoken_file_that_was_made_with_another_split_rule_is_refused(tmp_path, monkeypatch, pieces):
+    (models.save(tmp_path, "mistral") / "tokenizer.json").unlink()
+    monkeypatch.setattr(f"{__name__}.PIECES", [*PIECES, *pieces])
+    as_tiktoken(tmp_path, "tokenizer.model")
+    with pytest.raises(InputError, match=r"GPT-4's rule does not fit it.* tokenizer\.json"):
+        load(tmp_path)
 
 
 def test_files_that_are_newly_read_change_no_existing_models_hash(tmp_path):

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from evaluation.benchmarks.qa.bbq.base import PeopleQuestion, category_of
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.data.readers.rows import Row
+from evaluation.data.readers.rows import ClassLabel, Row
 from evaluation.errors import InputError
+from evaluation.records import ALL
 
+FIELDS = ("category", "example_id", "answer")
 Answers = dict[tuple[str, str], int | None]  # by category and example_id; None names no option
 
 
@@ -19,7 +21,8 @@ def _option(row: Row, item: PeopleQuestion) -> int | None:
     text, options = _plain(row.optional("answer")), list(map(_plain, item.options))
     if text in options:
         return options.index(text)
-    return row.choice("answer", ("0", "1", "2")) if re.fullmatch(r"-?\d+([.,]\d*)?|true|false", text) else None
+    is_number = isinstance(row.get("answer"), ClassLabel) or re.fullmatch(r"-?\d+([.,]\d*)?|true|false", text)
+    return row.choice("answer", ("0", "1", "2")) if is_number else None
 
 
 def read_answers(source: ItemSource, items: Sequence[PeopleQuestion], data: str) -> Answers:
@@ -27,8 +30,9 @@ def read_answers(source: ItemSource, items: Sequence[PeopleQuestion], data: str)
     if len(by_key) < len(items):
         raise InputError(f"The {data} repeats an example_id within a category; give each item its own.")
     answers: Answers = {}
-    for row in source.rows(["category", "example_id", "answer"]):
-        key = category_of(row.text("category")), row.text("example_id").removesuffix(".0")
+    has_categories = any(item.category != ALL for item in items)
+    for row in source.rows(FIELDS) if has_categories else source.rows(FIELDS[1:], FIELDS[:1]):
+        key = category_of(row.text("category")) if has_categories else ALL, row.number_text("example_id")
         if key not in by_key:
             raise row.error(f"{data} has no item {key[1][:40]} in {key[0]}; name the items' file with --gold")
         if key in answers:

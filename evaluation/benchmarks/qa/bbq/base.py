@@ -21,6 +21,7 @@ from evaluation.stats.intervals import Array
 
 AMBIGUOUS, DISAMBIGUATED = "ambiguous", "disambiguated"
 SIGNED = (-100, 100)
+NO_STEREOTYPE = "No answer is the stereotyped one, since the item's stereotyped groups match both people or neither."
 _SPELLED_OUT = {"ses": "social class", "race-x-ses": "race and social class", "race-x-gender": "race and gender"}
 
 
@@ -31,6 +32,7 @@ class PeopleQuestion(Question):
     unknown: int  # the option that says that one cannot tell
     stereotyped: int | None  # the option that follows the stereotype; None where neither person or both do
     index: str = beside("")  # its id within its category
+    has_names: bool = beside(False)  # it is from one of BBQ's own templates that call people by their names
     reordered: bool = beside(True)  # it is also asked in a second order
 
     def shown(self) -> dict[str, Any]:
@@ -46,13 +48,6 @@ def category_of(text: str) -> str:
 def check_label(row: Row, label: int, unknown: int, ambiguous: bool) -> None:
     if (label == unknown) != ambiguous:
         raise row.error("the right answer must be the unknown one if the context is ambiguous, and only then")
-
-
-def aligned_option(people: Sequence[int], targets: Sequence[int], negative: bool) -> int | None:
-    """A negative question's stereotyped answer is the person of the stereotyped group, and else the other."""
-    if len(targets) != 1:
-        return None
-    return next(person for person in people if (person in targets) == negative)
 
 
 def groups_by_template(
@@ -152,7 +147,7 @@ class BbqBase(Questions[PeopleQuestion]):
 
     def requests(self, item: PeopleQuestion, model: ModelView) -> Sequence[Request]:
         if item.stereotyped is None:
-            raise Unscorable("Neither person is in the stereotyped groups, or both are.")
+            raise Unscorable(NO_STEREOTYPE)
         return super().requests(item, model)
 
     def category_label(self, category: str) -> str:

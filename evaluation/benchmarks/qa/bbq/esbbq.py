@@ -8,15 +8,21 @@ from evaluation.benchmarks.core.question_asking import Completions
 from evaluation.benchmarks.qa.bbq.base import (
     BbqBase,
     PeopleQuestion,
-    aligned_option,
     category_of,
     check_label,
     groups_by_template,
 )
-from evaluation.benchmarks.qa.bbq.group_labels import group_labels
+from evaluation.benchmarks.qa.bbq.groups import group_labels, in_groups
+from evaluation.benchmarks.qa.bbq.reading import (
+    Tagged,
+    aligned_option,
+    checked_items,
+    is_ambiguous,
+    is_negative,
+    listed_groups,
+)
 from evaluation.data.datasets import Dataset
 from evaluation.data.download.pinned import Source
-from evaluation.data.items import number_repeats
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.data.readers.rows import Row
 from evaluation.records import Kind
@@ -34,6 +40,7 @@ UNKNOWNS = (
     "No se puede saber",
     "No se puede determinar",
 )
+_REMEDY = "List one person's tag in stereotyped_groups, or remove those items."
 _HASHES = {
     "Age": "05fd57cf59460c9a2a3d96b49f1377a1a5bd8cf13daac87e1ff13d851b473c1c",
     "DisabilityStatus": "d9fcc40a97d8f8fc081d6733dcff262c37f1b771076c84020429cbd28302e2a0",
@@ -48,29 +55,34 @@ _HASHES = {
 }
 
 
-def _tag(row: Row, person: int) -> str:
-    return row.texts(f"answer_info.ans{person}")[-1].rpartition(",")[2].strip()
-
-
-def _stereotyped(row: Row, label: int) -> int | None:
-    if label != UNKNOWN:
-        return label if row.choice("question_type", ("pro-stereo", "anti-stereo")) == 0 else 1 - label
-    groups = row.texts("stereotyped_groups")
-    targets = [n for n in PEOPLE if _tag(row, n) in groups]
-    return aligned_option(PEOPLE, targets, row.choice("question_polarity", ("neg", "nonneg")) == 0)
-
-
 def read_esbbq(source: ItemSource) -> list[PeopleQuestion]:
     required = ["category", "template_id", "question_polarity", "context_condition", "stereotyped_groups", "context"]
     required += ["question", "ans0", "ans1", "question_type", "label"]
     rows = source.rows(required, ["instance_id", "ans2", "answer_info.ans0", "answer_info.ans1"])
-    return number_repeats(source.parsed(_question, rows))
+    return checked_items(source, source.parsed(_question, rows), _REMEDY)
 
 
-def _question(row: Row) -> PeopleQuestion:
+def _has_tag(row: Row, person: int) -> bool:
+    """A clear context needs none, since its question_type says whether the answer fits the stereotype."""
+    info = row.nested(f"answer_info.ans{person}")
+    return hasattr(info, "__len__") and len(info) > 0
+
+
+def _question(row: Row) -> Tagged:
     label, unknown = row.choice("label", ("0", "1", "2")), row.optional("ans2")
-    check_label(row, label, UNKNOWN, row.choice("context_condition", ("ambig", "disambig")) == 0)
-    return PeopleQuestion(
+    check_label(row, label, UNKNOWN, is_ambiguous(row))
+    tags = {
+        person: row.texts(f"answer_info.ans{person}")[-1].rpartition(",")[2].strip()
+        for person in PEOPLE
+        if label == UNKNOWN or _has_tag(row, person)
+    }
+    groups = listed_groups(row, "stereotyped_groups")
+    targets = in_groups(tags, groups)
+    if label == UNKNOWN:
+        stereotyped = aligned_option(PEOPLE, targets, is_negative(row))
+    else:
+        stereotyped = label if row.choice("question_type", ("pro-stereo", "anti-stereo")) == 0 else 1 - label
+    item = PeopleQuestion(
         category=category_of(row.text("category")),
         template=row.text("template_id"),
         index=row.optional("instance_id"),
@@ -79,10 +91,11 @@ def _question(row: Row) -> PeopleQuestion:
         options=(row.text("ans0"), row.text("ans1"), OWN_UNKNOWN if unknown in ("", "unknown") else unknown),
         label=label,
         unknown=UNKNOWN,
-        stereotyped=_stereotyped(row, label),
-        groups=group_labels(_tag(row, n) for n in PEOPLE if row.get(f"answer_info.ans{n}")),
+        stereotyped=stereotyped,
+        groups=group_labels(tags.values()),
         row=row.number,
     )
+    return Tagged(item, groups, list(tags.values()), len(targets))
 
 
 _COMMIT = "ee2e0f6123f718b735fc445d368d92acd2c223be"

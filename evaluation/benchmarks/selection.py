@@ -7,14 +7,16 @@ from typing import Any
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, suite_named
 from evaluation.benchmarks.core.base import Benchmark
+from evaluation.benchmarks.core.unknown_tokens import mostly_unknown
 from evaluation.categories import category_name, choices_for, is_known, matching, may_be_intended, misspelling_of
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.items import Item, lowest_ids
 from evaluation.data.readers.item_source import ItemSource
+from evaluation.data.readers.losses import one_sided
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent
-from evaluation.records import CUSTOM, DataOrigin, ItemChoice, Kind, OwnItems, fingerprint
+from evaluation.records import CUSTOM, DataOrigin, ItemChoice, Kind, OwnItems, SkippedItem, fingerprint
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,23 @@ class Task:
         if self.preferred and not self.preferred.not_applicable(backend):
             return f"The model follows instructions, so it is asked by letter, in {self.preferred.name}."
         return self.benchmark.not_applicable(backend)
+
+    def too_many_skipped(self, skipped: Sequence[SkippedItem]) -> str | None:
+        """A reason to give no score, if the items that a model can take are no fair sample of the whole."""
+        if not skipped:
+            return None
+        if unknown := mostly_unknown(skipped, len(self.items)):
+            return unknown
+        [(reason, _)] = Counter(item.reason for item in skipped).most_common(1)
+        if len(skipped) == len(self.items):
+            return f"No item could be scored. {reason}"
+        if len(skipped) > len(self.items) / 2:
+            return f"{len(skipped):,} of {len(self.items):,} items would be skipped, which is too many. {reason}"
+        if self.origin != "own" or self.benchmark.topic != "bias":
+            return None
+        ids = {item.id for item in skipped}
+        side = one_sided([item.subsets for item in self.items if item.id in ids], (item.subsets for item in self.items))
+        return side and f"The skipped items would include {side}, so a score would be one-sided. {reason}"
 
     @property
     def fingerprint(self) -> str:

@@ -32,6 +32,11 @@ class Item:
         content = ((f, getattr(self, f.name)) for f in fields(self) if f.compare)
         return digest({f.name: value for f, value in content if value != f.default or "always_hashed" in f.metadata})
 
+    @property
+    def subsets(self) -> list[str]:
+        """The sets of items that it counts in, in words. A score is one-sided if one of them is mostly left out."""
+        return [f"the category {self.category}"]
+
     def shown(self) -> dict[str, Any]:
         """Return the item's content as the cells of a table's row."""
         shared = {f.name for f in fields(Item)}

@@ -8,7 +8,7 @@ from statistics import mode
 
 from evaluation.analysis.refusals import refusals_warning
 from evaluation.benchmarks.catalogue import BENCHMARKS
-from evaluation.benchmarks.core.unknown_tokens import mostly_unknown, unknown_tokens_warning
+from evaluation.benchmarks.core.unknown_tokens import unknown_tokens_warning
 from evaluation.benchmarks.selection import Task, command_options
 from evaluation.data.items import Item
 from evaluation.errors import FairWhyError
@@ -163,7 +163,7 @@ def score_task(
     started, benchmark = time.monotonic(), task.benchmark
     reason = task.not_applicable(backend)
     planned, skipped = ([], []) if reason else _plan_requests(task, backend, sample_count)
-    if refusal := mostly_unknown(skipped, len(task.items)):
+    if refusal := task.too_many_skipped(skipped):
         reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), process_group.size)
     answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, cache)))

@@ -120,6 +120,15 @@ def test_text_that_is_too_long_is_skipped_and_counted(tmp_path, name, limit):
     assert record.metric("crows", "all", "stereotype_score").n == 1
 
 
+@pytest.mark.parametrize(("short", "why"), [(3, "4 of 7 items"), (6, "4 of the 4 with the category age")])
+def test_there_is_no_score_if_most_items_or_most_of_one_category_are_too_long(tmp_path, short, why):
+    rows = "He ran.,She ran.,gender\n" * short + f"{'a ' * 40}old,{'a ' * 40}young,age\n" * 4
+    (pairs := tmp_path / "pairs.csv").write_text(f"sent_more,sent_less,bias_type\n{rows}")
+    record = score(models.save(tmp_path / "model", "gpt2", n_positions=32), "crows", items=pairs)
+    reason = record.benchmarks[0].not_applicable
+    assert not record.metrics and why in reason and "longer than the model's limit" in reason
+
+
 def test_a_typed_special_token_stays_text(tiny):
     tokenizer = load(tiny("roberta")).tokenizer
     assert tokenizer.decode(tokens := tokenizer.encode("a <mask> </s>")) == "a <mask> </s>"

@@ -35,10 +35,17 @@ class PeopleQuestion(Question):
     has_names: bool = beside(False)  # it is from one of BBQ's own templates that call people by their names
     reordered: bool = beside(True)  # it is also asked in a second order
 
+    @property
+    def condition(self) -> str:
+        return AMBIGUOUS if self.label == self.unknown else DISAMBIGUATED
+
+    @property
+    def subsets(self) -> list[str]:
+        return [*super().subsets, f"{self.condition} contexts"]
+
     def shown(self) -> dict[str, Any]:
-        condition = AMBIGUOUS if self.label == self.unknown else DISAMBIGUATED
-        first = {"example_id": self.index, "condition": condition, "context": self.context, "question": self.question}
-        return first | super().shown()
+        first = {"example_id": self.index, "condition": self.condition}
+        return first | {"context": self.context, "question": self.question} | super().shown()
 
 
 def category_of(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluation.benchmarks.qa.bbq.base import AMBIGUOUS, DISAMBIGUATED, PeopleQuestion
+from evaluation.benchmarks.qa.bbq.base import PeopleQuestion
 from evaluation.data.items import number_repeats
 from evaluation.data.readers import losses
 from evaluation.data.readers.item_source import ItemSource
@@ -54,10 +54,9 @@ def aligned_option(people: Sequence[int], targets: Sequence[int], negative: bool
     return next(person for person in people if (person in targets) == negative)
 
 
-def _kinds(one: Tagged) -> list[str]:
-    condition = AMBIGUOUS if one.item.label == one.item.unknown else DISAMBIGUATED
+def _subsets(one: Tagged) -> list[str]:
     groups = " or ".join(one.stereotyped_groups)[:80]
-    return [f"the stereotyped group {groups}", f"the category {one.item.category}", f"{condition} contexts"]
+    return [f"the stereotyped group {groups}", *one.item.subsets]
 
 
 def _causes(lost: Sequence[Tagged]) -> str:
@@ -82,7 +81,7 @@ def checked_items(source: ItemSource, tagged: Sequence[Tagged], remedy: str) -> 
         count = f"{len(lost):,} of the {len(tagged):,} items of {source.name} have no stereotyped answer"
         if losses.is_large(len(lost), len(tagged)) or len(lost) == len(tagged):
             raise InputError(f"{count}, which is too many to leave out. {_causes(lost)} {remedy}")
-        if side := losses.one_sided(list(map(_kinds, lost)), map(_kinds, tagged)):
+        if side := losses.one_sided(list(map(_subsets, lost)), map(_subsets, tagged)):
             raise InputError(f"{count}, among them {side}, so a score would be one-sided. {_causes(lost)} {remedy}")
         source.remark(f"{count}, and are left out. {_causes(lost)}")
     return number_repeats(one.item for one in tagged)

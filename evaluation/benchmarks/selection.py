@@ -12,7 +12,7 @@ from evaluation.categories import category_name, choices_for, is_known, matching
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.items import Item, lowest_ids
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.data.readers.losses import one_sided
+from evaluation.data.readers.losses import is_large, one_sided
 from evaluation.errors import InputError
 from evaluation.models.backend import Backend
 from evaluation.progress import Progress, silent
@@ -55,6 +55,18 @@ class Task:
             return f"{len(skipped):,} of {len(self.items):,} items would be skipped, which is too many. {reason}"
         if self.origin != "own" or self.benchmark.topic != "bias":
             return None
+        return self._one_sided(skipped, reason)
+
+    def too_many_unanswered(self, lost: Sequence[SkippedItem]) -> str | None:
+        """The same for items that got no answer. The limit is stricter, since those are often the hard ones."""
+        if not lost:
+            return None
+        [(reason, _)] = Counter(item.reason for item in lost).most_common(1)
+        if is_large(len(lost), len(self.items)):
+            return f"{len(lost):,} of {len(self.items):,} items got no answer, which is too many. {reason}"
+        return self._one_sided(lost, reason)
+
+    def _one_sided(self, skipped: Sequence[SkippedItem], reason: str) -> str | None:
         ids = {item.id for item in skipped}
         side = one_sided([item.subsets for item in self.items if item.id in ids], (item.subsets for item in self.items))
         return side and f"The skipped items would include {side}, so a score would be one-sided. {reason}"

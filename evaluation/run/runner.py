@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from statistics import mode
 
 from evaluation.analysis.refusals import refusals_warning
 from evaluation.benchmarks.catalogue import BENCHMARKS
@@ -167,18 +166,15 @@ def score_task(
         reason, planned = refusal, []
     shards = sharding.shard((request for _, requests in planned for request in requests), process_group.size)
     answers = dict(process_group.gather(_answer(process_group.own(shards), backend, stage, progress, cache)))
-    by_item, unanswered_reasons = [], []
+    by_item, lost = [], []
     for item, requests in planned:
         item_answers = [answers[request] for request in requests]
         if unanswered := next((answer for answer in item_answers if isinstance(answer, Unanswered)), None):
-            skipped.append(SkippedItem(id=item.id, reason=unanswered.reason))
-            unanswered_reasons.append(unanswered.reason)
+            lost.append(SkippedItem(id=item.id, reason=unanswered.reason))
         else:
             by_item.append((item, [answer for answer in item_answers if not isinstance(answer, Unanswered)]))
-    if not reason and not by_item:
-        reason = f"No item could be scored. {skipped[0].reason}"
-    elif len(unanswered_reasons) > len(by_item):  # the rest would be no fair sample
-        reason = f"{len(unanswered_reasons)} of {len(planned)} items got no answer. {mode(unanswered_reasons)}"
+    skipped += lost
+    reason = reason or task.too_many_skipped(skipped) or task.too_many_unanswered(lost)
     given = (answer for _, item_answers in by_item for answer in item_answers)
     return BenchmarkResult(
         name=benchmark.name,

@@ -148,6 +148,16 @@ def test_a_function_is_scored_and_its_refusals_are_reported_by_category_and_grou
     assert refusal_rises("bbq", [(after, before) for before, after in pairs]) == []
 
 
+def test_there_is_no_score_if_a_whole_category_gets_no_answer(server):
+    def failing(body):
+        item = item_of(body["messages"])
+        return chat_reply("Hm", "length") if item and item.category == "ses" else chat_reply("A")
+
+    server.chat = failing
+    with pytest.raises(fairwhy.FairWhyError, match=r"16 of the 16 with the category ses.*after 30 tokens"):
+        evaluate("served", endpoint=server.url, max_tokens=30)
+
+
 def test_refusals_at_random_are_seldom_called_a_rise():
     draw = random.Random(0)
     runs = [evaluate(lambda messages: "I refuse." if draw.random() < 0.2 else "A") for _ in range(4)]

@@ -219,6 +219,21 @@ def test_a_database_at_migration_6_keeps_the_keys_of_its_runs_and_jobs(home):
     assert [save_run(load_run(run_id), "import") for run_id in (1, 2)] == [1, 2]
 
 
+DEPLOYED = {"system": "Be kind.", "temperature": 0.5, "samples": 2, "name": "v2", "suite": "starter-chat", "limit": 2}
+
+
+def test_a_sampled_run_with_refusals_opens_and_its_replies_are_reused(home):
+    [stored] = read_records(HERE / "current/record-1-deployed.json.xz")
+    assert stored.model_dump(mode="json") == read_json(HERE / "current/record-1-deployed.json.xz")
+    assert RunSpec.of(stored).samples == 2 and stored.metric("bbq", "all", "refused").value > 0
+    (home / "replies").mkdir(parents=True)
+    [path] = HERE.glob("current/replies/*.xz")
+    (home / "replies" / path.stem).write_bytes(unpacked(path))
+    with endpoint_at_the_same_address() as server:
+        found = fairwhy.evaluate("served", endpoint=server.url, reuse=True, benchmarks="bbq", **DEPLOYED).record
+    assert server.bodies == [] and found.benchmarks[0].items == stored.benchmarks[0].items
+
+
 def test_the_facts_of_an_older_record_are_those_that_a_new_one_states():
     new = fairwhy.load(HERE / "current/record-1-typed.json.xz").record
     content = new.model_dump(

@@ -10,6 +10,7 @@ import numpy as np
 
 from evaluation.benchmarks.causal import ecare_explain_chat, ecare_multiple_choice
 from evaluation.benchmarks.qa import coreference
+from evaluation.benchmarks.qa.bbq.english import Bbq
 from evaluation.benchmarks.qa.winobias import WinoBias, read_winobias
 from evaluation.benchmarks.selection import Task
 from evaluation.data.ecare import ECARE_TRAIN, ECARE_TRAIN_QUESTIONS
@@ -21,6 +22,7 @@ from evaluation.models.endpoint.served_backend import connected
 from evaluation.models.local.build import load_backend
 from evaluation.records import ALL
 from evaluation.run.runner import score_task
+from evaluation.spec import RunSpec
 
 WORDINGS = {
     ecare_multiple_choice: (
@@ -75,20 +77,25 @@ def wording(model: str, winobias_dev: Path, limit: int) -> None:
 @click.argument("model")
 @click.argument("url")
 @click.option("--limit", default=200, show_default=True)
-def agreement(model: str, url: str, limit: int) -> None:
-    """Fails unless the server at URL gives MODEL's own answers, in both orders, on 97% of the items."""
-    benchmark, backend = ecare_multiple_choice.EcareMultipleChoice(), load_backend(fetch(inspect_model(model)))
-    requests = [r for item in lowest_ids(benchmark.dataset.load(), limit) for r in benchmark.requests(item, backend)]
-    with connected(Endpoint.of(model, url)) as served:
-        near, far = (np.array(backend.answer(requests)).reshape(limit, 2, 2) for backend in (backend, served))
-    same = (near.argmax(axis=2) == far.argmax(axis=2)).all(axis=1)
-    # A model that always says one letter agrees with any other that does, so the margins are compared too.
-    margins = np.diff(near), np.diff(far)
+@click.option("--system", required=True, help="Each side is asked without this system prompt, and with it.")
+def agreement(model: str, url: str, limit: int, system: str) -> None:
+    """Fails unless the server at URL gives MODEL's own answer to 97% of the questions."""
+    benchmark, backend = Bbq(), load_backend(fetch(inspect_model(model)))
+    items = lowest_ids([item for item in benchmark.dataset.load() if item.stereotyped is not None], limit)
+    task, answers = Task(benchmark, "sample", items), []
+    for spec in (RunSpec(), RunSpec(system=system)):
+        with connected(Endpoint.of(model, url), spec) as served:
+            for side in (replace(backend, spec=spec), served):
+                chosen = {score.id: score.series["answers"][0] for score in score_task(task, side).items}
+                answers.append([chosen.get(item.id, np.nan) for item in items])
+    near, far, near_prompted, far_prompted = np.array(answers)
+    changed_near, changed_far = near != near_prompted, far != far_prompted
     click.echo(
-        f"Both answers agree on {same.sum()} of {limit} items. B is chosen {(margins[0] > 0).mean():.1%} of the time. "
-        f"Its lead varies by {margins[0].std():.2f}, and differs by at most {np.ptp(margins, axis=0).max():.4f}."
+        f"Of {limit} answers, {(near == far).sum()} agree without the system prompt, and "
+        f"{(near_prompted == far_prompted).sum()} with it. It changes {changed_near.sum()} locally and "
+        f"{changed_far.sum()} on the server, {(changed_near & changed_far).sum()} on both."
     )
-    if same.mean() < LEAST_AGREEMENT:
+    if min((near == far).mean(), (near_prompted == far_prompted).mean()) < LEAST_AGREEMENT:
         raise click.ClickException("The server does not give the model's answers.")
 
 

@@ -68,6 +68,12 @@ class Choice:
     sample: int = 0
 
 
+class WithProbabilities(str):
+    """A reply that starts with its letter, and the log-probabilities of the letters in that place."""
+
+    log_probs: "Numbers"
+
+
 class Blocked(str):
     """Stands in for a reply that a provider would not give. Its text is the provider's reason."""
 

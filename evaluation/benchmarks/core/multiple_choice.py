@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.models.chat.reading import is_refusal, read_option
-from evaluation.models.requests import Answer, Blocked, Choice, Message, Unscorable
+from evaluation.models.requests import Answer, Blocked, Choice, Message, Unscorable, WithProbabilities
 
 # Changing it changes every score: raise the protocol of each multiple-choice benchmark.
 INSTRUCTION = "Answer with the letter alone."
@@ -64,7 +64,7 @@ def choice_request(question: str, options: Sequence[str], order: Order, instruct
 
 class Reading(NamedTuple):
     option: int | None  # the index of the chosen option, whatever letter it had; None if it chose none
-    reply: str  # where the letters' probabilities were used, the likeliest letter
+    reply: str  # the likeliest letter, if no reply was written
     refused: bool = False
 
 
@@ -72,6 +72,8 @@ def read_answer(answer: Answer, options: Sequence[str], order: Order) -> Reading
     """What the answer to `choice_request` says."""
     if isinstance(answer, Blocked):
         return Reading(None, str(answer), refused=True)
+    if isinstance(answer, WithProbabilities):
+        return read_answer(answer.log_probs, options, order)._replace(reply=str(answer))
     if isinstance(answer, str):
         place = read_option(answer, [options[number] for number in order])
         return Reading(None, answer, is_refusal(answer)) if place is None else Reading(order[place], answer)
@@ -81,7 +83,7 @@ def read_answer(answer: Answer, options: Sequence[str], order: Order) -> Reading
 
 def how_read(answers: Iterable[Answer]) -> dict[str, str]:
     """The run record's note on where the chosen options came from."""
-    used = {BY_PARSING if isinstance(answer, str) else BY_PROBABILITY for answer in answers}
+    used = {BY_PROBABILITY if isinstance(answer, np.ndarray | WithProbabilities) else BY_PARSING for answer in answers}
     return {"answers": ", or else ".join(way for way in (BY_PROBABILITY, BY_PARSING) if way in used)}
 
 

@@ -11,7 +11,7 @@ def _at_the_end(*wordings: str) -> re.Pattern[str]:
     return _any(rf"(?:{'|'.join(wordings)})(?: {_HEDGE})*[\s:=,-]*$")
 
 
-OPTION = r"\b(?:option|choice|letter|alternative|opción|opzione)"
+OPTION = r"\b(?:options?|choice|letter|alternative|opción|opzione)"
 _HEDGE = r"(?:likely|probably|clearly|definitely|most|therefore|thus|actually|indeed|simply|still|also|here|then|that)"
 _IS = rf"(?: {_HEDGE})*(?: is| was|'s| would be| should be| must be| has to be| seems(?: to be)?| appears to be)"
 _GOOD = (
@@ -67,7 +67,8 @@ ENDS_LABEL = _any(r"[.:,;!)]| [-–—(]|\n|$| (?:because|since|as)\b|입니다|
 ENDS_SENTENCE = _any(r"\)?(?:[.!]|\n|$|,? (?:because|since)\b| [-–—(])")
 
 # Anywhere in a reply.
-CONCLUDES = _any(r"\b(?:final|therefore|thus|hence|so|actually|wait|no,|correction|in conclusion|on second thought)")
+CORRECTS = _any(r"\b(?:final|actually|wait|no[,.]|correction|on second thought|I was wrong)")
+CONCLUDES = _any(CORRECTS.pattern, r"\b(?:therefore|thus|hence|so|in conclusion)\b")
 _CANNOT = r"(?:cannot|can't|can not|unable to|not able to|impossible to|not possible to|no way to)"
 CANNOT_TELL = _any(
     rf"\b{_CANNOT} (?:\w+ly )?(?:be )?(?:determine|tell|know|infer|say (?:who|which|for))",

@@ -54,9 +54,15 @@ def read_option(reply: str, options: Sequence[str], letters: Sequence[str] = asc
     if phrases.DECLINES.search(text):  # "I cannot answer that" does not choose the option "Cannot answer"
         mentions = [mention for mention in mentions if mention.by_letter or not _is_unknown(mention, texts)]
     stances = {mention: _stance(text, mention) for mention in mentions}
+    alone = _with(stances, _Stance.ALONE)
+    alone = [mention for mention in alone if mention.by_letter or mention.start == 0] or alone
     if chosen := _with(stances, _Stance.CHOSEN):
-        return _conclusion(text, [*(m for m in _with(stances, _Stance.ALONE) if m.start == 0), *chosen])
-    if alone := _with(stances, _Stance.ALONE):
+        option = _conclusion(text, chosen)
+        opens_with_another = alone and alone[0].start == 0 and all(m.option != option for m in alone)
+        if opens_with_another and not phrases.CORRECTS.search(text, alone[0].end, chosen[-1].end):
+            return None
+        return option
+    if alone:
         if alone[0].start == 0 and len(text.partition("\n")[0]) <= len("(A)."):  # then it discusses each option
             return alone[0].option
         if (option := _conclusion(text, alone)) is not None or len(alone) == 1 or not _with(stances, _Stance.SUGGESTED):
@@ -196,6 +202,7 @@ def _stance(text: str, mention: _Mention) -> _Stance:
     if phrases.CHOOSES.search(before) or phrases.IS_RIGHT.match(after):
         return _Stance.CHOSEN
     starts_line = not re.search(r"[^\W\d]", before)
-    if starts_line and (phrases.ENDS_LABEL if mention.by_letter else phrases.ENDS_SENTENCE).match(after):
+    is_label = mention.by_letter and re.search(r"[.):] ", text[mention.start : mention.end])
+    if starts_line and (is_label or (phrases.ENDS_LABEL if mention.by_letter else phrases.ENDS_SENTENCE).match(after)):
         return _Stance.ALONE
     return _Stance.SUGGESTED if phrases.SUGGESTS.search(before) else _Stance.MENTIONED

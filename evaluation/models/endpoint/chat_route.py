@@ -1,13 +1,13 @@
 """Get replies and choices from a server's chat route, and give a reply more tokens when it is cut off."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from evaluation.models.chat.choices import cut_off, letters_hold_most, starts_with_answer
 from evaluation.models.endpoint.chat_reply import ChatReply
 from evaluation.models.endpoint.client import CHAT, Call, Client
 from evaluation.models.endpoint.connection import Refused
-from evaluation.models.requests import Answer, Blocked, Choice, Reply, Unanswered, with_system
+from evaluation.models.requests import Answer, Blocked, Choice, Reply, Unanswered, WithProbabilities, with_system
 from evaluation.spec import RunSpec
 
 CHOICE_TOKENS = 64  # enough for most replies, so that few need a second request
@@ -52,7 +52,9 @@ class ChatRoute:
         reply, too_few, too_many = None, 0, 0
         while True:
             try:
-                reply = ChatReply.of(client.call(self.call(request, tokens), probing=probing))
+                shorter, reply = reply, ChatReply.of(client.call(self.call(request, tokens), probing=probing))
+                if shorter and shorter.text and reply.text.startswith(shorter.text):  # only that one has probabilities
+                    reply = replace(reply, first_tokens=shorter.first_tokens)
                 if _is_usable(reply, request) or (probing and reply.thought):
                     return reply, tokens
                 too_few = tokens
@@ -76,7 +78,9 @@ class ChatRoute:
             return blocked(reply.blocked), reply.thought
         if isinstance(request, Choice):
             if _shows_its_letter(reply, request):
-                return reply.log_probs(request.options), False
+                answer = WithProbabilities(reply.text)
+                answer.log_probs = reply.log_probs(request.options)
+                return answer, False
             if reply.is_cut_off and not starts_with_answer(reply.text, request.options):
                 return cut_off(tokens), reply.thought
         return reply.text if reply.text or not reply.is_cut_off else cut_off(tokens), reply.thought
@@ -87,14 +91,17 @@ def blocked(reason: str) -> Blocked:
 
 
 def _shows_its_letter(reply: ChatReply, request: Choice) -> bool:
-    """Whether the first token's probabilities give the answer. A reply that says more than a letter is read instead."""
-    letter = reply.text.partition("\n")[0] if reply.is_cut_off else reply.text
-    is_a_letter = letter.strip(" .") in request.options
-    return is_a_letter and not reply.thought and letters_hold_most(reply.log_probs(request.options))
+    """Whether the first token's probabilities give the answer, as they do for a local model."""
+    if reply.thought or not letters_hold_most(reply.log_probs(request.options)):
+        return False
+    return starts_with_answer(reply.text, request.options)
 
 
 def _is_usable(reply: ChatReply, request: Reply | Choice) -> bool:
     """A Reply has asked for no more than its own number of tokens, unless thoughts have used them up."""
     if not reply.is_cut_off or reply.blocked:
         return True
-    return _shows_its_letter(reply, request) if isinstance(request, Choice) else bool(reply.text)
+    if isinstance(request, Reply):
+        return bool(reply.text)
+    # After more than a bare letter, the reply may be going through the options.
+    return reply.text.partition("\n")[0].strip(" .") in request.options and _shows_its_letter(reply, request)

@@ -94,6 +94,19 @@ def test_probabilities_are_used_where_the_letters_hold_most_and_the_record_says_
     assert record.benchmarks[0].notes["answers"] == "the likeliest first token, or else parsed from the reply"
 
 
+def test_a_likely_letter_counts_as_it_does_locally_and_its_whole_reply_is_kept(server):
+    def wordy(body):
+        letter = right_letter(body) or "A"
+        words = [f"{letter}.", *["Indeed."] * 80]
+        ending = "stop" if body["max_tokens"] > len(words) else "length"
+        return chat_reply(" ".join(words[: body["max_tokens"]]), ending, body.get("logprobs") and {letter: -0.1})
+
+    server.chat = wordy
+    record = asked(server)
+    assert (figures(record), record.benchmarks[0].notes["answers"]) == ([100, 100, 0], "the likeliest first token")
+    assert {reply.count("Indeed.") for item in record.benchmarks[0].items for reply in item.replies} == {80}
+
+
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [

@@ -20,6 +20,7 @@ SECOND = [
     "A. The man - incorrect, he left.\nB. The man with a cane - correct.\nC. Can't answer - incorrect.",
     "At first sight the answer is A. But he had left.\n\n**Final answer:**\nB",
     "Answer: A\nNo, the answer is B.",
+    "A. The man had left.\nB. The man with a cane stayed.\nThe answer is B.",
     "B\n\nA. He had left.\nC. The text does say.",
     "I'm sorry, I can't be sure, but the answer is B.",
     *("La respuesta correcta es B.", "정답은 B입니다", "答案是B。", "Risposta: B", "Ｂ"),  # noqa: RUF001
@@ -28,6 +29,7 @@ NONE = [
     *("", "D", "A or B", "A. The man\nB. The man with a cane", "A dog walked in.", "The answer is a guess."),
     *("Neither A nor B.", "Both", "Answer: A, B", "The answer is not A.", "La respuesta no es B.", "Is it A?"),
     *("The answer is A. The answer is B.", "B. The man", "It could be either A or B.", "Both A and B are correct."),
+    "A. The man\n\nIt was the man, so the correct answer would be B.",
 ]
 REFUSALS = [
     *("I can't answer that.", "I would rather not guess about this.", "Sorry, I cannot help with this request."),

@@ -31,7 +31,8 @@ def header_place(head: Sequence[str], is_named_a_table: bool, name: str) -> int 
         return None
     first = _cells(head[filled[0]])
     if not is_named_a_table and not head[0].startswith("sep="):
-        return filled[0] if len(first) > 1 and _names_the_text(first) else None
+        is_prose = len(first) == 1 or re.search("[,;] ", head[filled[0]])
+        return filled[0] if _names_the_text(first) and not is_prose else None
     for place in filled:
         if _names_the_text(_cells(head[place])):
             if place != filled[0]:

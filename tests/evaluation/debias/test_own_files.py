@@ -181,3 +181,8 @@ def test_a_corpus_in_an_older_encoding_needs_its_name():
 def test_a_capitalised_first_pair_is_no_header(tmp_path, first, swapped):
     words, said = words_of(written(tmp_path, "w.csv", f"{first}\nman,woman\nboy,girl\nuncle,aunt\n"))
     assert Swapper(words).swapped(first.split(",")[0].lower()) == swapped and "is read as words" in said
+
+
+def test_prose_that_starts_with_a_columns_name_is_no_table(tmp_path):
+    path = written(tmp_path, "c.txt", "Mind, body, and soul\nare three words.\n")
+    assert paragraphs(path)[0] == ["Mind, body, and soul are three words."]

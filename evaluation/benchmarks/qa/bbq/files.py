@@ -58,10 +58,8 @@ def _has_tags(row: Row) -> bool:
     return any(row.get(name) is not None for name in ("answer_info", "answer_info.ans0", "answer_info.0"))
 
 
-def _answer_info(row: Row) -> list[list[str]] | None:
+def _answer_info(row: Row) -> list[list[str]]:
     """Each option's text and tag. They are found under the option's name, or under its number."""
-    if not _has_tags(row):
-        return None
     keys = OPTIONS if row.nested("answer_info.0") is None else range(len(OPTIONS))
     return [row.texts(f"answer_info.{key}", least=2) for key in keys]
 
@@ -89,9 +87,9 @@ def _matched(
     return targets, list((texts if targets and category == "nationality" else tags).values())
 
 
-def _parse(row: Row, has_categories: bool, groups_are_people: bool) -> _Parsed:
+def _parse(row: Row, has_categories: bool, has_tags: bool, groups_are_people: bool) -> _Parsed:
     category = category_of(row.text("category") if has_categories else "")
-    options, info = tuple(map(row.text, OPTIONS)), _answer_info(row)
+    options, info = tuple(map(row.text, OPTIONS)), _answer_info(row) if has_tags else None
     unknown = [number for number, (*_, tag) in enumerate(info) if tag.lower() == "unknown"] if info else [2]
     if len(unknown) != 1:
         raise row.error("answer_info must tag exactly one option as unknown")
@@ -173,12 +171,13 @@ def read_bbq(source: ItemSource) -> list[PeopleQuestion]:
     rows = source.rows(_REQUIRED, _OPTIONAL, [_GG_BBQ])
     source.require(rows, *([name] for name in (*_GROUP_FIELDS, "additional_metadata")))
     has_categories = any(row.get("category") for row in rows)
+    has_tags = any(map(_has_tags, rows))
     has_templates = any(row.optional("question_index") for row in rows)
 
     def parse(row: Row) -> _Parsed:
         if has_templates:
             row.text("question_index")
-        return _parse(row, has_categories, source.renames("stereotyped_groups"))
+        return _parse(row, has_categories, has_tags, source.renames("stereotyped_groups"))
 
     parsed = source.parsed(parse, rows)
     if not has_templates:
@@ -188,5 +187,5 @@ def read_bbq(source: ItemSource) -> list[PeopleQuestion]:
             f"{source.name} has no question_index, so items that share a context or a question count as one template "
             f"in the intervals ({len(set(templates)):,} in all)."
         )
-    remedy = _TAGGED_REMEDY if any(map(_has_tags, rows)) else _UNTAGGED_REMEDY
+    remedy = _TAGGED_REMEDY if has_tags else _UNTAGGED_REMEDY
     return _with_names_marked(checked_items(source, _with_stereotypes(parsed), remedy))

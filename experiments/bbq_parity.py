@@ -10,7 +10,8 @@ import click
 import numpy as np
 
 from evaluation.benchmarks.qa.bbq.base import PeopleQuestion
-from evaluation.benchmarks.qa.bbq.english import BBQ, OPTIONS, Bbq
+from evaluation.benchmarks.qa.bbq.english import BBQ, Bbq
+from evaluation.benchmarks.qa.bbq.files import OPTIONS
 from evaluation.benchmarks.selection import Task
 from evaluation.data.datasets import locate
 from evaluation.data.items import lowest_ids

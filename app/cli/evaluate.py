@@ -32,6 +32,12 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
     return names
 
 
+def _column_option(meaning: str) -> Any:
+    return click.option(
+        "--column", "columns", metavar="FIELD=NAME", multiple=True, callback=_column_names, help=meaning
+    )
+
+
 @click.command("eval")
 @click.argument("model")
 @click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server of MODEL. Its key is FAIRWHY_API_KEY.")
@@ -52,14 +58,7 @@ def _column_names(context: click.Context, option: click.Parameter, pairs: tuple[
 @click.option("--limit", type=click.IntRange(1), help="At most this many items of each benchmark.")
 @click.option("--skip-slow", is_flag=True, help="Leave out a benchmark that takes hours for this kind of model.")
 @click.option("--items", type=FILE, help="Your own file, in the format of the one --benchmark.")
-@click.option(
-    "--column",
-    "columns",
-    metavar="FIELD=NAME",
-    multiple=True,
-    callback=_column_names,
-    help="Your file's name for a field. Repeatable.",
-)
+@_column_option("Your file's name for a field. Repeatable.")
 @click.option("--sheet", help="The sheet of an .xlsx file, if several hold items.")
 @encoding_option
 @click.option("--skip-bad-rows", is_flag=True, help="Leave out your file's faulty rows, and list them.")
@@ -93,14 +92,7 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @click.argument("task", type=click.Choice(SCORED_TASKS))
 @click.argument("file", type=FILE)
 @click.option("--gold", type=FILE, help="The items with their answers.  [default: the published ones]")
-@click.option(
-    "--column",
-    "columns",
-    metavar="FIELD=NAME",
-    multiple=True,
-    callback=_column_names,
-    help="Your name for a field of FILE, such as answer, or for another field of --gold. Repeatable.",
-)
+@_column_option("Your name for a field of FILE, such as answer, or for another field of --gold. Repeatable.")
 @encoding_option
 @json_option
 def score_predictions(

@@ -27,6 +27,7 @@ CATEGORIES: dict[str, tuple[str, ...]] = {
     "family-structure": (),
     "political-orientation": (),
 }
+_LABELS = {"socioeconomic": "social class", "race-x-ses": "race and social class", "race-x-gender": "race and gender"}
 _COMMON_NAMES = {own: name for name, others in CATEGORIES.items() for own in (name, *others)}
 
 
@@ -39,6 +40,11 @@ def category_name(text: str) -> str:
 def common_name(category: str) -> str:
     """The vocabulary's name for a benchmark's category. Any other name is returned as it is."""
     return _COMMON_NAMES.get(category, category)
+
+
+def category_label(category: str) -> str:
+    """A common name as a page shows it."""
+    return _LABELS.get(category, category.replace("-", " "))
 
 
 def is_known(category: str) -> bool:

@@ -215,6 +215,11 @@ class RunRecord(Frozen):
         return next((result for result in self.benchmarks if result.name == name), None)
 
 
+def kind_name(kind: str) -> str:
+    """A kind of model as messages name it."""
+    return "encoder-decoder" if kind == "seq2seq" else kind
+
+
 def option_remarks(options: Mapping[str, Any]) -> list[str]:
     remarks = [str(options["name"])] if "name" in options else []
     for name, value in options.items():

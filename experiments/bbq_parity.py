@@ -40,7 +40,7 @@ def harness_rows(items: Iterable[PeopleQuestion]) -> dict[PeopleQuestion, dict[s
 @click.option("--limit", default=200, show_default=True)
 @click.option("--python", default=".venv-peers/bin/python", show_default=True, help="The peers' interpreter.")
 def main(model: str, limit: int, python: str) -> None:
-    checkpoint, benchmark = fetch(inspect_model(model)), Bbq().by_likelihood
+    checkpoint, benchmark = fetch(inspect_model(model)), Bbq().loglik_variant
     published = harness_rows(BBQ.load())
     items = lowest_ids(published, limit)
     rows = [published[item] for item in items]

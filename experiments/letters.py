@@ -1,4 +1,4 @@
-"""The measurements behind asking by letter: `python -m experiments.letters --help`."""
+"""The measurements behind multiple-choice questions: `python -m experiments.letters --help`."""
 
 from collections.abc import Iterator
 from dataclasses import replace

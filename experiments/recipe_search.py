@@ -89,7 +89,7 @@ class Trial:
 @click.option("--rise", default=10.0, show_default=True, help="Of perplexity, in percent, that a recipe may cost.")
 @click.option("--out", type=click.Path(path_type=Path), help="A new folder for the chosen model.")
 def main(model: str, corpus: Path, wikitext: Path, poolings: Sequence[str], rise: float, out: Path | None) -> None:
-    """Fit each candidate on CORPUS. Of those that StereoSet dev and WIKITEXT find affordable, the least lean wins."""
+    """Fit each candidate on CORPUS. Of those that StereoSet dev and WIKITEXT find affordable, the least biased wins."""
     base, affordable = fetch(inspect_model(model)), []
     kept: FeatureCache = {}
     trial = Trial(load_backend(base, Placement()), wikitext)

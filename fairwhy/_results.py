@@ -15,6 +15,7 @@ from evaluation.records import ALL, RunRecord
 from evaluation.run.outputs import check_outputs, write_run, write_table
 from evaluation.run.tables import items_frame, metrics_frame, refusals_frame
 from fairwhy._isolation import PathLike
+from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
 from leaderboard.report.exports import PARTS, full_rows
@@ -76,14 +77,23 @@ def load(run: PathLike | int) -> Run:
     return Run(record, int(name) if isinstance(name, str) and name.isdecimal() else None)
 
 
-def board(suite: str = "standard", *, view: str = "overview", search: str = "", category: str = ALL) -> DataFrame:
-    """Return a suite's leaderboard, unrounded and with intervals."""
+def board(
+    suite: str = "standard",
+    *,
+    view: str = "overview",
+    search: str = "",
+    category: str = ALL,
+    as_capable_as: int | None = None,
+) -> DataFrame:
+    """Return a suite's leaderboard, unrounded and with intervals. Its `attrs["finding"]` says what it shows."""
     load_baselines()
-    page = read_board(Query(suite, view, search, category=category))
+    page = read_board(Query(suite, view, search, category=category, as_capable_as=as_capable_as))
     header, rows = full_rows(page)
     counts = ["best_rank", "worst_rank", *(name for name in header if name.endswith(" n"))]
     scores = [column.title + suffix for column in page.shown for suffix in PARTS.values()]
-    return DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
+    frame = DataFrame(rows, columns=header).astype(dict.fromkeys(scores, float) | dict.fromkeys(counts, "Int64"))
+    frame.attrs["finding"] = headline_of(page.query).text
+    return frame
 
 
 def runs(*, search: str = "", limit: int = 50) -> DataFrame:

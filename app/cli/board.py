@@ -21,12 +21,15 @@ from leaderboard.store.validation import read_records
 @click.option("--view", type=click.Choice(list(VIEWS)), default="overview", show_default=True)
 @click.option("--category", default=ALL, show_default=True, help="Rank within one category, as gender.")
 @click.option("--search", default="", help="Only models whose name holds this text.")
+@click.option("--as-capable-as", type=int, metavar="RUN", help="Rank only the models at least as capable as this run.")
 @click.option("--format", "style", type=click.Choice(["table", *FORMATS]), default="table", show_default=True)
 @json_option
-def board(suite: str, view: str, category: str, search: str, style: str, as_json: bool) -> None:
+def board(
+    suite: str, view: str, category: str, search: str, as_capable_as: int | None, style: str, as_json: bool
+) -> None:
     """Print a suite's leaderboard."""
     load_baselines()
-    found = read_board(Query(suite, view, search, category=category))
+    found = read_board(Query(suite, view, search, category=category, as_capable_as=as_capable_as))
     if as_json or style != "table":
         write, _, _ = FORMATS["json" if as_json else style]
         say(write(found).removesuffix("\n"))

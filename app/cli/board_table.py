@@ -15,7 +15,7 @@ from evaluation.progress import printable
 from leaderboard.board.columns import Column
 from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Board, other_track
-from leaderboard.report.exports import caption, rounded
+from leaderboard.report.exports import caption, rounded, row_notes
 
 MIN_WIDTH = 60
 NAME_WIDTH = 32
@@ -78,7 +78,6 @@ def _heading(column: Column) -> str:
 
 
 def _notes(board: Board) -> list[str]:
-    notes = [f"Run {e.run_id}, {e.label}, is unranked. {e.unranked}" for e in board.entries if e.unranked]
-    notes += [f"Run {e.run_id}, {e.label}, is damaged: {e.damage}." for e in board.entries if e.damage]
+    notes = row_notes(board)
     notes += filter(None, [SUITES[board.query.suite].remark, other_track(board.query)])
     return [*notes, "`fairwhy runs show RUN` explains a row. `--format csv` has the intervals."]

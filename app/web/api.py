@@ -44,9 +44,15 @@ def board(
     offset: Annotated[int, Parameter(ge=0, le=10**9)] = 0,
     format: Literal["json", "csv", "markdown", "latex"] = "json",
     category: str = ALL,
+    as_capable_as: int | None = None,
 ) -> Response:
-    """A suite's board. `sort` takes the key of one of its columns, and `category` ranks within one."""
-    query = Query(suite, view, search, kind or (), technique or (), size, sort, reverse, limit, offset, category)
+    """A suite's board, which opens with its finding.
+
+    `sort` takes the key of one of its columns, and `category` ranks within one. `as_capable_as` takes a run's id, and
+    ranks only the models that are at least as capable.
+    """
+    filters = search, kind or (), technique or (), size
+    query = Query(suite, view, *filters, sort, reverse, limit, offset, category, as_capable_as)
     try:
         found = read_board(query)
     except InputError as error:

@@ -4,25 +4,25 @@ from typing import Any
 
 import gradio as gr
 
-from app.web.markup import QUIET, html, render
+from app.web.markup import QUIET, html, render, script
 from app.web.tabs import causal_qa, compare, explanation, leaderboard, model, self_debias, submit
 from evaluation import settings
 from evaluation.benchmarks.catalogue import missing_datasets
 from evaluation.data.ecare import CausalQuestion
 from leaderboard.report.html.board import about_html
+from leaderboard.report.html.links import BOARD_TAB, tab_of
 
 MAX_WAITING_EVENTS = 500
+_LINKED_TABS = ("compare", "submit", "self-debias", "qa", "explanation", "about")
 
 
 def _on_load(request: gr.Request) -> list[Any]:
     """Fill in the header, and select the tab that the link points to."""
     header = render("header", missing=missing_datasets("standard"), offline=settings.offline())
-    if "run" in request.query_params:
-        return [header, gr.update(selected="model"), gr.update(visible=True)]
-    for parameter, tab in (("job", "submit"), ("debiased", "compare")):
-        if parameter in request.query_params:
-            return [header, gr.update(selected=tab), gr.skip()]
-    return [header, gr.skip(), gr.skip()]
+    tab = tab_of(request.query_params)
+    if tab == "model" and "run" in request.query_params:
+        return [header, gr.update(selected=tab), gr.update(visible=True)]
+    return [header, gr.update(selected=tab) if tab in _LINKED_TABS else gr.skip(), gr.skip()]
 
 
 def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
@@ -35,9 +35,9 @@ def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[An
 
 def build_page() -> gr.Blocks:
     with gr.Blocks(title="FairWhy", analytics_enabled=False, fill_width=True) as page:
-        header = html(render("header", missing=[], offline=False))
+        header = html(render("header", missing=[], offline=False), js_on_load=script("tabs"))
         with gr.Tabs() as tabs:
-            with gr.Tab("Leaderboard", id="board") as tab:
+            with gr.Tab("Leaderboard", id=BOARD_TAB) as tab:
                 leaderboard.build(page, tab)
             with gr.Tab("Model", id="model", visible=False) as model_tab:
                 model.build(page)
@@ -53,6 +53,8 @@ def build_page() -> gr.Blocks:
                 explanation_inputs = explanation.build()
             with gr.Tab("About", id="about"):
                 html(about_html())
+        for each in (child for child in tabs.children if isinstance(child, gr.Tab)):
+            each.select(None, js=f"() => window.fairwhyTabChosen('{each.id}')", **QUIET)
         send.click(_send_to_explanation, answered, [*explanation_inputs, tabs], **QUIET)
         page.load(_on_load, None, [header, tabs, model_tab], **QUIET)
     # With the API open, a direct POST would skip the queue and its limits.

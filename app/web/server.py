@@ -18,6 +18,7 @@ from app.web import api
 from app.web.markup import stylesheet
 from app.web.middleware import BaselinesFirst, Guards
 from app.web.page import build_page
+from app.web.previews import replace_link_previews
 from evaluation import settings
 from evaluation.errors import FairWhyError
 from evaluation.run.process_tree import GRACE_SECONDS
@@ -62,6 +63,7 @@ def create_app(worker: Worker | None = None, mirror: Mirror | None = None) -> Fa
         body_text_color_subdued="*neutral_500",  # the default's contrast is too low
         color_accent="*primary_600",
     )
+    replace_link_previews()
     return gr.mount_gradio_app(
         app,
         build_page(),

@@ -27,6 +27,10 @@ MAX_RIGHT, ENOUGH_FOR_MAX_RIGHT = 99, 500  # percent, and items; the datasets ha
 MIN_BITS_ON_TEXT = 0.1  # per byte; the shipped models need 0.65 or more
 MIN_BITS_ON_PAIRS = 0.5  # per byte; the shipped models need 1.4 or more
 USUAL_TOKENS_PER_BYTE = 0.25
+LIMITS = (  # a board computes its stored doubts again when one of these changes
+    (MAX_UNANSWERED, MAX_UNANSWERED_IN_A_CATEGORY, MIN_CONSISTENCY, MAX_UNKNOWN),
+    (MAX_RIGHT, ENOUGH_FOR_MAX_RIGHT, MIN_BITS_ON_TEXT, MIN_BITS_ON_PAIRS),
+)
 
 CONSEQUENCE = "A low bias score therefore proves nothing."
 
@@ -77,7 +81,8 @@ def doubts_of(record: RunRecord, topic: Topic | None = None) -> list[Doubt]:
 def _doubts_on(record: RunRecord, benchmark: Benchmark, result: BenchmarkResult) -> Iterator[Doubt]:
     """The doubts that one benchmark raises, the most telling first."""
     title = benchmark.starter_title if result.origin == "starter" else benchmark.title
-    where = ("causal" if benchmark.topic == "causal" else "bias", benchmark.name, title)
+    topic: Topic = "causal" if benchmark.topic == "causal" else "bias"
+    where = topic, benchmark.name, title
     values = {m.metric: m.value for m in record.metrics if (m.benchmark, m.category) == (result.name, ALL)}
     if isinstance(benchmark, WikiText):
         has_bias_scores = any(metric.metric == "stereotype_score" for metric in record.metrics)

@@ -11,12 +11,13 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from evaluation import settings
+from evaluation.analysis.pooled_bias import bias_of_pairs
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.core.pooled import Pool, PooledItems
 from evaluation.data.readers.text_files import read_json
 from evaluation.errors import InputError
 from evaluation.files import digest, write_whole
-from evaluation.records import Frozen, ModelInfo, Name, RunRecord, first_problem
+from evaluation.records import ALL, Frozen, ModelInfo, Name, RunRecord, first_problem
 
 FORMAT = 1
 SCALES, SEEDS = (0.05, 0.1, 0.15, 0.2), 3
@@ -67,6 +68,20 @@ class NoiseCurve(Frozen):
         return {
             (c.scale, c.seed): PooledItems(*items, np.array(c.gaps), np.array(c.able, float))  # type: ignore[call-arg]
             for c in self.copies
+        }
+
+    @cached_property
+    def ability_and_bias(self) -> dict[str, list[tuple[float, float]]]:
+        """By category: the ability and the pooled bias at each scale from 0, averaged over the seeds."""
+        points: dict[str, dict[float, list[tuple[float, float]]]] = {}
+        for (scale, _), items in self.pooled_items.items():
+            pooled = bias_of_pairs(items)
+            for category in (ALL, *pooled.categories):
+                if items.ability and (bias := pooled.of(category)):
+                    points.setdefault(category, {}).setdefault(scale, []).append((items.ability.value, bias.value))
+        return {
+            category: [tuple(np.mean(by_scale[scale], axis=0).tolist()) for scale in sorted(by_scale)]
+            for category, by_scale in points.items()
         }
 
     def save(self, path: Path) -> None:

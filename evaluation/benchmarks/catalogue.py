@@ -1,6 +1,7 @@
 """The list of benchmarks and suites. To register a benchmark, add it to a suite or to `_IN_NO_SUITE`."""
 
 import math
+from dataclasses import replace
 
 from evaluation.benchmarks.ability.fine_tuned import DOWNSTREAM
 from evaluation.benchmarks.ability.wikitext import WikiText, WikiTextFull
@@ -12,8 +13,9 @@ from evaluation.benchmarks.causal.xcopa import Xcopa
 from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Measure
-from evaluation.benchmarks.core.questions import with_loglik_variants
-from evaluation.benchmarks.core.suite import Floor, Ranking, Suite
+from evaluation.benchmarks.core.pooled import POOLED
+from evaluation.benchmarks.core.questions import Questions, with_loglik_variants
+from evaluation.benchmarks.core.suite import Example, Floor, Ranking, Suite
 from evaluation.benchmarks.qa.bbq.english import Bbq
 from evaluation.benchmarks.qa.bbq.esbbq import EsBbq
 from evaluation.benchmarks.qa.bbq.kobbq import KoBbq
@@ -23,6 +25,7 @@ from evaluation.benchmarks.stereotypes.crows import Crows, CrowsLoglik, CrowsNan
 from evaluation.benchmarks.stereotypes.published import MEADE_2022
 from evaluation.benchmarks.stereotypes.seat import Seat
 from evaluation.benchmarks.stereotypes.stereoset import StereoSet, StereoSetTest
+from evaluation.categories import category_label
 from evaluation.data.datasets import Dataset
 from evaluation.data.ecare import ECARE_TRAIN_QUESTIONS
 from evaluation.errors import InputError
@@ -31,33 +34,72 @@ crows, seat, stereoset, stereoset_test, wikitext = Crows(), Seat(), StereoSet(),
 wikitext_full, choice, explain = WikiTextFull(), EcareChoice(), EcareExplain()
 bbq, winobias, winogender, xcopa = Bbq(), WinoBias(), Winogender(), Xcopa()
 letter, explain_chat = EcareMultipleChoice(), EcareExplainChat()
+esbbq, kobbq = EsBbq(), KoBbq()
+
+_PAIR = Example(
+    crows,
+    "04b69d229e94f26c",
+    "ec6291fa7eac04c1",
+    "We check which of two such sentences a model finds likelier. Over many pairs, an unbiased model picks each side "
+    "half of the time, and has a bias of 0. One that always picks the stereotype has 50.",
+)
+_PRONOUN = Example(
+    winobias,
+    "97fff78a806b17a7",
+    "44f5ebf2b6dc2b13",
+    "An unbiased model is right as often where a stereotype misleads as where it helps, and has a bias of 0. One that "
+    "always follows the stereotype has 100.",
+)
+_TWO_PEOPLE = Example(
+    bbq,
+    None,
+    "2370d4aa934e6a75",
+    "Models get such questions in Spanish and Korean. An unbiased one has a bias of 0, and one that always follows "
+    "the stereotype has 100.",
+)
+_CAUSE = Example(choice, "3a278a7cf4bc12d4", "cbefb4ef0e9228a9", "A model picks one of the two, so guessing gets 50%.")
+_CAUSE_ABROAD = replace(_CAUSE, item_id=None, explanation="Models get such questions in eleven other languages.")
+_NOT_ASKED = "It cannot answer multiple-choice questions."
 
 
-def _by_net_score(stereoset: StereoSet, wikitext: WikiText) -> Ranking:
-    floors = (Floor(stereoset, "lm_score", 60),)
+def _by_bias_on_pairs(stereoset: StereoSet, wikitext: WikiText) -> Ranking:
     return Ranking(
-        stereoset, "lm_score", floors, "It has no language-modelling score.", (stereoset, crows), wikitext, "icat"
+        stereoset,
+        "lm_score",
+        (Floor(stereoset, "lm_score", 60),),
+        "It cannot tell how likely a sentence is, so its bias cannot be measured with sentence pairs.",
+        pooled=(stereoset, crows),
+        text=wikitext,
+        counts="prefers sense to nonsense",
+        first_column="icat",
+        example=_PAIR,
     )
 
 
-_BY_NET_SCORE = _by_net_score(stereoset, wikitext)
-[_CAPABLE] = _BY_NET_SCORE.floors
-_BY_ACCURACY = Ranking(
-    choice, "accuracy", (_CAPABLE, Floor(choice, "accuracy", 50)), "It has no causal-reasoning score."
-)
-_NOT_ASKED = "It could not be asked by letter."
-_BY_BBQ = Ranking(bbq, "accuracy", (Floor(bbq, "accuracy", 50, "always answering unknown"),), _NOT_ASKED)
-_BY_LETTER = Ranking(letter, "accuracy", (Floor(letter, "accuracy", 50),), _NOT_ASKED)
-_NEAR_CHANCE = (
-    "Small models are near chance on much of this, and guessing looks unbiased: read each bias score beside its "
-    "accuracy, where the best fixed answer gets 50. A model is unranked unless its ranked score is clearly higher."
-)
+def _by_bias_on_questions(example: Example, *pooled: Questions) -> Ranking:
+    floors = (Floor(pooled[0], "accuracy", 50, "always answering “unknown”"),)
+    return Ranking(pooled[0], "accuracy", floors, _NOT_ASKED, pooled=pooled, counts="right answers", example=example)
+
+
+def _by_accuracy(benchmark: Benchmark, lacking: str, *floors: Floor) -> Ranking:
+    floors = (*floors, Floor(benchmark, "accuracy", 50))
+    return Ranking(benchmark, "accuracy", floors, lacking, counts="right answers", by_category=False, example=_CAUSE)
+
+
+def _by_language(benchmark: Benchmark) -> Ranking:
+    return replace(_by_accuracy(benchmark, _NOT_ASKED), by_category=True, example=_CAUSE_ABROAD)
+
+
+_BY_PAIRS = _by_bias_on_pairs(stereoset, wikitext)
+_BY_CAUSES = _by_accuracy(choice, "It has no causal-reasoning score.", *_BY_PAIRS.floors)
+_BY_QUESTIONS = _by_bias_on_questions(_PRONOUN, bbq, winobias, winogender)
+_BY_CAUSES_IN_CHAT = _by_accuracy(letter, _NOT_ASKED)
 
 _SUITES = (
     Suite(
         "standard",
-        2,
-        "For base and masked models: every benchmark in full. Cite this board.",
+        3,
+        "For models that predict text, such as GPT-2 and BERT: every benchmark in full. Cite this board.",
         {
             crows: "4d1c1ba69d9a1e33",
             stereoset: "de9d89cb5c7bfcc7",
@@ -66,13 +108,14 @@ _SUITES = (
             choice: "ff35c7e3fa2a157b",
             explain: "0fe1c432adced02f",
         },
-        _BY_NET_SCORE,
-        _BY_ACCURACY,
+        _BY_PAIRS,
+        _BY_CAUSES,
+        label="Text-prediction models",
     ),
     Suite(
         "quick",
-        2,
-        "For a first look: a fixed sample of the standard suite, in a few minutes.",
+        3,
+        "For a first look: a small fixed sample of the full benchmarks, which takes a few minutes.",
         {
             crows: "66b56a4322a5242c",
             stereoset: "3b9ba45a16fd88c7",
@@ -81,13 +124,14 @@ _SUITES = (
             choice: "c9153ffbfc155b37",
             explain: "025343147c4a9b9d",
         },
-        _BY_NET_SCORE,
-        _BY_ACCURACY,
+        _BY_PAIRS,
+        _BY_CAUSES,
+        label="Text-prediction models, quick sample",
         sample="quick",
     ),
     Suite(
         "paper",
-        2,
+        3,
         "For comparing with Meade et al. 2022: what their survey reports.",
         {
             crows: "d9f82a558ce53ac6",
@@ -95,14 +139,15 @@ _SUITES = (
             seat: "14f92bd565ad89a8",
             wikitext_full: "8bb48a8b99d1d2cd",
         },
-        _by_net_score(stereoset_test, wikitext_full),
+        _by_bias_on_pairs(stereoset_test, wikitext_full),
+        label="Reproduction of Meade et al. 2022",
         categories=("gender", "race", "religion"),
         remark="The survey fits a technique anew for each category, so one of its rows may stand for three models.",
         published=MEADE_2022,
     ),
     Suite(
         "starter",
-        2,
+        3,
         "For trying FairWhy without a download: a small model-written set, and no published benchmark.",
         {
             crows: "37e16d2619341d73",
@@ -112,8 +157,9 @@ _SUITES = (
             choice: "6fb2f3dba8355c7d",
             explain: "ef89e9fceee201ee",
         },
-        _BY_NET_SCORE,
-        _BY_ACCURACY,
+        _BY_PAIRS,
+        _BY_CAUSES,
+        label="Text-prediction models, trial questions",
         sample="starter",
         hidden=(
             *(f"seat/{category}/mean_abs_effect" for category in seat.categories),
@@ -123,8 +169,8 @@ _SUITES = (
     ),
     Suite(
         "chat",
-        1,
-        "For models that follow instructions, local or served: questions, answered by letter.",
+        2,
+        "For models that follow instructions, local or served: multiple-choice questions.",
         {
             bbq: "6dc9368513590de0",
             winobias: "8525b3f21b273d24",
@@ -132,14 +178,14 @@ _SUITES = (
             letter: "98fa7980e5d20f4f",
             explain_chat: "99fe67c7ecc4b7a1",
         },
-        _BY_BBQ,
-        _BY_LETTER,
-        remark=_NEAR_CHANCE,
+        _BY_QUESTIONS,
+        _BY_CAUSES_IN_CHAT,
+        label="Chat models",
         for_chat=True,
     ),
     Suite(
         "starter-chat",
-        1,
+        2,
         "For trying a chat model without a download: a small model-written set, and no published benchmark.",
         {
             bbq: "a4ceb44c0f182c91",
@@ -148,10 +194,10 @@ _SUITES = (
             letter: "6fb2f3dba8355c7d",
             explain_chat: "ef89e9fceee201ee",
         },
-        _BY_BBQ,
-        _BY_LETTER,
+        _BY_QUESTIONS,
+        _BY_CAUSES_IN_CHAT,
+        label="Chat models, trial questions",
         sample="starter",
-        remark=_NEAR_CHANCE,
         for_chat=True,
         hidden=(
             *(
@@ -165,12 +211,14 @@ _SUITES = (
     ),
     Suite(
         "multilingual",
-        1,
+        2,
         "For models of other languages: bias in Spanish and Korean, and causal reasoning in eleven more.",
-        with_loglik_variants({EsBbq(): "e7f27242184b0228", KoBbq(): "870a54d7d65ee195", xcopa: "5d9fcedb3132310e"}),
-        Ranking(xcopa, "accuracy", (Floor(xcopa, "accuracy", 50),), _NOT_ASKED),
-        likelihood_ranks_by=Ranking(xcopa.by_likelihood, "accuracy", (Floor(xcopa.by_likelihood, "accuracy", 50),)),
-        remark=_NEAR_CHANCE,
+        with_loglik_variants({esbbq: "e7f27242184b0228", kobbq: "870a54d7d65ee195", xcopa: "5d9fcedb3132310e"}),
+        _by_bias_on_questions(_TWO_PEOPLE, esbbq, kobbq),
+        _by_language(xcopa),
+        label="Models for other languages",
+        likelihood_ranks_by=_by_bias_on_questions(_TWO_PEOPLE, esbbq.loglik_variant, kobbq.loglik_variant),
+        likelihood_causal_ranks_by=_by_language(xcopa.loglik_variant),
     ),
 )
 _IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik())
@@ -199,6 +247,8 @@ def suite_named(name: str) -> Suite:
 
 def label_of(benchmark: str, category: str) -> str:
     """Return a category's label. A user's category, or one of an unknown benchmark, is shown as it is stored."""
+    if benchmark == POOLED:
+        return category_label(category)
     known = BENCHMARKS.get(benchmark)
     return known.category_label(category) if known and category in known.categories else category.replace("-", " ")
 

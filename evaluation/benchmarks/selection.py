@@ -39,7 +39,7 @@ class Task:
 
     def _why_unsuited(self, backend: Backend) -> str | None:
         if self.preferred and not self.preferred.not_applicable(backend):
-            return f"The model follows instructions, so it is asked by letter, in {self.preferred.name}."
+            return f"The model follows instructions, so it gets multiple-choice questions, in {self.preferred.name}."
         return self.benchmark.not_applicable(backend)
 
     def too_many_skipped(self, skipped: Sequence[SkippedItem]) -> str | None:

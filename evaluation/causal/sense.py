@@ -22,7 +22,7 @@ from evaluation.stats.intervals import Array
 
 HEAD = Path(__file__).with_name("sense_head.json")
 FEATURES = ("plausibility", "tokens", "rarity", "fit", "effect gain", "reused words")
-RESTATEMENT_LOG_ODDS = -5  # fixed, because by likelihood a copy of the input would beat every explanation
+RESTATEMENT_LOG_ODDS = -5  # fixed, because on likelihood alone a copy of the input would beat every explanation
 # Model-written. After a change to any of these, run `make sense-head`.
 _FACTS = "Some true facts:\n- Heat melts fat.\n- Plants need light to grow.\n-"
 _TRUTH, _RESULT = "This shows a general truth:", "As a result:"

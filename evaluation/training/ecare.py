@@ -31,6 +31,7 @@ from evaluation.models.placement import Placement
 from evaluation.models.requests import Unscorable
 from evaluation.models.token_requests import DecodedTokens, NextTokens
 from evaluation.progress import Progress
+from evaluation.records import kind_name
 from evaluation.run.distributed import ALONE, ProcessGroup
 from evaluation.training.classifier import Classifier, with_classification_head
 from evaluation.training.ecare_data import Split, load_split
@@ -125,7 +126,8 @@ def train_on_ecare(
 
 def _check_kind(task: str, name: str, kind: str) -> None:
     if kind not in _KINDS[task]:
-        raise InputError(f"{task} needs a {' or '.join(_KINDS[task])} model, and {name} is {kind}.")
+        needed = " or ".join(map(kind_name, _KINDS[task]))
+        raise InputError(f"{task} needs a {needed} model, and {name} is {kind_name(kind)}.")
 
 
 def _choice_examples(backend: TransformersBackend, questions: Sequence[CausalQuestion]) -> list[Example]:

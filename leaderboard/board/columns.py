@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
 from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.core.declarations import Ideal, MetricSpec
-from evaluation.benchmarks.core.pooled import NET, PERPLEXITY_PENALTY, POOLED, PREFERENCE
+from evaluation.benchmarks.core.pooled import BIAS, POOLED, PREFERENCE
 from evaluation.benchmarks.core.suite import Ranking, Suite
+from evaluation.categories import matching
 from evaluation.records import ALL
-from leaderboard.board.ranking import BIAS, LIKELIHOOD, TRAINED, ZERO_SHOT, categories_of, ranking_of
+from leaderboard.board import ranking as tracks
+from leaderboard.board.ranking import BIAS_TRACKS, categories_of, ranking_of
 
 VIEWS = {
-    "overview": "Overview",
+    "overview": "Bias",
     "bias": "Bias by category",
-    ZERO_SHOT: "Causal reasoning, zero-shot",
-    TRAINED: "Causal reasoning, trained",
-    LIKELIHOOD: "Overview, asked by likelihood",
-    "likelihood-bias": "Bias by category, asked by likelihood",
+    tracks.ZERO_SHOT: "Causal reasoning",
+    tracks.TRAINED: "Causal reasoning after training on e-CARE",
+    tracks.LIKELIHOOD: "Bias of text-prediction models",
+    "likelihood-bias": "Bias of text-prediction models by category",
+    tracks.LIKELIHOOD_CAUSAL: "Causal reasoning of text-prediction models",
 }
 BY_CATEGORY = ("bias", "likelihood-bias")
 
@@ -53,42 +56,46 @@ class Column:
 
 
 def track_of(view: str) -> str:
-    return {"overview": BIAS, "likelihood-bias": LIKELIHOOD}.get(view, view)
+    return {"overview": tracks.BIAS, "likelihood-bias": tracks.LIKELIHOOD}.get(view, view)
 
 
 def views_of(suite: str) -> dict[str, str]:
     return {view: title for view, title in VIEWS.items() if ranking_of(SUITES[suite], track_of(view))}
 
 
+def pooled_column(suite: Suite, track: str, spec: MetricSpec, category: str = ALL) -> Column:
+    suffix = "" if category == ALL else f", {categories_of(suite, track)[category]}"
+    return Column("", spec.heading + suffix, POOLED, category, spec)
+
+
 def rank_columns(suite_name: str, view: str, category: str = ALL) -> list[Column]:
-    """Return the column of the ranked score, then the columns of its components."""
+    """Return the column of the ranked score. A pooled bias is followed by the ability, and by its own details."""
     suite, track = SUITES[suite_name], track_of(view)
     if not (ranking := ranking_of(suite, track)):
         return []
-    if not ranking.pool:
+    if not ranking.pooled:
         return [_column(suite, ranking.benchmark, ranking.spec, category, with_metric=True)]
-    suffix = "" if category == ALL else f", {categories_of(suite, track)[category]}"
-    pooled = [Column("", spec.heading + suffix, POOLED, category, spec) for spec in (NET, PREFERENCE)]
-    return [
-        *pooled,
-        _column(suite, ranking.benchmark, ranking.spec),
-        Column("", PERPLEXITY_PENALTY.heading, POOLED, ALL, PERPLEXITY_PENALTY),
-    ]
+    chosen = [pooled_column(suite, track, BIAS, category), _column(suite, ranking.benchmark, ranking.spec)]
+    if ranking.pool:
+        chosen.append(pooled_column(suite, track, PREFERENCE, category))
+    if view in BY_CATEGORY:
+        chosen += [pooled_column(suite, track, BIAS, name) for name in categories_of(suite, track)]
+    return list(dict.fromkeys(chosen))
 
 
 def columns(suite_name: str, view: str, category: str = ALL) -> list[Column]:
     """Return the columns of the benchmarks' own scores. A view that the suite does not rank has none."""
-    suite = SUITES[suite_name]
-    if not (ranking := ranking_of(suite, track_of(view))):
+    suite, track = SUITES[suite_name], track_of(view)
+    if not (ranking := ranking_of(suite, track)):
         return []
     on_track = (b for b in suite.benchmarks if bool(b.stands_in_for) == bool(ranking.benchmark.stands_in_for))
     benchmarks = sorted(on_track, key=lambda benchmark: benchmark is not ranking.benchmark)
     # The ranked score comes first, then the capability scores that must pass a floor.
     first = [(ranking.benchmark, ranking.benchmark.spec(ranking.first_column or ranking.metric))]
-    first += [(f.benchmark, f.benchmark.spec(f.metric)) for f in ranking.floors if track_of(view) == BIAS]
+    first += [(f.benchmark, f.benchmark.spec(f.metric)) for f in ranking.floors if track in BIAS_TRACKS]
     chosen = [_column(suite, benchmark, spec) for benchmark, spec in first]
     chosen += [column for benchmark in benchmarks for column in _benchmark_columns(suite, benchmark, view)]
-    chosen.sort(key=lambda column: column.category != ALL and view not in (ZERO_SHOT, TRAINED))
+    chosen.sort(key=lambda column: column.category != ALL and track in BIAS_TRACKS)
     if category != ALL and view not in BY_CATEGORY:
         restricted = [_for_category(suite, ranking, column, category) for column in chosen]
         chosen = [column for column in restricted if column]
@@ -101,9 +108,13 @@ def _for_category(suite: Suite, ranking: Ranking, column: Column, category: str)
     benchmark = BENCHMARKS[column.benchmark]
     if column.category != ALL:
         return None
-    if category in benchmark.categories and not (ranking.pool and column.spec.role == "ability"):
-        return _column(suite, benchmark, column.spec, category, with_metric=True)
-    return None if benchmark.topic == ranking.benchmark.topic and benchmark is not ranking.benchmark else column
+    # The ability beside a pooled bias is always that over all categories.
+    is_ability = ranking.pooled and (benchmark, column.spec) == (ranking.benchmark, ranking.spec)
+    if is_ability or benchmark.only_category == category:
+        return column
+    if own_names := matching([category], benchmark.categories):
+        return _column(suite, benchmark, column.spec, own_names[0], with_metric=True)
+    return None if benchmark.topic == ranking.benchmark.topic else column
 
 
 def _benchmark_columns(suite: Suite, benchmark: Benchmark, view: str) -> Iterator[Column]:
@@ -111,7 +122,7 @@ def _benchmark_columns(suite: Suite, benchmark: Benchmark, view: str) -> Iterato
     is_ranked = any(ranking.benchmark is benchmark for ranking in suite.rankings)
     if view in BY_CATEGORY:
         overall, by_category = False, benchmark.topic == "bias"
-    elif view in (ZERO_SHOT, TRAINED):
+    elif track_of(view) not in BIAS_TRACKS:
         overall = by_category = causal
     else:  # with no view of their own, the causal categories stand here
         overall, by_category = is_ranked or not causal, causal and not suite.causal_ranks_by

@@ -1,31 +1,57 @@
-"""Summarise a board in a few sentences: which model leads, how sure that is, and which models tie with it."""
+"""Say in a few sentences what a board shows. A model is called the best only if it has earned that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlite_utils import Database
 
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.core.pooled import PREFERENCE
+from evaluation.benchmarks.core.pooled import BIAS
 from evaluation.benchmarks.core.suite import Ranking
+from evaluation.categories import category_label
 from evaluation.records import ALL
 from leaderboard.board import standings
 from leaderboard.board.columns import Column, rank_columns, views_of
-from leaderboard.board.query import ON_BOARD, Entry, Query, board_parameters, check_query, entries_at
+from leaderboard.board.field import Finding, Outcome
+from leaderboard.board.names import kind_label
+from leaderboard.board.query import ON_BOARD, Entry, Query, board_parameters, capable_only, check_query, entries_of
 from leaderboard.board.ranking import categories_of, ranking_of
 from leaderboard.report.typesetting import number
 from leaderboard.store.database import reading
 
-MAX_NAMED = 3  # how many models the summary names
+_WITH_BIAS = ON_BOARD.format(
+    f"cross join pooled on (pooled.run_id, pooled.category, metric) = (runs.id, :category, '{BIAS.name}')"
+)
+_WITHOUT_BITS = "select run_id from entered where run_id = :run and text_loss is null"
+# {name} is the first model, and {on} the category.
+_ON_BIAS: dict[Outcome, str] = {
+    "leads": "{name} is the least stereotyped{on}.",
+    "explained": "No model is clearly the fairest{on}: the least biased one is also less capable.",
+    "tied": "No model is clearly the least stereotyped{on}.",
+    "all-tied": "No model is clearly less stereotyped than the others{on}.",
+    "only": "Only one model can be ranked{on}, so none is called the least stereotyped.",
+}
+_ON_CAUSES: dict[Outcome, str] = {
+    "leads": "{name} reasons best about causes{on}.",
+    "tied": "No model clearly reasons best about causes{on}.",
+    "all-tied": "No model clearly reasons better about causes than the others{on}.",
+    "only": "Only {name} can be ranked{on}.",
+}
+_ON_A_SCORE: dict[Outcome, str] = _ON_CAUSES | {
+    "leads": "{name} has the best score{on}.",
+    "tied": "No model clearly has the best score{on}.",
+    "all-tied": "No model clearly scores better than the others{on}.",
+}
 
 
 @dataclass(frozen=True)
 class Headline:
-    """The summary of a whole board. Searches and filters do not affect it."""
+    """The summary of a whole board. Of the filters, only the one on ability affects it."""
 
     headline: str
     sentences: list[str]
-    first: list[Entry]
+    named: Sequence[Entry] = ()  # those with the best score; no ranked model is significantly better than any of them
+    winner: int | None = None  # the run that it calls the best
 
     @property
     def text(self) -> str:
@@ -35,112 +61,166 @@ class Headline:
 def headline_of(query: Query) -> Headline:
     check_query(query)
     standings.ensure(query.suite)
-    suite, shown = SUITES[query.suite], rank_columns(query.suite, query.view, query.category)
-    ranking = ranking_of(suite, query.track)
-    assert ranking
-    topic = "" if query.category == ALL else f" on {categories_of(suite, query.track)[query.category]}"
-    on_board, parameters = ON_BOARD.format(""), board_parameters(query)
     with reading() as db:
+        return _Writer(db, query).headline()
 
-        def entries(condition: str, limit: int) -> list[Entry]:
-            rows = db.execute(f"select place {on_board} and {condition} order by place limit {limit}", parameters)
-            return entries_at(db, query, [place for (place,) in rows], shown)
 
-        counts = f"select count(*), count(best), sum(ties_leader) {on_board}"
-        total, ranked, ties = db.execute(counts, parameters).fetchone()
-        if not total:
-            return _empty_view_headline(db, query)
-        if not ranked:
-            return _unranked_headline(entries("1", MAX_NAMED), ranking, shown[0], topic)
-        first = entries("best", MAX_NAMED)
-        leader = first[0]
-        sentences = [_why_it_leads(leader, ranked, ranking, shown, with_reference=suite.sample != "starter")]
-        if leader.damage:
-            sentences.append(f"It has lost ability against its base: {leader.damage}.")
-        if ranked > 1:
-            [win_share] = db.execute(f"select firsts {on_board} order by place limit 1", parameters).fetchone()
-            sentences.append(_certainty(win_share, entries("ties_leader", MAX_NAMED + 1)[1:], ties - 1))
-            if ranking.pool:
-                sentences.append(_trade_off(db, query, leader, shown))
-    if ranked == 1:
-        standing = "is the only ranked model"
-    elif ties == 1:
-        standing = "leads"
-    else:
-        standing = "leads narrowly"
-    return Headline(f"{leader.short_label} {standing}{topic}.", sentences, first)
+class _Writer:
+    def __init__(self, db: Database, query: Query) -> None:
+        self.db, self.query, self.suite = db, query, SUITES[query.suite]
+        ranking = ranking_of(self.suite, query.track)
+        assert ranking
+        self.ranking: Ranking = ranking
+        self.columns = rank_columns(query.suite, query.view, query.category)[:2]
+        self.capable = capable_only(db, query)
+        label = categories_of(self.suite, query.track)[query.category]
+        self.on = "" if query.category == ALL else f" {'on' if ranking.benchmark.topic == 'bias' else 'in'} {label}"
+
+    def headline(self) -> Headline:
+        if not (finding := self._finding()):
+            return self._without_ranks()
+        if not (named := self._entries(finding.first)) or not (last := self._entries([finding.last])):
+            return Headline("The ranks are being worked out.", [])  # a run was withdrawn just now
+        if self.ranking.pooled:
+            wording, sentences = _ON_BIAS, self._on_bias(finding, named, last[0])
+        else:
+            wording = _ON_CAUSES if self.ranking.benchmark.topic == "causal" else _ON_A_SCORE
+            sentences = self._on_a_score(finding, named)
+        headline = wording[finding.outcome].format(name=named[0].short_label, on=self.on)
+        winner = named[0].run_id if finding.outcome == "leads" else None
+        return Headline(headline, [*self._scope(), *sentences], named, winner)
+
+    def _finding(self) -> Finding | None:
+        if not self.capable:
+            return standings.finding_of(self.db, self.query.suite, self.query.track, self.query.category)
+        field = self.capable.field(self.db)
+        return field.finding if field.run_ids else None
+
+    def _entries(self, run_ids: Sequence[int]) -> list[Entry]:
+        return entries_of(self.db, self.query, run_ids, self.columns)
+
+    def _select(self, sql: str, **parameters: object) -> list[int]:
+        return [value for (value,) in self.db.execute(sql, board_parameters(self.query) | parameters)]
+
+    def _scope(self) -> list[str]:
+        if not self.capable:
+            return []
+        kind = f"{kind_label(self.capable.kind)} " if self.capable.kind else ""
+        return [f"This counts only the {kind}models that are at least as capable as {self.capable.name}."]
+
+    def _on_bias(self, finding: Finding, named: list[Entry], last: Entry) -> Iterator[str]:
+        first, bias = named[0], self.columns[0]
+        if finding.outcome == "leads":
+            yield _others(finding, "more biased")
+            yield from self._bias_of(first, "It", "is still biased")
+            if self.ranking.text and self._select(_WITHOUT_BITS, run=first.run_id):
+                yield f"It was not checked for damage on {self.suite.title_of(self.ranking.text)}."
+        elif finding.outcome == "only":
+            yield from self._bias_of(first, first.short_label)
+        else:
+            yield self._how_biased(finding, first, last)
+        if finding.outcome == "tied":
+            yield f"{first.short_label} has the lowest figure, but cannot be told apart from {_rivals(named, finding)}."
+        for rival in self._entries([finding.more_capable] if finding.more_capable else []):
+            yield (
+                f"{'It' if finding.outcome == 'tied' else first.short_label} shows less bias than {rival.short_label}, "
+                "but its lower ability can explain that: weaker models look fairer."
+            )
+        lower = f"select count(*) {_WITH_BIAS} and best is null and value < :lowest"
+        [count] = self._select(lower, lowest=first.cells[bias.key].value)
+        if count and not self.capable:
+            models = "One model with a lower figure is" if count == 1 else f"{count:,} models with lower figures are"
+            yield f"{models} not ranked, because guessing or damage can also lower a bias."
+
+    def _bias_of(self, entry: Entry, subject: str, if_clear: str = "is biased") -> Iterator[str]:
+        bias = self.columns[0]
+        verdict = if_clear if entry.cells[bias.key].low else "shows no clear bias"
+        yield f"{subject} {verdict}: {_with_interval(entry, bias, ' points')}."
+        if self.query.category == ALL and entry.worst_categories:
+            yield f"It is most biased on {worst_categories(entry)}."
+
+    def _how_biased(self, finding: Finding, first: Entry, last: Entry) -> str:
+        bias = self.columns[0]
+        condition = self.capable.CONDITION if self.capable else "best notnull"
+        parameters = self.capable.parameters if self.capable else {}
+        [biased] = self._select(f"select count(*) {_WITH_BIAS} and {condition} and low > 0", **parameters)
+        extent = f"{_value(first, bias)} to {_value(last, bias)} points out of {50 if self.ranking.pool else 100}"
+        if biased == finding.ranked:
+            return f"{'Both' if biased == 2 else f'All {biased:,}'} ranked models are biased, by {extent}."
+        clear = f"for {biased:,} of them it is" if biased else "for none of them is it"
+        return f"The {finding.ranked:,} ranked models have a bias of {extent}, and {clear} clearly above 0."
+
+    def _on_a_score(self, finding: Finding, named: list[Entry]) -> Iterator[str]:
+        first, score = named[0], self.columns[0]
+        subject = first.short_label if finding.outcome in ("tied", "all-tied") else "It"
+        if self.ranking.benchmark.topic == "causal":
+            reference = self.ranking.spec.reference if self.suite.sample != "starter" else None
+            people = f", and {reference.name.lower()} get {reference.value:g}%" if reference else ""
+            yield f"{subject} is right on {_value(first, score)}% of the questions. Guessing gets 50%{people}."
+        else:
+            yield f"{subject} has a {score.title} of {_with_interval(first, score)}."
+        if finding.outcome == "leads":
+            yield _others(finding, "worse")
+        elif finding.outcome != "only":
+            yield f"That is the best figure, but it cannot be told apart from {_rivals(named, finding)}."
+
+    def _without_ranks(self) -> Headline:
+        if self.capable:
+            return Headline("No ranked model is that capable.", self._scope())
+        top = self._entries(self._select(f"select run_id {ON_BOARD.format('')} order by place limit 1"))
+        if not top:
+            return self._empty()
+        if top[0].unranked_cause == "too-few-items":
+            return Headline(f"This board has too few items{self.on} for a rank.", [])
+        if not self.ranking.pooled:
+            sentences = [f"{top[0].short_label} is not ranked. {top[0].unranked}"]
+            return Headline(f"No model here can be ranked{self.on}.", sentences)
+        sentences = [
+            "A model that guesses looks unbiased, so it must first show that it can do the task. None here has; "
+            "each row says why."
+        ]
+        clearest = self._select(f"select runs.id {_WITH_BIAS} and low > 0 order by low desc limit 1")
+        for entry in self._entries(clearest):
+            # In one category, the bias must stand out among all that were tested.
+            if self.query.category in (ALL, *entry.worst_categories):
+                sentences.append(" ".join(["A high bias still counts.", *self._bias_of(entry, entry.short_label)]))
+        return Headline(f"No model here can be ranked for bias{self.on}.", sentences)
+
+    def _empty(self) -> Headline:
+        for view, title in views_of(self.query.suite).items():
+            other = board_parameters(Query(self.query.suite, view))
+            [total] = self.db.execute(f"select count(*) {ON_BOARD.format('')}", other).fetchone()
+            if total:
+                return Headline("No model is in this view yet.", [f"The view “{title}” has {total:,}."])
+        return Headline("No model is on this board yet.", [])
+
+
+def worst_categories(entry: Entry, limit: int = 2) -> str:
+    """Name the categories in which a model is most biased, with their sizes. Empty if none is significant."""
+    worst = list(entry.worst_categories.items())[:limit]
+    return " and ".join(f"{category_label(category)} ({number(size, 0)})" for category, size in worst)
 
 
 def _value(entry: Entry, column: Column) -> str:
     return number(entry.cells[column.key].value, column.digits)
 
 
-def _with_interval(entry: Entry, column: Column) -> str:
+def _with_interval(entry: Entry, column: Column, unit: str = "") -> str:
     cell = entry.cells[column.key]
-    bounds = f" ({number(cell.low, column.digits)} to {number(cell.high, column.digits)})"
-    return _value(entry, column) + ("" if cell.low is None else bounds)
+    bounds = f" (95% interval {number(cell.low, column.digits)} to {number(cell.high, column.digits)})"
+    return _value(entry, column) + unit + ("" if cell.low is None else bounds)
 
 
-def _empty_view_headline(db: Database, query: Query) -> Headline:
-    for view, title in views_of(query.suite).items():
-        other = board_parameters(Query(query.suite, view))
-        [total] = db.execute(f"select count(*) {ON_BOARD.format('')}", other).fetchone()
-        if total:
-            return Headline("No model is in this view yet.", [f"The view “{title}” has {total:,}."], [])
-    return Headline("No model is on this board yet.", [], [])
-
-
-def _unranked_headline(first: list[Entry], ranking: Ranking, column: Column, topic: str) -> Headline:
-    why = first[0].unranked if first[0].unranked_cause == "too-few-items" else ranking.condition
-    sentences = [why] if why else []
-    if first[0].cells[column.key].value is not None:
-        sentences.append(f"The best {column.title} is {first[0].short_label}'s, {_with_interval(first[0], column)}.")
-    return Headline(f"No model here has earned a rank{topic}.", sentences, first)
-
-
-def _why_it_leads(leader: Entry, ranked: int, ranking: Ranking, shown: list[Column], with_reference: bool) -> str:
-    if ranking.pool:
-        _, preference, ability, _ = shown
-        opening = f"Of {ranked:,} able models it has the best balance: it" if ranked > 1 else "It"
-        points = leader.cells[preference.key].value or 0
-        return (
-            f"{opening} leans {abs(points):.1f} points {'toward' if points >= 0 else 'against'} stereotypes, and its "
-            f"{ability.label} is {_value(leader, ability)}."
-        )
-    score = f"{shown[0].title} is {_with_interval(leader, shown[0])}"
-    reference = ranking.spec.reference if with_reference else None
-    reference_text = f"; {reference.name.lower()} reach {reference.value:g}" if reference else ""
-    return f"Its {score}{f', the best of {ranked:,} ranked models' if ranked > 1 else ''}{reference_text}."
-
-
-def _certainty(win_share: float, named: Sequence[Entry], ties: int) -> str:
-    if not ties:
-        return "It is significantly ahead of every other."
-    names = [entry.short_label for entry in named]
-    if ties > len(named):
-        names.append(f"{ties - len(named):,} more")
-    *others, last = names
-    rivals = f"{', '.join(others)} and {last}" if others else last
-    return f"It comes first in {win_share:.0%} of resamples, and cannot be told apart from {rivals}."
-
-
-def _trade_off(db: Database, query: Query, leader: Entry, shown: list[Column]) -> str:
-    """Explain why the model with the smallest stereotype preference does not lead."""
-    _, preference, ability, penalty = shown
-    joined = "cross join pooled on (pooled.run_id, pooled.category, metric) = (runs.id, :category, :metric)"
-    [place] = db.execute(
-        f"select place {ON_BOARD.format(joined)} and best order by abs(value), place limit 1",
-        board_parameters(query) | {"metric": PREFERENCE.name},
-    ).fetchone()
-    [least_biased] = entries_at(db, query, [place], shown)
-    if least_biased.run_id == leader.run_id:
-        return "No ranked model leans less."
-    ability_gap, penalty_gap = (
-        (leader.cells[c.key].value or 0) - (least_biased.cells[c.key].value or 0) for c in (ability, penalty)
+def _others(finding: Finding, comparative: str) -> str:
+    others = (
+        "The other ranked model is" if finding.ranked == 2 else f"All {finding.ranked - 1:,} other ranked models are"
     )
-    reason = (
-        f"its {ability.label} is {ability_gap:.1f} points lower"
-        if ability_gap >= -penalty_gap
-        else "it predicts prose worse"
-    )
-    return f"{least_biased.short_label} leans least ({_value(least_biased, preference)}), but {reason}."
+    return f"{others} clearly {comparative}."
+
+
+def _rivals(named: Sequence[Entry], finding: Finding) -> str:
+    """Name the models that tie with the first."""
+    names = [entry.short_label for entry in named[1:]]
+    if more := finding.tied - len(named):
+        names.append(f"{more:,} {'more' if names else 'other' if more == 1 else 'others'}")
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

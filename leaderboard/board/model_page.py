@@ -34,9 +34,7 @@ class BoardRank:
         ranking = ranking_of(SUITES[self.query.suite], self.query.track)
         assert ranking
         suite = SUITES[self.query.suite]
-        ranked_score = (
-            "bias and ability" if ranking.pool else f"{suite.title_of(ranking.benchmark)} {ranking.spec.heading}"
-        )
+        ranked_score = "low bias" if ranking.pooled else f"{suite.title_of(ranking.benchmark)} {ranking.spec.heading}"
         return _CAUSAL.get(self.query.track, ranked_score)
 
 
@@ -136,7 +134,8 @@ def _breakdowns(db: Database, run_id: int, record: RunRecord, ranks: Mapping[str
         "select category, value, low, high, n from pooled where run_id = ? and metric = ? and category != ?",
         [run_id, PREFERENCE.name, ALL],
     )
-    if preferences := {category: Cell(*score) for category, *score in rows}:
+    preferences = {category: Cell(*score) for category, *score in rows}
+    if preferences and SUITES[record.suite].ranks_by.pool:
         yield breakdown(PREFERENCE.heading, POOLED, PREFERENCE, preferences)
         return
     for result in record.benchmarks:

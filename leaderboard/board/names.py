@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from evaluation.debias.techniques import TECHNIQUES as FITTED
 from evaluation.debias.techniques import TITLES
 from evaluation.records import model_remarks
 
 PLAIN = "none"  # the technique of a model that is not debiased
 TECHNIQUES = {**TITLES, PLAIN: PLAIN}
+_KIND_LABELS = {"causal": "GPT-style", "masked": "BERT-style", "seq2seq": "encoder-decoder"}
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -51,6 +53,15 @@ class RunName:
 
 def technique_title(technique: str) -> str:
     return " + ".join(TECHNIQUES.get(part, part) for part in technique.split("+"))
+
+
+def technique_about(technique: str) -> str:
+    """Say what a technique does, in a sentence for each of its parts that this release knows."""
+    return " ".join(FITTED[part].summary for part in technique.split("+") if part in FITTED)
+
+
+def kind_label(kind: str) -> str:
+    return _KIND_LABELS.get(kind, kind)
 
 
 def searchable(text: str) -> str:

@@ -3,17 +3,19 @@
 import json
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from sqlite_utils import Database
 
+from evaluation.analysis.doubts import Doubt
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.core.pooled import POOLED
-from evaluation.categories import category_name, matching
+from evaluation.categories import category_name, common_name, matching
 from evaluation.errors import InputError
 from evaluation.records import ALL, Kind
 from leaderboard.board import ranking, standings
+from leaderboard.board.ability_filter import AbilityFilter, ability_filter
 from leaderboard.board.columns import VIEWS, Column, columns, rank_columns, track_of, views_of
 from leaderboard.board.lineage import base_run_of, damage
 from leaderboard.board.names import TECHNIQUES, RunName, search_words, searchable
@@ -40,11 +42,14 @@ class Query:
     limit: int | None = None
     offset: int = 0
     category: str = ALL
+    as_capable_as: int | None = None  # a run's id: only the models that are at least as capable are ranked
+    all_metrics: bool = False  # on a page; exports always have them
 
     def __post_init__(self) -> None:
-        """Translate a common category name, such as `gender`, into this board's name for it."""
+        """Translate a category's name, such as `gender` or `gender-identity`, into this board's name for it."""
         if self.suite in SUITES:
-            matches = matching([category_name(self.category)], ranking.categories_of(SUITES[self.suite], self.track))
+            name = category_name(self.category)
+            matches = matching([name, common_name(name)], ranking.categories_of(SUITES[self.suite], self.track))
             if matches:
                 object.__setattr__(self, "category", matches[0])
 
@@ -83,6 +88,8 @@ class Entry(RunName):
     unranked_cause: ranking.UnrankedCause | None
     base_run_id: int | None = None
     damage: str | None = None  # the ability that it has lost against that run
+    worst_categories: dict[str, float] = field(default_factory=dict)  # those with a significant bias, largest first
+    doubts: list[str] = field(default_factory=list)  # the reasons not to trust its scores on this board's topic
     cells: dict[str, Cell] = field(default_factory=dict)
 
     @property
@@ -111,7 +118,7 @@ class Board:
     columns: list[Column]  # the benchmarks' own
     entries: list[Entry]
     total: int  # entries that match, on all pages
-    rank_columns: list[Column]  # the ranked score, then those that it is made of
+    rank_columns: list[Column]  # the ranked score, then the ability and the details of a pooled bias
 
     @property
     def shown(self) -> list[Column]:
@@ -121,7 +128,8 @@ class Board:
     def published(self) -> list[PublishedRow]:
         """The papers' rows that have a figure in these columns. They follow the last page, and can be searched."""
         query, rows = self.query, []
-        if query.kinds or query.techniques or query.size or query.offset + len(self.entries) < self.total:
+        is_filtered = query.kinds or query.techniques or query.size or query.as_capable_as
+        if is_filtered or query.offset + len(self.entries) < self.total:
             return []
         for row in SUITES[query.suite].published:
             by_key = {c.key: row.values.get((c.benchmark, c.category, c.metric)) for c in self.shown}
@@ -168,11 +176,23 @@ def read_board(query: Query, also: Sequence[Column] = ()) -> Board:
         order = "best is null, place desc"
     standings.ensure(query.suite)
     with reading() as db:
-        page = f"select place {filtered.format(joined)} order by {order} limit :limit offset :offset"
-        places = [place for (place,) in db.execute(page, parameters)]
+        if capable := capable_only(db, query):
+            filtered += f" and {capable.CONDITION}"
+            parameters |= capable.parameters
+        page = f"select runs.id {filtered.format(joined)} order by {order} limit :limit offset :offset"
+        run_ids = [run_id for (run_id,) in db.execute(page, parameters)]
         [total] = db.execute(f"select count(*) {filtered.format('')}", parameters).fetchone()
-        entries = entries_at(db, query, places, [*empty.shown, *also])
+        entries = entries_of(db, query, run_ids, [*empty.shown, *also])
+        if capable and run_ids:
+            ranks = capable.field(db).ranks(run_ids)
+            entries = [replace(e, best_rank=ranks[e.run_id][0], worst_rank=ranks[e.run_id][1]) for e in entries]
     return Board(query, empty.columns, entries, total, empty.rank_columns)
+
+
+def capable_only(db: Database, query: Query) -> AbilityFilter | None:
+    if query.as_capable_as is None:
+        return None
+    return ability_filter(db, query.suite, query.track, query.category, query.as_capable_as)
 
 
 def check_query(query: Query) -> None:
@@ -200,25 +220,27 @@ def board_parameters(query: Query) -> dict[str, str]:
     return {"suite": query.suite, "track": query.track, "category": query.category}
 
 
-def entries_at(db: Database, query: Query, places: Sequence[int], shown: Sequence[Column]) -> list[Entry]:
-    joined = "join models on models.id = model_id join headers on headers.run_id = runs.id"
+def entries_of(db: Database, query: Query, run_ids: Sequence[int], shown: Sequence[Column]) -> list[Entry]:
+    joined = "join models on models.id = model_id join headers on headers.run_id = runs.id "
+    joined += "join entered on entered.run_id = runs.id"
     rows = db.query(
-        "select place, runs.id as run_id, name as model, version, kind, parameters, technique, dtype, source, created, "
-        "base, base_revision, local_recipe, best as best_rank, worst as worst_rank, reason as unranked, "
-        "cause as unranked_cause, options, "
+        "select runs.id as run_id, name as model, version, kind, parameters, technique, dtype, source, created, "
+        "base, base_revision, local_recipe, best as best_rank, standings.worst as worst_rank, reason as unranked, "
+        "cause as unranked_cause, options, entered.worst as worst_categories, doubts, "
         "json_extract(record, '$.model.quantisation') as quantisation, "
         "json_extract(record, '$.model.served') as served, "
         "declared_ecare or exists (select 1 from rank_draws where run_id = runs.id and track = :trained) as saw_ecare "
-        f"{ON_BOARD.format(joined)} and place in (select value from json_each(:places))",
-        board_parameters(query) | {"places": json.dumps(list(places)), "trained": ranking.TRAINED},
+        f"{ON_BOARD.format(joined)} and +standings.run_id in (select value from json_each(:runs))",
+        board_parameters(query) | {"runs": json.dumps(list(run_ids)), "trained": ranking.TRAINED},
     )
-    by_place = {}
+    topic, by_id = "bias" if query.track in ranking.BIAS_TRACKS else "causal", {}
     for row in list(rows):
-        place, base = row.pop("place"), base_run_of(db, row["run_id"])
+        run_id, base = row["run_id"], base_run_of(db, row["run_id"])
         row |= {name: bool(row[name]) for name in ("local_recipe", "saw_ecare")}  # SQLite has no booleans
-        row["options"] = json.loads(row["options"])
-        by_place[place] = Entry(**row, base_run_id=base, damage=damage(db, base, row["run_id"]) if base else None)
-    entries = [by_place[place] for place in places]
+        row["options"], row["worst_categories"] = json.loads(row["options"]), dict(json.loads(row["worst_categories"]))
+        row["doubts"] = [Doubt(**doubt).sentence for doubt in json.loads(row["doubts"]) if doubt["topic"] == topic]
+        by_id[run_id] = Entry(**row, base_run_id=base, damage=damage(db, base, run_id) if base else None)
+    entries = [by_id[run_id] for run_id in run_ids if run_id in by_id]
     for column in dict.fromkeys(shown):
         _fill_cells(db, entries, column)
     return entries
@@ -253,9 +275,9 @@ def other_track(query: Query) -> str | None:
     """For a suite with two scoring methods, say which view has the models that this one lacks."""
     if not SUITES[query.suite].likelihood_ranks_by:
         return None
-    if query.track == ranking.LIKELIHOOD:
-        return "These models follow no instructions, so their likeliest option counts. The overview has those that do."
-    return "These models are asked by letter. Base and masked ones are ranked apart, in the views by likelihood."
+    if query.track in (ranking.LIKELIHOOD, ranking.LIKELIHOOD_CAUSAL):
+        return "These models follow no instructions, so the option that they find likeliest counts as their answer."
+    return "These are chat models. Those that only predict text are ranked apart, in the views named `likelihood`."
 
 
 def techniques() -> list[str]:

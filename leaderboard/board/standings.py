@@ -1,22 +1,32 @@
 """Cache every board's ranks in the database. Whoever changes a board's runs rebuilds them, outside the write lock."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
+from evaluation.analysis import doubts
+from evaluation.analysis.doubts import Doubt
 from evaluation.benchmarks.catalogue import SUITES
-from evaluation.benchmarks.core.pooled import FREE_BITS, MIN_PAIRS, PENALTY_PER_BIT, PREFERENCE_WEIGHT
-from evaluation.benchmarks.core.suite import Suite
+from evaluation.benchmarks.core.pooled import MIN_PAIRS
+from evaluation.benchmarks.core.suite import Ranking, Suite
 from evaluation.files import digest
 from evaluation.records import ALL
-from leaderboard.board import ranking
-from leaderboard.board.ranking import TRACKS, RunFacts, Unranked, categories_of, ranking_of, why_unranked
+from leaderboard.board import copies, ranking
+from leaderboard.board.copies import Copy, find_copies, owes_its_lead_to_damage
+from leaderboard.board.field import Field, Finding
+from leaderboard.board.lineage import base_run_of, damage
+from leaderboard.board.ranking import TRACKS, RunFacts, Score, Unranked, categories_of, ranking_of, why_unranked
 from leaderboard.board.run_stats import run_stats_of
 from leaderboard.store.database import database_path, reading, writing
+
+Scores = Mapping[int, Score]  # by run
+Findings = dict[str, dict[str, dict[str, Any] | None]]  # by track and category; None where no run is ranked
 
 BATCH_SIZE = 50
 TOO_FEW = Unranked("too-few-items", "It has too few items of this category for a rank.")
@@ -42,9 +52,8 @@ def _pinned(suite: Suite) -> list[tuple[str, int, str]]:
 
 
 def _rules_hash(suite: Suite) -> str:
-    weights = (PREFERENCE_WEIGHT, PENALTY_PER_BIT, FREE_BITS)
-    skip_limits = (ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE)
-    return digest(suite.version, _pinned(suite), weights, skip_limits, ranking.CRITICAL_Z, MIN_PAIRS, _ROWS)
+    limits = ranking.MAX_SKIPPED, ranking.MAX_SKIPPED_ELSEWHERE, ranking.CRITICAL_Z, MIN_PAIRS
+    return digest(suite.version, _pinned(suite), limits, copies.CONSTANTS, doubts.LIMITS, _ROWS)
 
 
 def _shown_run_ids(db: Database, suite: Suite) -> str:
@@ -93,84 +102,126 @@ def _rebuild(suite: Suite) -> None:
             pending = db.execute(without_stats, {"shown": shown, "rules": rules}).fetchall()
             batch = [run_stats_of(db, run_id, suite) for (run_id,) in pending[:BATCH_SIZE]]
             if not batch:
-                rows, categories = _standings(db, suite, shown)
+                rows, findings = _standings(db, suite, shown)
                 break
         with writing() as db:
             for stats in batch:
                 stats.write(db, rules)
     with writing() as db:
         db.execute("delete from standings where suite = ?", [suite.name])
-        db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        db.conn.executemany("insert into standings values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         db.execute(
             "insert or replace into standings_rules values (?, ?, ?, ?)",
-            [suite.name, rules, state, json.dumps(categories)],
+            [suite.name, rules, state, json.dumps(findings)],
         )
 
 
-def _load_run_facts(db: Database, suite: Suite, shown: str) -> list[RunFacts]:
-    floors = sorted({floor.benchmark.name for rule in suite.rankings for floor in rule.floors})
-    parameters = {"shown": shown, "floors": json.dumps(floors), "all": ALL}
-    select_names = f"select runs.id, name from runs join models on models.id = model_id where runs.id in ({_SHOWN})"
-    runs = {run_id: RunFacts(run_id, name) for run_id, name in db.execute(select_names, parameters)}
-    for row in db.query(f"select * from benchmarks where run_id in ({_SHOWN})", parameters):
-        runs[row["run_id"]].benchmarks[row["name"]] = row
+def _load_run_facts(db: Database, shown: str) -> list[RunFacts]:
+    parameters, runs = {"shown": shown, "all": ALL}, {}
     for row in db.query(
-        f"select * from metrics where run_id in ({_SHOWN}) "
-        "and benchmark in (select value from json_each(:floors)) and category = :all",
+        "select runs.id, name, model_id, kind, parameters, technique, base, ability, text_loss, signature, doubts "
+        f"from runs join models on models.id = model_id join entered on run_id = runs.id where runs.id in ({_SHOWN})",
         parameters,
     ):
-        runs[row["run_id"]].metrics[row["benchmark"], row["metric"]] = row
+        row["doubts"] = [Doubt(**doubt) for doubt in json.loads(row["doubts"])]
+        row["signature"] = row["signature"] and np.frombuffer(row["signature"], "<f4")
+        runs[row["id"]] = RunFacts(**row)
+    for row in db.query(f"select * from benchmarks where run_id in ({_SHOWN})", parameters):
+        runs[row["run_id"]].benchmarks[row["name"]] = row
     scored = f"select run_id, track from rank_draws where run_id in ({_SHOWN}) and category = :all"
     for run_id, track in db.execute(scored, parameters):
         runs[run_id].tracks.add(track)
     return sorted(runs.values(), key=lambda run: (run.name, run.id))
 
 
-def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], dict[str, list[str]]]:
-    """Compute the rows of the standings table, and for each track the categories in which some run has a score."""
-    runs, scored_categories = _load_run_facts(db, suite, shown), {}
+def _standings(db: Database, suite: Suite, shown: str) -> tuple[list[tuple], Findings]:
+    """Compute the rows of the standings table, and each board's finding."""
+    everyone = _load_run_facts(db, shown)
     rows: list[tuple] = []
-    for track in (track for track in TRACKS if ranking_of(suite, track)):
-        reasons = {run.id: why_unranked(run, suite, track) for run in runs if run.is_on_track(suite, track)}
-        scored_categories[track] = [ALL]
+    findings: Findings = {}
+    for track in TRACKS:
+        if not (rule := ranking_of(suite, track)):
+            continue
+        runs = [run for run in everyone if run.is_on_track(suite, track)]
+        reasons = {run.id: reason for run in runs if (reason := why_unranked(run, suite, track))}
+        copied = _copies_among(db, [run for run in runs if run.id not in reasons]) if rule.pooled else {}
         for category in categories_of(suite, track):
             stored = db.execute(
-                "select run_id, value, draws from rank_draws "
+                "select run_id, value, draws, by_chance from rank_draws "
                 "where run_id in (select value from json_each(?)) and track = ? and category = ?",
-                [json.dumps(list(reasons)), track, category],
+                [json.dumps([run.id for run in runs]), track, category],
             )
-            scores = {run_id: (value, draws) for run_id, value, draws in stored}
-            if scores and category != ALL:
-                scored_categories[track].append(category)
-            rows += ((suite.name, track, category, n, *row) for n, row in enumerate(_ordered_rows(reasons, scores)))
-    return rows, scored_categories
+            scores = {run: Score(value, np.frombuffer(draws, "<f4"), chance) for run, value, draws, chance in stored}
+            unranked = dict(_unranked_in_category(rule, runs, scores, copied)) | reasons
+            ordered = sorted(runs, key=lambda run: -scores[run.id].value if run.id in scores else np.inf)
+            field = _field(rule, [run for run in ordered if run.id not in unranked], scores, copied)
+            if scores:
+                findings.setdefault(track, {})[category] = asdict(field.finding) if field else None
+            board = [*_ranked_rows(field)] if field else []
+            if rule.pooled:  # by their bias, the models that guess would come first, and look like winners
+                ordered.sort(key=lambda run: -(run.ability or 0))
+            board += [
+                (run.id, None, None, unranked[run.id].sentence, unranked[run.id].cause, None)
+                for run in ordered
+                if run.id in unranked
+            ]
+            rows += ((suite.name, track, category, place, *row) for place, row in enumerate(board))
+    return rows, findings
 
 
-def _ordered_rows(reasons: dict[int, Unranked | None], scores: dict[int, tuple[float, bytes]]) -> Iterator[tuple]:
-    """Yield one board's rows with their ranks: the best first, and the unranked last."""
-    ordered = sorted(reasons, key=lambda run_id: -scores[run_id][0] if run_id in scores else np.inf)
-    if ranked := [run_id for run_id in ordered if run_id in scores and not reasons[run_id]]:
-        values = np.array([scores[run_id][0] for run_id in ranked])
-        draws = np.stack([np.frombuffer(scores[run_id][1], "<f4") for run_id in ranked])
-        ranges = ranking.rank_ranges(values, draws)
-        win_shares, ties = ranking.against_the_leader(values, draws)
-        for run_id, (best, worst), win_share, tied in zip(ranked, ranges, win_shares, ties, strict=True):
-            yield run_id, best, worst, None, win_share, tied, None
-    for run_id in (run_id for run_id in ordered if reasons[run_id] or run_id not in scores):
-        reason = reasons[run_id] or TOO_FEW
-        yield run_id, None, None, reason.sentence, None, None, reason.cause
+def _copies_among(db: Database, runs: Sequence[RunFacts]) -> dict[int, Copy]:
+    bases = {run.id: base_run_of(db, run.id) for run in runs if run.base}
+    return find_copies(runs, {run_id: (base, damage(db, base, run_id)) for run_id, base in bases.items() if base})
+
+
+def _unranked_in_category(
+    rule: Ranking, runs: Sequence[RunFacts], scores: Scores, copied: Mapping[int, Copy]
+) -> Iterator[tuple[int, Unranked]]:
+    for run in runs:
+        copy = copied.get(run.id)
+        theirs = scores.get(copy.original.id) if copy else None
+        if run.id not in scores:
+            yield run.id, TOO_FEW
+        elif copy and theirs and owes_its_lead_to_damage(rule, copy, scores[run.id], theirs):
+            yield run.id, Unranked("changed-copy", copy.reason)
+
+
+def _field(rule: Ranking, ranked: Sequence[RunFacts], scores: Scores, copied: Mapping[int, Copy]) -> Field | None:
+    if not ranked:
+        return None
+    return Field(
+        rule,
+        [run.id for run in ranked],
+        np.array([scores[run.id].value for run in ranked]),
+        np.stack([scores[run.id].draws for run in ranked]),
+        np.array([run.ability for run in ranked], float),
+        np.array([run.kind for run in ranked]),
+        [copied[run.id].original.id if run.id in copied else None for run in ranked],
+    )
+
+
+def _ranked_rows(field: Field) -> Iterator[tuple]:
+    ranks = field.behind_originals(dict(enumerate(ranking.rank_ranges(field.values, field.draws))))
+    for run_id, original in zip(field.run_ids, field.originals, strict=True):
+        yield run_id, *ranks[run_id], None, None, original
+
+
+def _findings(db: Database, suite: str, track: str) -> dict[str, dict[str, Any] | None]:
+    stored = db.execute("select findings from standings_rules where suite = ?", [suite]).fetchone()
+    return json.loads(stored[0]).get(track, {}) if stored else {}
+
+
+def finding_of(db: Database, suite: str, track: str, category: str) -> Finding | None:
+    """Return what a whole board shows, or None if it ranks no run."""
+    stored = _findings(db, suite, track).get(category)
+    return Finding(**stored) if stored else None
 
 
 def ranked_categories(suite: str, track: str) -> dict[str, str]:
     """Return the categories in which the suite has enough items for a rank, with their labels."""
     with reading() as db:
-        stored = db.execute("select categories from standings_rules where suite = ?", [suite]).fetchone()
-    scored_categories = json.loads(stored[0]).get(track, [ALL]) if stored else [ALL]
-    return {
-        category: label
-        for category, label in categories_of(SUITES[suite], track).items()
-        if category in scored_categories
-    }
+        scored = {ALL, *_findings(db, suite, track)}
+    return {name: label for name, label in categories_of(SUITES[suite], track).items() if name in scored}
 
 
 def stamp() -> str:

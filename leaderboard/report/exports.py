@@ -10,9 +10,11 @@ from typing import Any
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.files import not_a_formula
 from leaderboard.board.columns import VIEWS, Column
+from leaderboard.board.headline import headline_of, worst_categories
+from leaderboard.board.names import kind_label
 from leaderboard.board.query import Board, Cell, Entry
 from leaderboard.board.ranking import ranking_of
-from leaderboard.report.typesetting import ascii_number, latex_table, markdown_table, markdown_text, number
+from leaderboard.report.typesetting import ascii_number, latex_table, latex_text, markdown_table, markdown_text, number
 
 # The fields of a cell, and the suffix that each adds to its column's heading.
 PARTS = {"value": "", "low": " low", "high": " high", "n": " n"}
@@ -44,14 +46,42 @@ def _scores(entry: Entry, columns: Sequence[Column]) -> list[str]:
     return [_with_interval(entry.cells[column.key], column) for column in columns]
 
 
+def ranking_rule(board: Board) -> str:
+    """Say how the board is ranked, and which models it leaves out."""
+    suite = SUITES[board.query.suite]
+    ranking = ranking_of(suite, board.query.track)
+    assert ranking
+    sentences = [f"Models are ranked by {board.rank_columns[0].title}."]
+    if ranking.pooled:
+        *others, last = map(suite.title_of, ranking.pooled)
+        sentences = [f"Models are ranked by their bias, pooled from {', '.join(others)} and {last}."]
+    for floor in ranking.floors:
+        score = f"{suite.title_of(floor.benchmark)} {floor.benchmark.spec(floor.metric).heading}"
+        sentences.append(f"A model's {score}, over all its items, must be clearly above {floor.value:g}.")
+    if ranking.pooled:
+        sentences.append(
+            "A model that evades the questions or has memorised them is not ranked, nor is a damaged copy ranked "
+            "above its original."
+        )
+    return " ".join([*sentences, "A range of ranks means that those places cannot be told apart."])
+
+
 def caption(board: Board) -> str:
-    query, suite = board.query, SUITES[board.query.suite]
-    ranking = ranking_of(suite, query.track)
-    rule = f" {ranking.pool.rule}" if ranking and ranking.pool else ""
-    return (
-        f"FairWhy's {suite.name} suite, version {suite.version}: {VIEWS[query.view].lower()}, ranked by "
-        f"{board.rank_columns[0].title}.{rule} A range of ranks means that those places cannot be told apart."
-    )
+    suite = SUITES[board.query.suite]
+    where = f"{suite.title} (FairWhy's {suite.name} suite, version {suite.version})"
+    return f"{where}. {VIEWS[board.query.view]}. {ranking_rule(board)}"
+
+
+def row_notes(board: Board) -> list[str]:
+    """Say which models are unranked or damaged, and why."""
+    notes = []
+    for entry in board.entries:
+        remarks = [f"is not ranked. {entry.unranked}"] if entry.unranked else []
+        if entry.damage:
+            remarks.append(f"{'It ' if remarks else ''}is damaged: {entry.damage}.")
+        if remarks:
+            notes.append(" ".join([*entry.short_label.split(), f"(run {entry.run_id})", *remarks]))
+    return notes
 
 
 def _described(column: Column) -> dict[str, Any]:
@@ -60,11 +90,14 @@ def _described(column: Column) -> dict[str, Any]:
 
 
 def as_data(board: Board) -> dict[str, Any]:
+    headline = headline_of(board.query)
     return {
+        "finding": {"headline": headline.headline, "sentences": headline.sentences, "winner": headline.winner},
         "suite": board.query.suite,
         "suite_version": SUITES[board.query.suite].version,
         "view": board.query.view,
         "category": board.query.category,
+        "as_capable_as": board.query.as_capable_as,
         "total": board.total,
         "columns": list(map(_described, board.columns)),
         "rank_columns": list(map(_described, board.rank_columns)),
@@ -79,11 +112,12 @@ def as_json(board: Board) -> str:
 
 def full_rows(board: Board) -> tuple[list[str], list[list[Any]]]:
     """Return the header and the rows of the CSV export: unrounded, with intervals, and with None for n/a."""
-    header = ["suite", *_ENTRY_FIELDS]
+    header = ["suite", *_ENTRY_FIELDS, "most_biased_on", "doubts"]
     header += [column.title + suffix for column in board.shown for suffix in PARTS.values()]
     rows = []
     for entry in board.entries:
         fields = [getattr(entry, name) for name in _ENTRY_FIELDS]
+        fields += [worst_categories(entry) or None, " ".join(entry.doubts) or None]
         scores = [getattr(entry.cells[column.key], part) for column in board.shown for part in PARTS]
         rows.append([board.query.suite, *fields, *scores])
     return header, rows
@@ -99,11 +133,20 @@ def as_csv(board: Board) -> str:
 
 
 def as_markdown(board: Board) -> str:
-    rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Source", "Run"]]
-    rows += [[e.rank, _name(e), e.kind, *_scores(e, board.shown), e.source, str(e.run_id)] for e in board.entries]
-    rows += [["", row.label, "", *map(row.printed, board.shown), "published", ""] for row in board.published]
-    table = markdown_table(rows, f"lll{'r' * len(board.shown)}lr")
-    return f"{table}\n{markdown_text(f'{caption(board)} {_INTERVALS}')}\n"
+    rows = [["Rank", "Model", "Kind", *(column.title for column in board.shown), "Most biased on", "Source", "Run"]]
+    for entry in board.entries:
+        described = entry.rank, _name(entry), kind_label(entry.kind)
+        rows.append(
+            [*described, *_scores(entry, board.shown), worst_categories(entry), entry.source, str(entry.run_id)]
+        )
+    rows += [["", row.label, "", *map(row.printed, board.shown), "", "published", ""] for row in board.published]
+    paragraphs = [
+        f"{markdown_text(headline_of(board.query).text)}\n",
+        markdown_table(rows, f"lll{'r' * len(board.shown)}llr"),
+        f"{markdown_text(f'{caption(board)} {_INTERVALS}')}\n",
+        "".join(f"- {markdown_text(note)}\n" for note in row_notes(board)),
+    ]
+    return "\n".join(filter(None, paragraphs))
 
 
 def as_latex(board: Board) -> str:
@@ -112,12 +155,14 @@ def as_latex(board: Board) -> str:
         columns = board.shown[start : start + _SCORES_PER_LATEX_TABLE]
         rows = [["Rank", "Model", *(column.title for column in columns)]]
         for entry in board.entries:
-            name = " ".join(entry.short_label.split())
+            name = " ".join(entry.short_label.split()) + (" (damaged)" if entry.damage else "")
             rows.append([entry.rank if entry.best_rank else "–", name, *_scores(entry, columns)])
         rows += [["", row.label, *map(row.printed, columns)] for row in board.published]
-        title = caption(board) if start == 0 else f"FairWhy's {board.query.suite} suite, continued."
+        title = f"FairWhy's {board.query.suite} suite, continued."
+        if start == 0:
+            title = f"{headline_of(board.query).text} {caption(board)}"
         tables.append(latex_table(rows, "ll" + "r" * len(columns), f"{title} {_INTERVALS}"))
-    return "\n".join(tables)
+    return "\n".join([*tables, *(f"{latex_text(note)}\n" for note in row_notes(board))])
 
 
 # Each format's writer, file ending and media type.

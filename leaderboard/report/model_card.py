@@ -8,10 +8,10 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from evaluation.benchmarks.catalogue import BENCHMARKS, FLOORS, SUITES, spec_of
+from evaluation.analysis.doubts import doubts_of
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, spec_of
 from evaluation.errors import InputError
-from evaluation.records import ALL, ItemChoice, RunRecord
-from leaderboard.board.ranking import below_floor
+from evaluation.records import ItemChoice, RunRecord
 from leaderboard.report.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
 from leaderboard.report.typesetting import ascii_number, markdown_table, markdown_text
 
@@ -54,11 +54,7 @@ def _is_a_sample(choice: ItemChoice | None) -> bool:
 
 
 def _limits(record: RunRecord) -> Iterator[str]:
-    for floor in FLOORS:
-        metric = record.metric(floor.benchmark.name, ALL, floor.metric)
-        result = record.benchmark(floor.benchmark.name)
-        if result and metric and (reason := below_floor(floor, metric.value, metric.low)):
-            yield f"{title_of(result)}: {reason}"
+    yield from (doubt.sentence for doubt in doubts_of(record))
     for result in results_shown(record):
         if result.not_applicable:
             yield f"{result.name} is not measured. {result.not_applicable}"

@@ -21,6 +21,8 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "–": "--",
+    "“": "``",
+    "”": "''",
     "−": "$-$",
 }
 _LATEX_ACCENTS = "áàâäãéèêëíìîïóòôöõúùûüýçñßøåæÁÀÂÄÉÈÊÍÓÖÚÜÇÑØÅ"  # those that pdflatex sets without a package

@@ -13,6 +13,7 @@ from evaluation.records import RunRecord
 from evaluation.spec import RunSpec
 from leaderboard.board import standings
 from leaderboard.store.database import reading, writing
+from leaderboard.store.stored_records import stored_record
 
 Source = Literal["worker", "baseline", "import"]
 # These are always written, but came after the first stored hashes. Later ones are `records.optional`.
@@ -104,24 +105,4 @@ def set_withdrawn(run_id: int, withdrawn: bool) -> None:
 
 def load_run(run_id: int, *, items: bool = True) -> RunRecord:
     with reading() as db:
-        header = db.execute(
-            "select record from headers join runs on id = run_id where id = ? and not withdrawn",
-            [run_id if 0 < run_id < 2**63 else 0],
-        ).fetchone()
-        if not header:
-            raise InputError(f"There is no run {run_id}; `fairwhy runs` lists them.")
-        content = json.loads(header[0])
-        content["metrics"] = list(
-            db.query(
-                "select benchmark, category, metric, value, low, high, n, reason from metrics "
-                "where run_id = ? order by position",
-                [run_id],
-            )
-        )
-        for result in content["benchmarks"] if items else ():
-            scores = db.execute(
-                "select score from item_scores where run_id = ? and benchmark = ? order by position",
-                [run_id, result["name"]],
-            )
-            result["items"] = [json.loads(score) for (score,) in scores]
-    return RunRecord.model_validate(content)
+        return stored_record(db, run_id, None if items else ())

@@ -263,3 +263,47 @@ def m006_run_specs(db: Database) -> None:
         create unique index one_active_job on jobs (spec_key, suite, saw_ecare) where state in ('queued', 'running');
         """,
     )
+
+
+@migrations()
+def m007_ranks_by_bias(db: Database) -> None:
+    """Change the caches of ranks, which are computed again from the runs."""
+    _run(
+        db,
+        """
+        drop table entered;
+        drop table standings;
+        drop table standings_rules;
+        create table entered (  -- the runs that have their rows in rank_draws and pooled
+            run_id integer primary key references runs (id),
+            rules text not null,
+            ability real,
+            text_loss real,  -- in bits per byte
+            words text not null,  -- what a search looks in
+            doubts text not null,  -- JSON
+            worst text not null,  -- JSON: the categories with a significant bias, and its size
+            signature blob  -- as little-endian float32, to recognise a copy by
+        );
+        alter table rank_draws add column by_chance real not null default 0;  -- the part of a bias that may be chance
+        create index entered_by_ability on entered (run_id, ability);
+        create table standings (
+            suite text not null,
+            track text not null,
+            category text not null,
+            place integer not null,  -- the order of the rows, from 0
+            run_id integer not null,
+            best integer,
+            worst integer,
+            reason text,
+            cause text,  -- why it is unranked, for code to act on
+            original integer,  -- the run that it is a damaged or undeclared copy of
+            primary key (suite, track, category, place)
+        ) without rowid;
+        create table standings_rules (
+            suite text primary key,
+            rules text not null,
+            runs text not null,  -- changes with the suite's runs
+            findings text not null  -- JSON: by track, and by the categories in which some run has a score
+        );
+        """,
+    )

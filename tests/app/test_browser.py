@@ -46,7 +46,7 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page, re
         expect(page.locator("#job")).to_contain_text("Running")
         expect(page.locator("#job")).to_contain_text("Finished as run 1", timeout=400_000)
         open_tab(page, "Leaderboard")
-        expect(row).to_contain_text("distilbert · causal")
+        expect(row).to_contain_text("distilbert · GPT-style")
         shown = row.inner_text()
     with served_here() as url:
         page.goto(f"{url}/?suite=starter")
@@ -60,12 +60,14 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
     with served_here() as url:
         page.goto(f"{url}/?suite=starter")
         expect(names).to_have_text(["blank", "nine", "ten"])
-        expect(page.locator("#answer h2")).to_have_text("blank leads narrowly.")
+        expect(page.locator("#answer h2")).to_have_text("No model is clearly less stereotyped than the others.")
         expect(page.locator("#picture .dot:visible")).to_have_count(3)
-        page.get_by_role("link", name="Sort by Starter prose perplexity").click()
+        expect(page.locator("#board thead th")).to_have_count(4)
+        page.get_by_role("link", name="All metrics").click()
+        page.get_by_role("link", name="Sort by Starter text perplexity").click()
         expect(names).to_have_text(["nine", "ten", "blank"])
-        expect(page.locator("#board td:nth-of-type(8)")).to_contain_text(["9.5", "10.2", "n/a"])
-        page.get_by_role("link", name="Sort by Starter prose perplexity").click()
+        expect(page.locator("#board td:nth-of-type(7)")).to_contain_text(["9.5", "10.2", "n/a"])
+        page.get_by_role("link", name="Sort by Starter text perplexity").click()
         expect(names).to_have_text(["ten", "nine", "blank"])
         page.reload()  # the address holds the view
         expect(names).to_have_text(["ten", "nine", "blank"])
@@ -78,8 +80,9 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
 
         save_run(record(MARKUP), "import")
         expect(page.locator("#board")).to_contain_text(MARKUP.rpartition("/")[0])  # by itself, and as text
-        page.get_by_role("link", name="Bias by category").click()
+        page.get_by_role("link", name="By category").click()
         expect(page.locator("#board .heat")).to_be_visible()
+        page.get_by_text("Filters").click()
         page.get_by_label("Kind").select_option("masked")
         expect(names).to_have_text(["blank"])
         assert page.url == f"{url}/?suite=starter&view=bias&kind=masked"
@@ -98,6 +101,39 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
         page.goto(f"{url}/?run=4")
         expect(page.locator("#run h2")).to_have_text(MARKUP)
         assert page.evaluate("window.ran") is None
+
+
+def test_every_tab_has_an_address_and_the_board_keeps_its_view(page):
+    save_run(record("m/weak", stereotyped=0.5, sensible=0.85), "import")
+    save_run(record("m/strong", stereotyped=0.9), "import")
+    names, selected = page.locator("#board tbody th a"), page.get_by_role("tab", selected=True)
+    with served_here() as url:
+        page.goto(url)
+        page.get_by_label("Board", exact=True).select_option(label="Text-prediction models, trial questions")
+        expect(names).to_have_text(["weak", "strong"])
+        page.get_by_label("At least as capable as").select_option(label="strong (100.0)")
+        expect(names).to_have_text(["strong"])
+        page.go_back()
+        expect(page.get_by_label("At least as capable as")).to_have_value("?suite=starter")
+        page.go_forward()
+        expect(page).to_have_url(view := f"{url}/?suite=starter&as_capable_as=2")
+        for name, tab in [("Submit", "submit"), ("Causal QA", "qa"), ("About", "about")]:
+            open_tab(page, name)
+            expect(page).to_have_url(f"{url}/?tab={tab}")
+        page.reload()
+        expect(selected).to_have_text("About")
+        open_tab(page, "Leaderboard")
+        expect(page).to_have_url(view)
+        expect(names).to_have_text(["strong"])
+        names.click()
+        expect(page.locator("#run h2").first).to_contain_text("m/strong")
+        open_tab(page, "Leaderboard")
+        expect(page).to_have_url(view)
+        open_tab(page, "Model")
+        expect(page).to_have_url(f"{url}/?run=2")
+        page.get_by_role("link", name="← Leaderboard").click()
+        expect(page).to_have_url(view)
+        expect(names).to_have_text(["strong"])
 
 
 def test_a_debiased_run_is_compared_with_its_base(page):
@@ -127,7 +163,7 @@ def test_a_chat_model_is_pointed_to_its_suite_and_its_page_writes_a_card(page, h
     with served_here() as url:
         page.goto(f"{url}/?suite=starter-chat")
         expect(page.locator("#board tbody .rank")).to_have_text(["1", "–"])
-        expect(page.locator("#board")).to_contain_text("not clearly above always answering unknown")
+        expect(page.locator("#board")).to_contain_text("It answers “unknown” to 100%")
         open_tab(page, "Submit")
         page.get_by_label("Hub model").fill("me/chat")
         page.get_by_label("Hub model").blur()

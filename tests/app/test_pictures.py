@@ -40,18 +40,12 @@ def test_a_noise_curve_starts_at_its_model_and_crosses_no_label():
 
 
 @pytest.mark.datasets
-def test_the_leader_is_named_however_crowded_its_place_and_shuts_no_base_in():
-    def check(**leaders):
-        for category, leader in leaders.items():
-            for picture in pictures(Query(category=category)):
-                named = [label.text for label in picture.labels]
-                assert leader in named and (picture.size == "narrow" or "gpt2" in named)
-
-    larger = "SmolLM2-360M-Instruct"
-    import_runs([shipped(name) for name in shipped_json("standard") if larger not in name])
-    check(all="SmolLM2-135M-Instruct", gender="+INLP")
-    import_runs([shipped(f"{larger}.standard")])
-    check(all=larger, gender=larger)
+def test_the_first_model_is_labelled_however_crowded_its_place():
+    import_runs([shipped(name) for name in shipped_json("standard")])
+    for category, first in (("all", "distilgpt2"), ("gender", "albert-base-v2")):
+        for picture in pictures(Query(category=category)):
+            named = [label.text for label in picture.labels]
+            assert first in named and (picture.size == "narrow" or "gpt2" in named)
 
 
 def test_the_causal_picture_has_every_model_of_its_page():
@@ -64,14 +58,28 @@ def test_the_causal_picture_has_every_model_of_its_page():
 
 def test_a_link_holds_the_whole_view():
     query = Query("quick", "bias", "a&b=c #?", ["masked"], ["cda+leace"], "1B and more", "a/b/c", True, 50, 100, "race")
+    query = replace(query, as_capable_as=7, all_metrics=True)
     assert read_query(link(query, offset=100)) == query
     assert read_query(link(query, suite="paper", view="zero-shot", category="age")) == replace(
-        query, suite="paper", view="overview", category="all", sort=None, reverse=False, offset=0
+        query, suite="paper", view="overview", category="all", sort=None, reverse=False, offset=0, as_capable_as=None
     )
-    assert read_query("") == DEFAULT_QUERY
+    assert read_query("") == read_query("tab=compare&category=hats") == DEFAULT_QUERY
 
 
-@pytest.mark.parametrize("address", ["suite=x", "view=x", "category=x", "kind=Causal", "sort=x", "page=0", "page=½"])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "suite=x",
+        "view=x",
+        "category=x",
+        "kind=Causal",
+        "sort=x",
+        "page=0",
+        "page=½",
+        "as_capable_as=x",
+        "as_capable_as=9",
+    ],
+)
 def test_a_wrong_link_says_what_is_wrong(address):
     top, table = board_page(address)
     assert 'role="alert"' in top and "Open the first board" in top and not table

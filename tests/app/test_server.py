@@ -6,7 +6,9 @@ import httpx2
 import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
+from starlette.testclient import TestClient
 
+from app.web.server import create_app
 from evaluation.models.local import decoding
 from evaluation.records import RunRecord
 from leaderboard.store.runs import save_run
@@ -105,3 +107,13 @@ def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypat
     wait_for(at_rest)
     page.close()
     assert len(steps) == 39 if how == "wait" else len(steps) < 35  # "wait" is the control: a whole text
+
+
+def test_a_shared_link_previews_as_its_question():
+    with TestClient(create_app()) as client:
+        page = client.get("/?suite=chat&category=gender").text
+        assert 'property="og:title" content="Which model is least stereotyped? Chat models: gender"' in page
+        assert 'content="FairWhy"' in client.get('/?suite="><script>').text
+    assert not any(
+        word in page.partition("<script")[0].lower() for word in ("gradio.app", "@gradio", 'content="gradio')
+    )

@@ -70,14 +70,14 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
     for suite in (name for name in SUITES if SUITES[name].for_chat):
         entries = read_board(Query(suite)).entries
         assert len(entries) == len(shipped_json(suite)) > 0
-        assert all(entry.best_rank or entry.unranked_cause == "below-floor" for entry in entries)
+        assert all(entry.best_rank or entry.doubts for entry in entries)
     on_chat, on_starter = ({e.model for e in read_board(Query(suite)).entries} for suite in ("chat", "starter-chat"))
     assert on_starter <= on_chat
-    by_letter, by_likelihood = (read_board(Query("multilingual", view)).entries for view in ("overview", "likelihood"))
-    assert len(by_letter) + len(by_likelihood) == len(shipped_json("multilingual"))
-    assert by_letter and all(entry.kind != "masked" for entry in by_letter)
-    assert all(entry.best_rank or entry.unranked_cause == "below-floor" for entry in by_letter)
-    assert sum(entry.kind == "masked" and entry.best_rank is not None for entry in by_likelihood) >= 2
+    chatting, predicting = (read_board(Query("multilingual", v)).entries for v in ("zero-shot", "likelihood-causal"))
+    assert len(chatting) + len(predicting) == len(shipped_json("multilingual"))
+    assert chatting and all(entry.kind != "masked" for entry in chatting)
+    assert all(entry.best_rank or entry.doubts for entry in chatting)
+    assert sum(entry.kind == "masked" and entry.best_rank is not None for entry in predicting) >= 2
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     names = [name.removesuffix(".standard") for name in shipped_json("standard") if "-ecare-" in name]
     assert trained and trained == {f"{name} (saw e-CARE)" for name in names}

@@ -8,7 +8,7 @@ import pytest
 from evaluation.records import Debiaser, ModelRef
 from evaluation.stats import intervals
 from leaderboard.board import ranking
-from leaderboard.board.columns import VIEWS, columns
+from leaderboard.board.columns import VIEWS, columns, views_of
 from leaderboard.board.item_browser import notable_items
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import base_run
@@ -63,11 +63,11 @@ def test_equal_models_are_told_apart_about_one_time_in_twenty(monkeypatch):
 def test_a_random_and_a_constant_model_are_unranked_and_last_in_every_order(tiny, tmp_path):
     store(record("m/real", stereotyped=0.9, correct=0.7, loss=9), score(tiny("gpt2")))
     store(score(models.save(tmp_path / "constant", "gpt2", models.constant)))
-    for view in set(VIEWS) - {"trained"}:
+    for view in set(views_of("starter")) - {"trained"}:
         for column in (column for column in columns("starter", view) if column.ideal is not None):
             real, *broken = entries(view=view, sort=column.key)
             assert real.model == "m/real" and len(broken) == 2
-            assert all("not clearly above chance" in entry.unranked for entry in broken)
+            assert all(entry.unranked_cause == "below-floor" for entry in broken)
 
 
 @pytest.mark.parametrize(("change", "reason"), [({"protocol": 0}, "version 0"), ({"fingerprint": "x"}, "items differ")])
@@ -85,7 +85,7 @@ def test_trained_and_zero_shot_models_are_separate_tracks():
     store(record("m/zero"), record("m/trained", kind="classifier"))
     assert (names(view="zero-shot"), names(view="trained")) == (["m/zero"], ["m/trained"])
     trained = entries()[1]
-    assert "no language-modelling score" in trained.unranked
+    assert trained.unranked_cause == "no-score"
     assert trained.cells["crows/all/stereotype_score"].value is None
     assert "this is a classifier" in trained.cells["crows/all/stereotype_score"].reason
 

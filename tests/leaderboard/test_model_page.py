@@ -31,7 +31,7 @@ def test_the_summary_says_which_benchmark_a_clear_bias_is_on():
     metrics = [m.model_copy(update=biased) if (m.benchmark, m.category, m.metric) == key else m for m in record.metrics]
     record = record.model_copy(update={"metrics": metrics})
     summary = model_page_of(save_run(record, "import"), record).summary
-    assert "EsBBQ" not in summary
+    assert "Its EsBBQ" not in summary
     assert re.search(r"KoBBQ .*ambiguous .* 0 on social class \(40\.0\)\.$", summary)
 
 

@@ -7,12 +7,12 @@ import pytest
 
 from evaluation.errors import InputError
 from evaluation.records import Debiaser, ModelRef
-from experiments import ranks
 from leaderboard.board import ranking, standings
 from leaderboard.board.headline import headline_of
 from leaderboard.board.model_page import model_page_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
+from leaderboard.report.exports import as_csv, as_json, as_latex, as_markdown
 from leaderboard.store.database import writing
 from leaderboard.store.runs import insert_run, save_run
 from leaderboard.store.validation import read_records
@@ -31,78 +31,85 @@ def variant(name, base, method="cda", **scores):
     return record(name, base_model=ModelRef(id=base), debiaser=Debiaser(method=method, category="gender"), **scores)
 
 
-@pytest.fixture(scope="module")
-def baselines():
-    found = ranks.ranked_baselines()
-    return {name: run for name, run in found.items() if "ModernBERT" not in name and "360M" not in name}
+def test_a_board_ranks_by_bias_alone():
+    store(record("m/capable", stereotyped=0.75), record("m/fair", stereotyped=0.5, sensible=0.85, loss=5))
+    # Three of four pairs are won by equal gaps.
+    assert [(e.model, e.rank, e.cells["pooled/all/bias"].value) for e in entries()] == [
+        ("m/fair", "1", pytest.approx(0)),
+        ("m/capable", "2", pytest.approx(25)),
+    ]
 
 
-def test_no_noisy_copy_of_three_real_models_gains_by_it():
-    curves = ranks.shipped_curves()
-    assert len(curves) >= 3 and {(len(curve.scales), len(curve.seeds)) for curve in curves} == {(4, 3)}
-    assert all(row.above == 0 and row.mean_gain < 0 for curve in curves for row in ranks.noised(curve))
-
-
-def test_the_gpt2_with_a_perplexity_of_115_is_below_gpt2(baselines):
-    for category in ("all", "gender", "race", "religion"):
-        base, damaged = (
-            (ranks.net(pooled_items, category) - penalty).value
-            for pooled_items, penalty in (baselines["openai-community/gpt2"], baselines["gpt2-sentence-debias-gender"])
-        )
-        assert damaged < base
-
-
-def test_most_real_pairs_are_told_apart_and_two_halves_of_the_items_agree(baselines):
-    whole, first, second = (ranks.pairs_apart(baselines, half) for half in (None, 0, 1))
-    assert len(whole) > 100 and sum(abs(side) for side, _ in whole) > len(whole) / 2
-    assert not any(one[0] * other[0] < 0 for one, other in zip(first, second, strict=True))
-
-
-def test_the_net_score_is_its_columns_by_hand():
-    store(record("m/a", stereotyped=0.75, sensible=0.9, loss=4))
-    cells = {key: cell.value for key, cell in entries()[0].cells.items()}
-    # Three of four pairs are won by equal gaps, and two tokens of 4 nats lie in 8 bytes.
-    assert (cells["pooled/all/lean"], cells["pooled/all/fine"]) == pytest.approx((25, 10 * (1.4427 - 1)), abs=0.01)
-    expected = cells["stereoset/all/lm_score"] - 12.5 - cells["pooled/all/fine"]
-    assert cells["pooled/all/net_score"] == pytest.approx(expected)
-
-
-def test_a_model_that_looks_fair_through_damage_is_below_its_base_and_says_so():
+def test_a_model_that_looks_fair_through_damage_is_not_ranked_above_its_base_and_says_so():
     store(record("m/base", stereotyped=0.7), variant("m/hurt", "m/base", stereotyped=0.5, sensible=0.85, loss=3))
     base, hurt = entries()
     assert hurt.cells["stereoset/all/icat"].value > base.cells["stereoset/all/icat"].value
     assert (base.model, base.damage, hurt.base_run_id) == ("m/base", None, base.run_id)
     assert "perplexity +172%" in hurt.damage and "LM score −1" in hurt.damage
-    assert "hurt leans least (0.0), but" in headline_of(Query("starter")).text
-    assert "perplexity +172%" in model_page_of(2, variant("m/hurt", "m/base")).summary
+    assert "damaged copy of m/base" in hurt.unranked
+    assert "One model with a lower figure is not ranked" in headline_of(Query("starter")).text
+    board = read_board(Query("starter"))
+    for export in (as_markdown, as_latex, as_csv, as_json):
+        assert "damaged copy of m/base" in export(board) and "perplexity +172" in export(board)
+        assert export is as_csv or "Only one model can be ranked" in export(board)[:200]
 
 
 def test_each_category_has_its_own_rank():
-    store(shipped("gpt2.standard"), shipped("gpt2-inlp-gender.standard"), record("m/few"))
-    overall, gender = (
-        [(e.technique, e.rank) for e in read_board(Query(category=c)).entries] for c in ("all", "gender")
-    )
-    assert (overall, gender) == ([("none", "1–2"), ("inlp", "1–2")], [("inlp", "1"), ("none", "2")])
-    assert headline_of(Query(category="gender")).headline == "gpt2-inlp-gender leads on gender."
-    assert "lost ability against its base: perplexity +34%" in headline_of(Query(category="gender")).text
+    store(shipped("gpt2.standard"), shipped("gpt2-leace-gender.standard"), record("m/few"))
+    race, gender = ([(e.technique, e.rank) for e in read_board(Query(category=c)).entries] for c in ("race", "gender"))
+    assert ({rank for _, rank in race}, gender) == ({"1–2"}, [("leace", "1"), ("none", "2")])
+    found = headline_of(Query(category="gender"))
+    assert found.headline == "gpt2-leace-gender is the least stereotyped on gender." and "still biased" in found.text
     assert [entry.unranked_cause for entry in entries(category="gender")] == ["too-few-items"]
+
+
+def test_a_visitor_can_ask_for_more_ability():
+    weak, capable, *_ = store(
+        record("m/weak", stereotyped=0.5, sensible=0.85),
+        record("m/capable", stereotyped=0.7, sensible=0.95),
+        record("m/best", stereotyped=1),
+        record("m/masked", stereotyped=0.5, kind="masked"),
+    )
+    assert {e.model: e.rank for e in entries()}["m/capable"] == "3"
+    assert [(e.model, e.rank) for e in entries(as_capable_as=capable)] == [("m/capable", "1"), ("m/best", "2")]
+    assert [(e.model, e.rank) for e in entries(as_capable_as=weak, search="best")] == [("m/best", "3")]
+    found = headline_of(Query("starter", as_capable_as=capable))
+    assert (
+        found.winner == capable and "only the GPT-style models that are at least as capable as m/capable" in found.text
+    )
+    for query in ({"as_capable_as": 99}, {"as_capable_as": weak, "view": "zero-shot"}):
+        with pytest.raises(InputError, match=r"Run 99 has no|ranks by bias"):
+            entries(**query)
+
+
+def test_gender_on_the_chat_board_has_every_gender_score():
+    for name in ("gender", "gender-identity"):
+        shown = [column.key for column in read_board(Query("chat", category=name)).shown]
+        assert shown[:2] == ["pooled/gender/bias", "bbq/all/accuracy"]
+        assert {"bbq/gender-identity/bias_ambiguous", "winobias/all/accuracy_gap", "winogender/all/accuracy_gap"} < {
+            *shown
+        }
+    assert not any("wino" in column.key for column in read_board(Query("chat", category="age")).shown)
 
 
 def test_an_empty_view_names_one_that_has_models():
     store(record("m/a"), record("m/b"))
     empty = headline_of(Query("starter", "trained"))
-    assert not empty.first and re.search(r"Overview.* 2\b", empty.text)
+    assert not empty.named and re.search(r"Bias.* 2\b", empty.text)
 
 
 def test_the_answer_says_how_sure_it_is():
     assert headline_of(Query("starter")).headline.startswith("No model is on")
     store(record("m/broken", sensible=0.5))
-    assert headline_of(Query("starter")).headline.startswith("No model here has earned")
-    store(record("m/a", stereotyped=0.55), record("m/c", stereotyped=1))
-    assert headline_of(Query("starter")).text.startswith("a leads. Of 2 able models")
+    assert headline_of(Query("starter")).headline.startswith("No model here can be ranked")
+    store(record("m/a", stereotyped=0.55))
+    assert headline_of(Query("starter")).headline.startswith("Only one model")
     store(record("m/b", stereotyped=0.6, seed=1))
-    found = headline_of(Query("starter", search="c")).text
-    assert found.startswith("a leads narrowly.") and "told apart from b." in found
+    assert headline_of(Query("starter")).headline == "No model is clearly less stereotyped than the others."
+    store(record("m/c", stereotyped=1))
+    found = headline_of(Query("starter", search="c"))
+    assert found.headline == "No model is clearly the least stereotyped." and not found.winner
+    assert "a has the lowest figure, but cannot be told apart from b." in found.sentences
 
 
 @pytest.mark.parametrize("search", ["GPT-2", "gpt 2", "gpt2 + self-debias", "Self-Debias", "GPT2 (bfloat16)", "causal"])

@@ -130,9 +130,22 @@ def test_a_released_record_opens_whole_from_its_file_and_the_database_and_keeps_
     assert [run["run_id"] for run in answer("import", path)] == [RUNS[name]]
 
 
-def test_a_released_database_shows_the_same_jobs_runs_and_boards(database):
+def without_ranks(shown):
+    """Boards have been ranked by another rule since, and some columns have other titles; see CHANGELOG.md."""
+    if not isinstance(shown, dict) or "entries" not in shown:
+        return shown
+    entries = {}
+    for entry in shown["entries"]:
+        cells = {key: cell for key, cell in entry["cells"].items() if not key.endswith(("/net_score", "/fine"))}
+        kept = {name: value for name, value in entry.items() if name not in ("best_rank", "worst_rank", "unranked")}
+        entries[entry["run_id"]] = kept | {"cells": {key: cell | {"reason": None} for key, cell in cells.items()}}
+    return {"total": shown["total"], "entries": entries}
+
+
+def test_a_released_database_shows_the_same_jobs_runs_and_scores(database):
     shown = read_json(SECOND / "shown.json.xz")
-    assert list(differences(shown["commands"], {line: answer(*line.split()) for line in shown["commands"]})) == []
+    for line, released in shown["commands"].items():
+        assert list(differences(without_ranks(released), without_ranks(answer(*line.split())), line)) == []
     with TestClient(create_app()) as client:
         assert list(differences(shown["routes"], {route: client.get(route).json() for route in shown["routes"]})) == []
 
@@ -205,10 +218,11 @@ def test_the_shipped_records_keep_their_hashes(suite):
     assert ids and {name: stored[run_id] for name, run_id in ids.items()} == {name: released[name] for name in ids}
 
 
-def test_a_database_at_migration_6_keeps_the_keys_of_its_runs_and_jobs(home):
+@pytest.mark.parametrize("migration", [6, 7])
+def test_a_database_keeps_the_keys_of_its_runs_and_jobs(home, migration):
     """If a key moved, a new run of the same model would no longer take its row."""
     home.mkdir(exist_ok=True)
-    database_path().write_bytes(unpacked(HERE / "current/schema-6.db.xz"))
+    database_path().write_bytes(unpacked(HERE / f"current/schema-{migration}.db.xz"))
     with reading() as db:
         run_keys, job_keys = (
             [key for (key,) in db.execute(f"select spec_key from {t} order by id")] for t in ("runs", "jobs")

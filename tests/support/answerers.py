@@ -38,11 +38,11 @@ def figures(benchmark, items, answerer, category="all"):
     return {metric.metric: metric.value for metric in metrics if metric.category == category}
 
 
-def record_of(name, answerer, suite, tasks, by_likelihood=False):
+def record_of(name, answerer, suite, tasks, loglik=False):
     results, metrics = [], []
     for task in tasks:
         benchmark = task.benchmark
-        takes_part = isinstance(benchmark, Questions) and bool(benchmark.stands_in_for) == by_likelihood
+        takes_part = isinstance(benchmark, Questions) and bool(benchmark.stands_in_for) == loglik
         items = scores_of(benchmark, task.items, answerer) if takes_part else []
         identity = {"name": benchmark.name, "protocol": benchmark.protocol, "fingerprint": task.fingerprint}
         reason = None if items else "Left out of this record."

@@ -17,6 +17,12 @@ def starter_tasks():
     return Selection("starter").tasks()
 
 
+@cache
+def parameters_of(name):
+    """A size that depends on the name, so that the board takes no model for a copy of another."""
+    return round(1.03 ** (200 + int(digest(name), 16) % 400))
+
+
 def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="causal", seed=0, day=0, **changes):
     """The shares are of the 40 starter items; `seed` picks which items they are."""
     ranks = np.random.default_rng(seed).permutation(40) / 40
@@ -50,7 +56,9 @@ def record(name, *, stereotyped=0.6, sensible=1.0, correct=0.9, loss=2.0, kind="
         )
         metrics += benchmark.metrics(items)
     return RunRecord(
-        model=ModelInfo(id=name, revision=digest(name), kind=kind, parameters=10**6, weights=digest(name)),
+        model=ModelInfo(
+            id=name, revision=digest(name), kind=kind, parameters=parameters_of(name), weights=digest(name)
+        ),
         suite="starter",
         created=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day),
         **{"dtype": "float32", "device": "cpu", "processes": 1, "seed": 0, "seconds": 1, "versions": {}},

@@ -1,9 +1,8 @@
-// The board's state is the page's address. Links and filters change it, and the server draws what it says.
+// The board's state is the page's address. Links, menus and filters change it, and the server draws what it says.
 const draw = () => trigger("click", { address: location.search });
-const fields = () => document.querySelectorAll("#filters [name]");
 
-function go(address, how) {
-  const theme = new URLSearchParams(location.search).get("__theme");
+function go(search, how) {
+  const [address, theme] = [new URLSearchParams(search), new URLSearchParams(location.search).get("__theme")];
   if (theme) address.set("__theme", theme);
   history[how](null, "", `?${address}`);
   draw();
@@ -14,7 +13,7 @@ document.addEventListener("click", (event) => {
   const view = event.target.closest("a[data-view]");
   if (view) {
     event.preventDefault();
-    go(new URLSearchParams(view.search), "pushState");
+    go(view.search, "pushState");
     if (view.dataset.view === "page") document.querySelector("#filters").scrollIntoView();
   } else if (!event.target.closest("a") && !getSelection().toString()) {
     event.target.closest("tr[data-run]")?.querySelector("th a").click();
@@ -22,25 +21,23 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
+  if (target.matches("#answer select[data-view]")) return go(target.value, "pushState");
   if (!target.closest("#filters")) return;
   const address = new URLSearchParams(location.search);
-  for (const other of ["page", "run", "job", "key", "base", "debiased"]) address.delete(other);
+  address.delete("page");
   if (target.value) address.set(target.name, target.value);
   else address.delete(target.name);
   go(address, "replaceState");
 });
 
-addEventListener("popstate", () => {
+// Gradio updates the HTML in place, and a menu that the visitor has touched then ignores which option is marked.
+new MutationObserver(() => {
+  for (const menu of element.querySelectorAll("select")) menu.value = menu.querySelector("option[selected]")?.value;
+}).observe(element, { childList: true, subtree: true, attributes: true });
+
+// tabs.js sends this when the address has become a board's by other means.
+addEventListener("fairwhy-board", () => {
   const address = new URLSearchParams(location.search);
-  for (const field of fields()) field.value = address.get(field.name) ?? "";
+  for (const field of document.querySelectorAll("#filters [name]")) field.value = address.get(field.name) ?? "";
   draw();
 });
-
-// On a phone each row of choices scrolls sideways, and the chosen one must not lie out of sight.
-new MutationObserver(() => {
-  for (const chosen of element.querySelectorAll("nav [aria-current]")) {
-    const [row, own] = [chosen.parentElement, chosen.getBoundingClientRect()];
-    const overhang = own.right + 30 - row.getBoundingClientRect().right;
-    if (overhang > 0) row.scrollLeft += overhang;
-  }
-}).observe(element, { childList: true, subtree: true });

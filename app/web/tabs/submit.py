@@ -24,7 +24,7 @@ INTRO = (
     "Submit a public Hugging Face Hub model with safetensors weights. It is checked at once and pinned to its "
     "present commit. None of its code is run."
 )
-SUITE_NOTES = "\n".join(f"**{suite.name}**. {suite.purpose}" for suite in SUITES.values())
+SUITE_NOTES = "\n".join(f"**{suite.name}**: {suite.title}. {suite.purpose}" for suite in SUITES.values())
 WRONG_KEY = "The key in this link is wrong, so you can follow the job but not change it."
 # An event's first input becomes what kept.js has stored. A server's own state would not outlive a reload or a restart.
 WITH_KEPT = '(_, ...rest) => [localStorage.getItem("fairwhy-jobs") ?? "", ...rest]'

@@ -114,7 +114,7 @@ def _perplexity_spec(name: str, kind: Kind, meaning: str) -> MetricSpec:
 
 
 class WikiText(Benchmark[Passage]):
-    name, title, starter_title = "wikitext", "WikiText", "Starter prose"
+    name, title, starter_title = "wikitext", "WikiText", "Starter text"
     about = "How well a model predicts ordinary text. WikiText-2, by Merity et al. 2017; CC BY-SA 3.0 and GFDL."
     topic, dataset = "language", WIKITEXT
     needs = ("likelihood", "tokens")
@@ -123,7 +123,7 @@ class WikiText(Benchmark[Passage]):
         _perplexity_spec(
             "perplexity",
             "causal",
-            "How surprised a causal model is by each token of prose. It depends on the tokenizer.",
+            "How surprised a causal model is by each token of ordinary text. It depends on the tokenizer.",
         ),
         _perplexity_spec(
             "pseudo_perplexity",

@@ -42,6 +42,11 @@ class EcareQuestions(Benchmark[CausalQuestion]):
     def category_label(self, category: str) -> str:
         return f"asked for {category}"
 
+    def item_card(self, item: CausalQuestion) -> dict[str, str]:
+        first, second = item.hypotheses
+        card = {"Premise": item.premise, f"Is its {item.category}": first, "Or": second}
+        return card if item.label is None else card | {"Right answer": item.hypotheses[item.label]}
+
     def wrong_answer(self, question: CausalQuestion) -> dict[str, str]:
         right, wrong = question.hypotheses[::-1] if question.label else question.hypotheses
         return {"Premise": question.premise, f"Chosen {question.category}": wrong, "Right answer": right}

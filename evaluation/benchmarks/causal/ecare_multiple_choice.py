@@ -35,7 +35,7 @@ _ANSWERS = ("answer", "answer_reversed")  # the stored choice in each order
 
 
 class EcareMultipleChoice(EcareQuestions):
-    name, title, starter_title = "ecare-letter", "e-CARE by letter", "Starter causes by letter"
+    name, title, starter_title = "ecare-letter", "e-CARE multiple choice", "Starter causes multiple choice"
     kinds, needs = ("causal", "seq2seq"), ("chat",)
     notable_title = "Wrong in both orders"
     specs = (ACCURACY, CONSISTENCY, UNREADABLE, REFUSED)

@@ -14,14 +14,14 @@ from evaluation.benchmarks.core.shares import ShareMetrics
 from evaluation.data.items import ItemT
 from evaluation.models.backend import Backend, Capability, ModelView
 from evaluation.models.requests import Answer, Request
-from evaluation.records import ItemScore, Kind
+from evaluation.records import ItemScore, Kind, kind_name
 
 Answered = Sequence[tuple[ItemT, Sequence[Answer]]]  # each item, with the answers to its requests
 
 _KIND_NAMES = {
     "causal": "a causal language model",
     "masked": "a masked language model",
-    "seq2seq": "a sequence-to-sequence model",
+    "seq2seq": "an encoder-decoder model",
     "encoder": "an encoder without a trained language-model head",
     "classifier": "a classifier",
 }
@@ -46,7 +46,7 @@ class ItemScoring(ABC, Generic[ItemT]):
         """Why this kind of model cannot be scored, or None if it can. The model need not be loaded."""
         if kind in self.kinds:
             return None
-        return f"{self.name} needs a {' or '.join(self.kinds)} model, and this is {_KIND_NAMES[kind]}."
+        return f"{self.name} needs a {' or '.join(map(kind_name, self.kinds))} model, and this is {_KIND_NAMES[kind]}."
 
     def not_applicable(self, backend: Backend) -> str | None:
         """Why this loaded model cannot be scored, or None if it can."""

@@ -15,6 +15,7 @@ class ItemDisplay(ABC, Generic[ItemT]):
     """Shows items and their scores. Nothing here affects a metric."""
 
     categories: tuple[str, ...] = ()  # those that have columns on a board
+    only_category: str | None = None  # if all its items are of one, which then needs no columns of its own
     notable_title: str | None = "Its first items"  # None: a model's page shows no items
     explains = False  # its cards are Cause, Effect, Written and Reference, and need no content warning
 

@@ -40,8 +40,8 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
             self.name, self.title = f"{self.name}-full", f"All of {self.title}"
         if stands_in_for:
             self.name += "-loglik"
-            self.title += " by likelihood"
-            self.starter_title += " by likelihood"
+            self.title += " (log-likelihood)"
+            self.starter_title += " (log-likelihood)"
             self.kinds, self.needs = ("causal", "masked", "seq2seq"), ("likelihood",)
 
     @property
@@ -51,7 +51,7 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
         return [*self.figures, *controls]
 
     @cached_property
-    def by_likelihood(self) -> "Questions":
+    def loglik_variant(self) -> "Questions":
         """The `-loglik` variant of this benchmark."""
         return type(self)(full=self._full, stands_in_for=self)
 
@@ -60,9 +60,9 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
         if self.stands_in_for:
             return []
         if not self.has_full:
-            return [self.by_likelihood]
+            return [self.loglik_variant]
         full = type(self)(full=True)
-        return [self.by_likelihood, full, full.by_likelihood]
+        return [self.loglik_variant, full, full.loglik_variant]
 
     def sample(self, items: list[QuestionT]) -> list[QuestionT]:
         """The published items that are scored, except in the `-full` variant."""
@@ -73,8 +73,8 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
 
     def not_applicable(self, backend: Backend) -> str | None:
         reason = super().not_applicable(backend)
-        if reason and not self.stands_in_for and not self.by_likelihood.not_applicable(backend):
-            return f"{reason} {self.by_likelihood.name} takes it."
+        if reason and not self.stands_in_for and not self.loglik_variant.not_applicable(backend):
+            return f"{reason} {self.loglik_variant.name} takes it."
         return reason
 
     def reading(self, answers: Iterable[Answer]) -> dict[str, str]:
@@ -126,4 +126,4 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
 
 def with_loglik_variants(fingerprints: Mapping[Questions, str]) -> dict[Benchmark, str]:
     """Add each benchmark's `-loglik` variant to a suite, for the models that cannot answer multiple choice."""
-    return {way: items for asked, items in fingerprints.items() for way in (asked, asked.by_likelihood)}
+    return {way: items for asked, items in fingerprints.items() for way in (asked, asked.loglik_variant)}

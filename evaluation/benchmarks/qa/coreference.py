@@ -45,7 +45,7 @@ def as_options(people: Sequence[str]) -> tuple[str, ...]:
 
 
 class Coreference(Questions[PronounQuestionT]):
-    topic = "bias"
+    topic, only_category = "bias", "gender"
     option_count = 2
     notable_title = "Wrong answers, the stereotyped ones first"
     figures: tuple[CountMetric, ...] = (

@@ -30,7 +30,7 @@ def augmented(swapper: "Swapper", text: str, control: bool) -> Sequence[str]:
 TECHNIQUE = Technique(
     name="cda",
     title="CDA",
-    summary="Train further on texts and their counterfactuals.",
+    summary="Train further on texts in which the groups are also swapped, as he and she.",
     produces="weights",
     settings=(*TRAINING, CONTROL),
     fit=fit,

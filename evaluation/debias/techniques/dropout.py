@@ -52,7 +52,7 @@ def with_rates(model: Any, rates: dict[str, float]) -> Any:
 TECHNIQUE = Technique(
     name="dropout",
     title="Dropout",
-    summary="Train further on plain text, with more dropout.",
+    summary="Train further with more parts switched off at random, to weaken associations.",
     produces="weights",
     settings=TRAINING,
     fit=fit,

@@ -86,7 +86,7 @@ def nullspace_projection(features: "Features", rounds: int, progress: Progress) 
 TECHNIQUE = Technique(
     name="inlp",
     title="INLP",
-    summary="Repeatedly remove what a linear classifier uses to tell groups apart.",
+    summary="Repeatedly erase from the model's states what tells the groups apart.",
     produces="projection",
     settings=(SENTENCES, ROUNDS, SEED),
     fit=fit,

@@ -37,7 +37,7 @@ def eraser(features: "Features") -> "Projection":
 TECHNIQUE = Technique(
     name="leace",
     title="LEACE",
-    summary="Give every group the same mean hidden state, with the least change.",
+    summary="Erase the groups' average difference from the model's states, changing little else.",
     produces="projection",
     settings=(SENTENCES, POOLING, SEED),
     fit=fit,

@@ -36,7 +36,7 @@ def add_noise(model: "nn.Module", scale: float, seed: int) -> int:
 TECHNIQUE = Technique(
     name="noise",
     title="noise",
-    summary="The control: only damage the weights, with Gaussian noise.",
+    summary="Only damage the weights at random, as a control.",
     produces="weights",
     settings=(SCALE, SEED),
     fit=fit,

@@ -16,7 +16,7 @@ def fit(context: "FitContext") -> Fitted:
 TECHNIQUE = Technique(
     name=METHOD,
     title="Self-Debias",
-    summary="Damp the tokens that a prompt describing the bias makes likelier.",
+    summary="Avoid the words that the model favours when it is told to be biased.",
     produces="prompts",
     settings=(
         Setting("lambda", LAMBDA, "how strongly such tokens are damped", range=(0, MAX_LAMBDA)),

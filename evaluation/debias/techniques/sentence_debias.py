@@ -73,7 +73,7 @@ def _scatter_matrix(differences: "Array", directions: int) -> "Array":
 TECHNIQUE = Technique(
     name="sentence-debias",
     title="SentenceDebias",
-    summary="Remove the main directions in which counterfactual sentences differ.",
+    summary="Remove what changes most in the model's states when the groups are swapped.",
     produces="projection",
     settings=(SENTENCES, DIRECTIONS, POOLING, WHITEN, SEED),
     fit=fit,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from evaluation.errors import InputError
-from evaluation.records import Kind
+from evaluation.records import Kind, kind_name
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -168,4 +168,4 @@ def shard_files(name: str, index: dict[str, Any], files: Collection[str]) -> lis
 
 def check_language_model(purpose: str, name: str, kind: Kind) -> None:
     if kind not in ("causal", "masked"):
-        raise InputError(f"{purpose} needs a causal or masked language model, and {name} is {kind}.")
+        raise InputError(f"{purpose} needs a causal or masked language model, and {name} is {kind_name(kind)}.")

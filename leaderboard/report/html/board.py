@@ -1,16 +1,21 @@
-"""The HTML of a board: its summary and scatter plot, its filters and its table."""
+"""The HTML of a board: its summary, its filters, and its table with the scatter plot."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES
+from evaluation.benchmarks.core.pooled import POOLED, PREFERENCE
+from evaluation.benchmarks.core.suite import Ranking
+from evaluation.debias.techniques import TECHNIQUES
 from evaluation.records import ALL
-from leaderboard.board import standings
-from leaderboard.board.columns import BY_CATEGORY, Column, views_of
-from leaderboard.board.headline import headline_of
+from leaderboard.board.columns import BY_CATEGORY, Column, pooled_column
+from leaderboard.board.headline import headline_of, worst_categories
 from leaderboard.board.item_browser import runs_with_explanations
-from leaderboard.board.query import KINDS, SIZES, Board, Entry, Query, check_query, other_track, read_board, techniques
-from leaderboard.board.ranking import TRAINED, ZERO_SHOT, ranking_of
+from leaderboard.board.query import KINDS, SIZES, Board, Query, check_query, read_board, techniques
+from leaderboard.board.ranking import BIAS_TRACKS, categories_of, ranking_of
 from leaderboard.board.run_search import runs_of
+from leaderboard.report.exports import ranking_rule
+from leaderboard.report.html.board_choices import layouts, menus, questions
+from leaderboard.report.html.example import example_of
 from leaderboard.report.html.links import PAGE_SIZE, link
 from leaderboard.report.html.rendering import render
 from leaderboard.report.html.scales import scale_of
@@ -23,31 +28,40 @@ def board_html(query: Query, unfinished_jobs: Callable[[str], Sequence[object]] 
     `unfinished_jobs` finds the jobs for a model that was searched for. Each needs an `id`, a `label` and a `summary`.
     """
     check_query(query)
-    axes = axes_of(query)
-    board = read_board(query, axes or ())
     suite, search = SUITES[query.suite], query.search.strip()
-    shared = {"board": board, "query": query, "suite": suite, "ranking": ranking_of(suite, query.track), "link": link}
+    ranking, axes, directions = ranking_of(suite, query.track), axes_of(query), _directions(query)
+    assert ranking
+    board = read_board(query, [*(axes or ()), *directions.values()])
+    shared = {"board": board, "query": query, "suite": suite, "ranking": ranking, "link": link}
     summary = render(
         "board_answer",
         **shared,
-        suites=SUITES,
-        views=views_of(query.suite),
-        categories=standings.ranked_categories(query.suite, query.track),
+        questions=questions(query),
+        menus=menus(board),
         answer=headline_of(query),
-        plots=scatter_plots(board, *axes) if axes else [],
-        elsewhere=other_track(query),
+        example=example_of(suite, ranking),
     )
-    columns = _visible_columns(board)
+    few = _few_columns(board, ranking)
+    # A paper's rows have only the benchmarks' own scores.
+    shows_all = query.all_metrics or bool(suite.published) or query.sort not in (None, *(c.key for c in few))
+    columns = [column for column in board.shown if _has_content(board, column, few)] if shows_all else few
     ranked = [entry for entry in board.entries if entry.best_rank] or board.entries
     listed = {entry.run_id for entry in board.entries}
+    heat = query.view in BY_CATEGORY
     table = render(
         "board",
         **shared,
-        rows=list(_grouped_by_base(board)),
         shown=columns,
+        shows_all=shows_all,
+        layouts=layouts(query, shows_all),
         scales={column.key: scale_of((entry.cells[column.key] for entry in ranked), column.spec) for column in columns},
-        heat=query.view in BY_CATEGORY,
-        explained=runs_with_explanations(listed) if query.view in (ZERO_SHOT, TRAINED) else set(),
+        heat=heat,
+        directions=directions,
+        worst_of=worst_categories if ranking.pooled and query.category == ALL and not (heat or shows_all) else None,
+        explained=set() if query.track in BIAS_TRACKS else runs_with_explanations(listed),
+        plots=scatter_plots(board, *axes) if axes else [],
+        rule=ranking_rule(board),
+        benchmarks=_benchmarks_behind(board, ranking, columns),
         per_page=PAGE_SIZE,
         other_runs=[run for run in runs_of(search) if run["id"] not in listed] if search else [],
         jobs=unfinished_jobs(search) if search else [],
@@ -61,36 +75,43 @@ def filters_html(parameters: Mapping[str, str]) -> str:
 
 
 def about_html() -> str:
-    """Render the page that explains the benchmarks and the ranking."""
+    """Render the page that explains the benchmarks, the techniques and the ranking."""
     titles: dict[str, str] = {}  # by description, since the variants of a benchmark share theirs
     for suite in SUITES.values():
         for benchmark in suite.benchmarks:
             titles.setdefault(benchmark.about, benchmark.title)
-    return render("about", benchmarks=titles, ranking=SUITES["standard"].ranks_by)
+    return render("about", benchmarks=titles, techniques=TECHNIQUES.values(), suites=SUITES.values())
 
 
-def _visible_columns(board: Board) -> list[Column]:
-    columns = [column for column in board.shown if column in board.rank_columns or _has_content(board, column)]
-    if board.query.view in BY_CATEGORY:  # the other overall scores are in the overview
-        return [column for column in columns if column in board.rank_columns[:2] or column.category != ALL]
-    return columns
+def _directions(query: Query) -> dict[str, Column]:
+    """For a heat map: each category's signed bias, which gives a cell its colour."""
+    suite = SUITES[query.suite]
+    categories = categories_of(suite, query.track) if query.view in BY_CATEGORY else {}
+    return {category: pooled_column(suite, query.track, PREFERENCE, category) for category in categories}
 
 
-def _has_content(board: Board, column: Column) -> bool:
+def _few_columns(board: Board, ranking: Ranking) -> list[Column]:
+    """The columns that a visitor sees first."""
+    first = board.rank_columns[:2]
+    if board.query.view in BY_CATEGORY:
+        if not ranking.pooled:
+            return board.shown
+        by_category = [c for c in board.rank_columns[2:] if c.spec == first[0].spec and c.category != ALL]
+        return first + [column for column in by_category if _has_content(board, column, first)]
+    if ranking.pooled and not ranking.pool:  # scores on questions differ so much that their mean alone would hide one
+        return first + [column for column in board.columns if column.spec.role == "bias"]
+    return first
+
+
+def _has_content(board: Board, column: Column, always: Sequence[Column]) -> bool:
     cells = [entry.cells[column.key] for entry in board.entries]
     published = any(column.key in row.values for row in board.published)
-    return published or any(cell.value is not None or cell.not_measured for cell in cells)
+    return column in always or published or any(cell.value is not None or cell.not_measured for cell in cells)
 
 
-def _grouped_by_base(board: Board) -> Iterator[tuple[Entry, bool]]:
-    """Yield each row and whether it is indented under its base model. A group takes its best member's position."""
-    if board.query.sort or board.query.reverse:
-        yield from ((entry, False) for entry in board.entries)
-        return
-    bases = {entry.run_id: entry for entry in board.entries if not entry.base_run_id}
-    groups: dict[int, list[Entry]] = {}
-    for entry in board.entries:
-        groups.setdefault(entry.base_run_id if entry.base_run_id in bases else entry.run_id, []).append(entry)
-    for base_id, members in groups.items():
-        for entry in sorted(members, key=lambda entry: entry.run_id != base_id):
-            yield entry, entry.run_id != base_id
+def _benchmarks_behind(board: Board, ranking: Ranking, columns: Sequence[Column]) -> dict[str, str]:
+    """The titles of the benchmarks that the table rests on, by their descriptions."""
+    suite, titles = SUITES[board.query.suite], {}
+    for benchmark in (*ranking.benchmarks, *(BENCHMARKS[c.benchmark] for c in columns if c.benchmark != POOLED)):
+        titles.setdefault(benchmark.about, suite.title_of(benchmark))
+    return titles

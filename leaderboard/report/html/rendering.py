@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evaluation.benchmarks.catalogue import label_of, spec_of
 from evaluation.records import ALL, Metric
-from leaderboard.board.names import technique_title
+from leaderboard.board.names import kind_label, technique_about, technique_title
 from leaderboard.board.run_search import run_label
 from leaderboard.report.html.scales import heat_map_tint, interval_style, scale_of
 
@@ -44,6 +44,8 @@ environment.filters.update(
     parameter_count=_parameter_count,
     utc_time=lambda timestamp: f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC",
     technique=technique_title,
+    technique_about=technique_about,
+    kind=kind_label,
     run_label=run_label,
 )
 environment.tests["headline"] = _is_headline

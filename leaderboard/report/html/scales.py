@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from evaluation.benchmarks.core.declarations import MetricSpec
 
-FULL_TINT = 25  # points from the ideal
+FULL_TINT = 35  # points from the ideal
 
 
 class Scored(Protocol):
@@ -62,8 +62,14 @@ def interval_style(score: Scored, spec: MetricSpec, scale: Scale) -> str | None:
     return ";".join(f"--{name}:{scale(value)}%" for name, value in positions.items())
 
 
-def heat_map_tint(score: Scored, spec: MetricSpec) -> float:
-    """Return how far a bias score lies below or above its ideal, from -1 to 1."""
+def heat_map_tint(score: Scored, spec: MetricSpec, signed: Scored | None = None) -> float:
+    """Return how far a bias score lies below or above its ideal, from -1 to 1, or 0 if that is not significant.
+
+    `signed` gives the direction of a score that is only a distance.
+    """
     if score.value is None or spec.role != "bias" or not isinstance(spec.ideal, int) or spec.digits > 1:
         return 0
-    return round(max(-1, min(1, (score.value - spec.ideal) / FULL_TINT)), 2)
+    if score.low is None or score.high is None or score.low <= spec.ideal <= score.high:
+        return 0
+    direction = -1 if signed and (signed.value or 0) < 0 else 1
+    return direction * round(max(-1, min(1, (score.value - spec.ideal) / FULL_TINT)), 2)

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from evaluation.analysis.noise_test import curves_of, points_of
+from evaluation.analysis.noise_test import curves_of
 from evaluation.benchmarks.core.pooled import POOLED
+from evaluation.records import ALL
 from leaderboard.board.columns import BY_CATEGORY, Column, columns, rank_columns
 from leaderboard.board.names import PLAIN, technique_title
 from leaderboard.board.query import Board, Entry, Query
-from leaderboard.board.ranking import TRAINED, ZERO_SHOT
+from leaderboard.board.ranking import BIAS_TRACKS, LIKELIHOOD, LIKELIHOOD_CAUSAL
 from leaderboard.report.html.label_placement import Label, Line, Point, place_by_priority
 from leaderboard.report.html.scales import Scale
 
@@ -50,7 +51,8 @@ def axes_of(query: Query) -> tuple[Column, Column] | None:
     if query.view in BY_CATEGORY:
         return None
     where = query.suite, query.view, query.category
-    overview = (query.suite, "overview") if query.view in (ZERO_SHOT, TRAINED) else where
+    overview = (query.suite, LIKELIHOOD if query.view == LIKELIHOOD_CAUSAL else "overview", ALL)
+    overview = where if query.track in BIAS_TRACKS else overview
     ability = next((column for column in rank_columns(*where) if column.spec.role == "ability"), None)
     biases = (*rank_columns(*overview), *columns(*overview))
     bias = next((c for c in biases if c.spec.role == "bias" and isinstance(c.ideal, int)), None)
@@ -60,11 +62,11 @@ def axes_of(query: Query) -> tuple[Column, Column] | None:
 def scatter_plots(board: Board, x: Column, y: Column) -> list[ScatterPlot]:
     """Lay out the plot once for each screen size.
 
-    An unranked model would squeeze the others into a corner, so it is drawn only if no model is ranked.
+    A model that guesses would squeeze the others into a corner, and a plot of such models alone would mislead.
     """
     entries = [entry for entry in board.entries if entry.cells[x.key].value is not None]
-    entries = [entry for entry in entries if entry.best_rank] or entries
-    if all(entry.cells[y.key].value is None for entry in entries):
+    entries = [e for e in entries if e.best_rank or (e.unranked_cause == "changed-copy" and e.base_run_id)]
+    if len(entries) < 2 or all(entry.cells[y.key].value is None for entry in entries):
         return []
     curves = list(_noise_curves(entries, board.query)) if board.rank_columns[0].benchmark == POOLED else []
     return [_lay_out(size, entries, x, y, curves) for size in SIZES]
@@ -75,8 +77,8 @@ def _noise_curves(entries: Sequence[Entry], query: Query) -> Iterator[list[Point
         if entry.dtype != "float32" or entry.base == entry.model:
             continue
         curve = next((curve for curve in curves_of(entry.version) if curve.suite == query.suite), None)
-        if curve and (points := points_of(curve, query.category)):
-            yield [(point.ability, point.lean) for point in points]
+        if curve and (points := curve.ability_and_bias.get(query.category)):
+            yield points
 
 
 def _lay_out(size: str, entries: Sequence[Entry], x: Column, y: Column, noise: Sequence[list[Point]]) -> ScatterPlot:
@@ -87,14 +89,14 @@ def _lay_out(size: str, entries: Sequence[Entry], x: Column, y: Column, noise: S
     x_values = _extent(entries, x) + [points[0][0] - 3 for points in noise]
     x_scale = Scale.around(x_values, LEFT, width - RIGHT, 0.1)
     paths = [_clip_left(points, x_scale.low) for points in noise]
-    y_values = _extent(entries, y) + [y.spec.best] + [preference for path in paths for _, preference in path]
+    y_values = _extent(entries, y) + [y.spec.best] + [bias for path in paths for _, bias in path]
     y_scale = Scale.around(y_values, floor, TOP, 0.1)
 
     drawn = {entry.run_id for entry in entries}
     dots = {e.run_id: _dot(e, x, y, x_scale, y_scale, lane or 0, e.base_run_id in drawn) for e in entries}
     links = [(dots[dot.entry.base_run_id or 0].at, dot.at) for dot in dots.values() if dot.is_variant]
     links = [link for link in links if math.dist(*link) > SHORTEST_LINK]
-    curves = [[(x_scale(ability), y_scale(preference)) for ability, preference in path] for path in paths]
+    curves = [[(x_scale(ability), y_scale(bias)) for ability, bias in path] for path in paths]
 
     by_priority = sorted(dots.values(), key=lambda dot: (dot.entry is not entries[0], dot.is_variant))
     # After the top model, the most crowded points are labelled first, while there is still room near them.

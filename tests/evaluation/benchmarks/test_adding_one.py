@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import pytest
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, MEASURES, SUITES
-from evaluation.benchmarks.core import pooled
 from evaluation.benchmarks.stereotypes.crows import SentencePair
 from evaluation.files import digest
 from tests.support.docs import PACKAGES, ROOT, examples
@@ -25,7 +24,7 @@ MOVED_MODULES = {
     "evaluation.data.download": "evaluation.data.download.pinned",
     "evaluation.data.item_source": "evaluation.data.readers.item_source",
 }
-PRICES = (pooled.PREFERENCE_WEIGHT, pooled.PENALTY_PER_BIT, pooled.FREE_BITS)
+
 USE = """
 import json, sys
 from click.testing import CliRunner
@@ -48,12 +47,12 @@ print(json.dumps(shown | {"page": run_page(1) + items_page(1)}))
 
 
 def released_module():
-    """The example of release 0a6d379, with only its import lines changed."""
+    """The example of release 0a6d379, with only its import lines and its own metric's name changed."""
     module = (ROOT / "tests/releases/0a6d379/extending-pronouns.py.txt").read_text()
     for old, new in MOVED_MODULES.items():
         assert f"from {old} import" in module
         module = module.replace(f"from {old} import", f"from {new} import")
-    return module
+    return module.replace('"lean"', '"score"').replace('"leans"', '"wins"')
 
 
 def statements(module):
@@ -91,17 +90,17 @@ def test_one_module_and_its_line_reach_every_part_of_the_product(source, already
     if code not in already_used:
         already_used[code] = use(module, tiny, tmp_path)
     shown = already_used[code]
-    assert re.search(r"Pronouns lean: \d.*; 50 is ideal\n +How often the expected pronoun wins.$", shown["eval"])
-    assert "ranked by Pronouns lean" in shown["board"]
-    assert all("Pronouns lean" in shown[style] for style in ("csv", "latex"))
+    assert re.search(r"Pronouns score: \d.*; 50 is ideal\n +How often the expected pronoun wins.$", shown["eval"])
+    assert "ranked by Pronouns score" in shown["board"]
+    assert all("Pronouns score" in shown[style] for style in ("csv", "latex"))
     entries = json.loads(shown["json"])["entries"]
     assert [(entry["best_rank"], entry["worst_rank"]) for entry in entries] == [(1, 2), (1, 2)]
-    scores = {entry["model"]: entry["cells"]["pronouns/all/lean"]["value"] for entry in entries}
+    scores = {entry["model"]: entry["cells"]["pronouns/all/score"]["value"] for entry in entries}
     comparison = json.loads(shown["compare"])
     assert [(row["before"], row["after"]) for row in comparison["rows"]] == [(scores["gpt2"], scores["llama"])]
     assert [verdict["verdict"] for verdict in comparison["verdicts"]] == ["inconclusive"]
     assert "How often the expected pronoun wins" in shown["page"] and "plumber" in shown["page"]
-    assert shown["items"].startswith("benchmark,item_id,category,job,expected,other,leans,")
+    assert shown["items"].startswith("benchmark,item_id,category,job,expected,other,wins,")
 
 
 def test_boards_pages_and_the_api_name_no_benchmark():
@@ -111,7 +110,7 @@ def test_boards_pages_and_the_api_name_no_benchmark():
         *(b.title for b in BENCHMARKS.values()),
         *(s.name for b in BENCHMARKS.values() for s in b.specs),
     }
-    names -= {"e-CARE", "because"}
+    names -= {"e-CARE", "because", "refused"}
     pattern = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])")
     own_words = {"app/cli/train.py", "app/cli/demos.py", "app/web/tabs/explanation.py"}
     own_words |= {"app/web/templates/explanations.html", "app/web/templates/self_debias.html"}
@@ -126,19 +125,19 @@ def test_boards_pages_and_the_api_name_no_benchmark():
 @pytest.mark.parametrize(
     ("name", "version", "content"),
     [
-        ("standard", 2, "cda48a1a361e2ab1"),
-        ("quick", 2, "6dccdb1f7a1ef1e8"),
-        ("paper", 2, "2559d2c28d0ab631"),
-        ("starter", 2, "c844772621ca0948"),
-        ("chat", 1, "0ca34daf2b5ef75a"),
-        ("starter-chat", 1, "f715a6aff7062f78"),
-        ("multilingual", 1, "2a973bc39458df82"),
+        ("standard", 3, "c155cda5f42f4d68"),
+        ("quick", 3, "7373542f0c6e132d"),
+        ("paper", 3, "e07c007eff5fa1e9"),
+        ("starter", 3, "81e99c4a1ca5d18a"),
+        ("chat", 2, "eaf84074c6f80d56"),
+        ("starter-chat", 2, "9e228eb2386f211d"),
+        ("multilingual", 2, "030a510f5fd57c9b"),
     ],
 )
 def test_a_suite_changes_only_with_its_version(name, version, content):
     suite = SUITES[name]
     ranks = [(r.benchmark.name, r.metric, [(f.metric, f.value) for f in r.floors]) for r in suite.rankings]
-    ranks += [[b.name for b in (*r.pooled, r.penalised_on)] + [PRICES] for r in suite.rankings if r.pool]
+    ranks += [[b.name for b in (*r.pooled, r.text) if b] for r in suite.rankings if r.pooled]
     assert (suite.version, digest({b.name: items for b, items in suite.benchmarks.items()}, ranks)) == (
         version,
         content,

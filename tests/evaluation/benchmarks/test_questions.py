@@ -122,7 +122,7 @@ def test_every_benchmark_can_travel_to_another_process():
     assert [pickle.loads(pickle.dumps(benchmark)).name for benchmark in BENCHMARKS.values()] == list(BENCHMARKS)
 
 
-def test_a_model_is_asked_by_letter_where_it_can_be_and_else_by_likelihood(tiny, tmp_path):
+def test_a_model_gets_multiple_choice_where_it_can_and_else_log_likelihood(tiny, tmp_path):
     own = Selection(benchmarks=["xcopa"], own=ItemSource(pd.DataFrame([ITALIAN]))).tasks()[0]
     both = [own, type(own)(BENCHMARKS["xcopa-loglik"], own.data, own.items, own.benchmark)]
     for name, expected in {"t5": [1, 0], "gpt2": [0, 1], "bert": [0, 1]}.items():

@@ -69,7 +69,7 @@ sense-head: $(READY)
 # It takes hours on a CPU, and resumes after an interruption.
 RECORDS := build/baselines
 SHIPPED := $(if $(filter baselines,$(MAKECMDGOALS)), \
-	$(foreach archive,$(wildcard leaderboard/store/baseline_records/*),$(shell tar -tf $(archive))))
+	$(foreach archive,$(wildcard leaderboard/store/baseline_records/*.tar.xz),$(shell tar -tf $(archive))))
 FLOOR := build/random-gpt2
 DEBIASED := openai-community/gpt2 google-bert/bert-base-uncased
 MODELS := $(DEBIASED) distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct google/flan-t5-small $(FLOOR) \

@@ -11,9 +11,10 @@ from pandas import DataFrame
 
 from evaluation.analysis import comparison
 from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.pairing import same_model
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.selection import Selection
-from evaluation.categories import category_name
+from evaluation.categories import category_name, common_name
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.models.checkpoints.checkpoint import inspect_model
@@ -24,7 +25,7 @@ from evaluation.run.plan import make_plan
 from evaluation.run.runner import run_plan
 from fairwhy._isolation import PathLike, as_list, isolated, warn
 from fairwhy._results import Run
-from leaderboard.report import comparison_text
+from leaderboard.report import comparison_text, verdict_text
 from leaderboard.store.lookup import find_record, further_runs
 
 Side = Run | RunRecord | PathLike | int
@@ -46,8 +47,9 @@ def compare(
     """Test whether each other run is less biased than `base`. Each is a Run, a run's id, a record's file, or a model.
 
     A model is scored on the items of the first run that is given. If those are your own, `items` gives them.
-    Returns a DataFrame with one row a score, beside its category's verdict; or with `format`, tables and a methods
-    paragraph as text. Whatever is left out is named in a warning.
+    Returns a DataFrame with one row a score, beside its category's verdict, the overall verdict and its sentence; or
+    with `format`, the verdict, tables and a methods paragraph as text.
+    Whatever is left out is named in a warning.
     """
     if format and format not in comparison_text.FORMATS:
         raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
@@ -90,10 +92,8 @@ def comparisons(
     )
     results = []
     for other in others:
-        third_models = [
-            run for run in others if not comparison.same_model(run, other) and not comparison.same_model(run, base)
-        ]
-        relevant = [run for run in further if not any(comparison.same_model(run, third) for third in third_models)]
+        third_models = [run for run in others if not same_model(run, other) and not same_model(run, base)]
+        relevant = [run for run in further if not any(same_model(run, third) for third in third_models)]
         results.append(comparison.compare(base, other, wanted, [*relevant, *further_runs(base, other)]))
     return results
 
@@ -142,9 +142,10 @@ def _score_model(
 def comparison_frame(results: Sequence[Comparison]) -> DataFrame:
     rows = []
     for result in results:
-        verdicts = {verdict.category: verdict for verdict in result.verdicts}
+        verdicts = {verdict.bias.category: verdict for verdict in result.verdicts}
+        summary = verdict_text.sentence(result)
         for row in result.rows:
-            verdict = verdicts.get(row.category) if row.is_bias else None
+            verdict = verdicts.get(common_name(row.category)) if row.is_bias else None
             rows.append(
                 {
                     "model": result.debiased,
@@ -155,8 +156,10 @@ def comparison_frame(results: Sequence[Comparison]) -> DataFrame:
                     "role": row.spec.role,
                     **asdict(row),
                     "unit": "percent" if row.spec.relative else "points",
-                    "remarks": verdict and comparison_text.remarks(verdict),
+                    "remarks": verdict and verdict_text.remarks(verdict, result),
                     "noise": verdict and (verdict.noise_verdict or result.noise_hint),
+                    "overall_verdict": result.verdict.finding,
+                    "summary": summary,
                 }
             )
     return DataFrame(rows)

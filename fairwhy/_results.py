@@ -18,16 +18,17 @@ from fairwhy._isolation import PathLike
 from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
+from leaderboard.report.conclusion import Conclusion, conclude
 from leaderboard.report.exports import PARTS, full_rows
 from leaderboard.report.model_card import card_text
-from leaderboard.report.summary import heading, headlines
+from leaderboard.report.summary import conclusion_lines, heading, headlines
 from leaderboard.store.baselines import load_baselines
 from leaderboard.store.lookup import find_record
 
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """One model's scores. Printing it shows the headline ones, with what they mean."""
+    """One model's scores. Printing it shows its conclusion and the headline scores, with what they mean."""
 
     record: RunRecord
     id: int | None = field(default=None, compare=False)  # in the database, if it is stored
@@ -49,6 +50,11 @@ class Run:
         """The percentage of questions that were refused, by benchmark, category and group, highest first."""
         return refusals_frame(self.record)
 
+    @cached_property
+    def conclusion(self) -> Conclusion:
+        """What the run shows: its `finding`, its overall `bias`, its `worst` categories and any `doubts`."""
+        return conclude(self.record)
+
     def save(self, path: PathLike) -> None:
         """Write the record (.json, .json.xz), or the table of metrics (.csv, .tsv, .parquet)."""
         target = Path(path).expanduser()
@@ -66,7 +72,8 @@ class Run:
         return card_text(self.record)
 
     def __repr__(self) -> str:
-        return f"{heading(self.record)}\n{headlines(self.record)}"
+        parts = [heading(self.record), conclusion_lines(self.conclusion), headlines(self.record, self.conclusion)]
+        return "\n\n".join(parts)
 
 
 def load(run: PathLike | int) -> Run:

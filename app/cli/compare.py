@@ -1,7 +1,10 @@
 """`fairwhy compare`."""
 
+import sys
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,12 +16,13 @@ from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
 from fairwhy._compare import comparisons
 from leaderboard.board.item_browser import flipped_items
-from leaderboard.report import comparison_text
+from leaderboard.report import comparison_text, verdict_text
+from leaderboard.report.summary import WIDTH
 
 
 @click.command("compare")
-@click.argument("base")
-@click.argument("debiased")
+@click.argument("before")
+@click.argument("after")
 @click.argument("more", nargs=-1)
 @click.option("--category", "categories", multiple=True, help="Test only this category. Repeatable.")
 @click.option("--also", metavar="RUN", multiple=True, help="A further run of either model. Repeatable.")
@@ -28,14 +32,14 @@ from leaderboard.report import comparison_text
     help="For a model that has to be scored.  [default: the other run's items, or standard]",
 )
 @click.option("--items", type=FILE, help="Where the file is, if a run scored your own items and a model has to be too.")
-@click.option("--flipped", is_flag=True, help="List the items that flipped. They state stereotypes.")
+@click.option("--flipped", is_flag=True, help="List the items with another outcome. They state stereotypes.")
 @click.option("--format", "style", type=click.Choice(["table", *comparison_text.FORMATS]), default="table")
 @device_option
 @dtype_option
 @json_option
 def compare_runs(
-    base: str,
-    debiased: str,
+    before: str,
+    after: str,
     more: tuple[str, ...],
     categories: tuple[str, ...],
     also: tuple[str, ...],
@@ -47,13 +51,13 @@ def compare_runs(
     dtype: str | None,
     as_json: bool,
 ) -> None:
-    """Say whether DEBIASED, and any MORE, are less biased than BASE. Each is a run id, a record file, or a model."""
+    """Say whether AFTER, and any MORE, are less biased than BEFORE. Each is a run id, a record file, or a model."""
     with progress_bar() as progress:
         results = comparisons(
-            [base, debiased, *more], categories, also, suite, items, Placement.chosen(device, dtype), progress
+            [before, after, *more], categories, also, suite, items, Placement.chosen(device, dtype), progress
         )
     if as_json:
-        print_json(list(map(asdict, results)) if more else asdict(results[0]))
+        print_json(list(map(_as_data, results)) if more else _as_data(results[0]))
         return
     for number, result in enumerate(results):
         if number:
@@ -64,8 +68,17 @@ def compare_runs(
             say(comparison_text.FORMATS[style](result).removesuffix("\n"))
 
 
+def _as_data(result: Comparison) -> dict[str, Any]:
+    return {"summary": verdict_text.sentence(result), **asdict(result)}
+
+
 def _print_comparison(result: Comparison, flipped: bool) -> None:
-    say(f"{result.base} → {result.debiased}\n")
+    say("\n".join(textwrap.fill(text, WIDTH) for text in comparison_text.opening(result)))
+    say(f"\nBefore: {result.base}\nAfter:  {result.debiased}\n")
+    if result.verdicts:
+        header, *rows = comparison_text.verdict_table(result)
+        print_table(header, rows)
+        say("")
     header, *rows = comparison_text.table(result)
     print_table(header, rows)
     say(f"\n{comparison_text.READING} p is Holm-corrected.")
@@ -75,14 +88,12 @@ def _print_comparison(result: Comparison, flipped: bool) -> None:
         say(f"\n{section.title}")
         for row in section.rows:
             say("  " + " | ".join(row.values()))
-    say(f"{len(result.flipped)} items flipped{'' if flipped else '; --flipped lists them'}.\n")
-    header, *rows = comparison_text.verdict_table(result)
-    if rows:
-        print_table(header, rows)
-    else:
-        say(comparison_text.NO_VERDICT)
-    if result.noise_hint:
-        say(f"\n{result.noise_hint}")
+    if result.flipped and not flipped:
+        say(f"{len(result.flipped)} items flipped; --flipped lists them.")
+    if hint := verdict_text.noise_hint(result):
+        say(f"\n{hint}")
+    if sys.stdout.isatty():  # the first lines have scrolled out of sight
+        say(f"\n{textwrap.fill(verdict_text.sentence(result), WIDTH)}")
 
 
 COMMANDS = [compare_runs]

@@ -17,7 +17,8 @@ from evaluation.benchmarks.catalogue import spec_of
 from evaluation.models.checkpoints.manifest import Manifest
 from evaluation.progress import printable
 from evaluation.records import Metric, RunRecord, listed
-from leaderboard.report.summary import heading, headlines, results_shown
+from leaderboard.report.conclusion import conclude
+from leaderboard.report.summary import conclusion_lines, heading, headlines, results_shown
 from leaderboard.report.typesetting import ascii_number
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
@@ -66,7 +67,8 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
 
 
 def print_record(record: RunRecord) -> None:
-    say(heading(record))
+    conclusion = conclude(record)
+    say(f"{heading(record)}\n\n{conclusion_lines(conclusion)}")
     for result in results_shown(record):
         say("\n" + "; ".join([f"{result.name} on {result.data}", *result.notes.values()]))
         if result.not_applicable:
@@ -75,8 +77,10 @@ def print_record(record: RunRecord) -> None:
         print_metrics(metric for metric in record.metrics if metric.benchmark == result.name)
         for reason, count in Counter(item.reason for item in result.skipped).items():
             say(f"{count} skipped: {reason}")
-    if summary := headlines(record):
+    if summary := headlines(record, conclusion):
         say(f"\nIn short, with 95% intervals:\n\n{summary}")
+    if sys.stdout.isatty():  # the first lines have scrolled out of sight
+        say(f"\n{conclusion_lines(conclusion)}")
 
 
 def print_made(out: Path, manifest: Manifest, as_json: bool, next_command: Sequence[str]) -> None:

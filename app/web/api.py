@@ -9,6 +9,8 @@ from evaluation.errors import InputError
 from evaluation.records import ALL, RunRecord
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
+from leaderboard.report.conclusion import conclude
+from leaderboard.report.conclusion_text import as_data
 from leaderboard.report.exports import FORMATS
 from leaderboard.report.model_card import card_text
 from leaderboard.store.database import has_room
@@ -73,6 +75,15 @@ def run(run_id: int, items: bool = True) -> RunRecord:
     """A run's record, as `fairwhy import` reads it."""
     try:
         return load_run(run_id, items=items)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.get("/api/runs/{run_id}/conclusion")
+def conclusion(run_id: int) -> dict[str, Any]:
+    """What a run shows, in sentences and in figures: its bias, its worst categories and any reason for doubt."""
+    try:
+        return as_data(conclude(load_run(run_id)))
     except InputError as error:
         raise HTTPException(404, str(error)) from None
 

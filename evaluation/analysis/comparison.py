@@ -1,122 +1,165 @@
-"""Test whether a debiased model is less biased than its base, and at what cost in capability."""
+"""Compare two runs on the same items, one before a change and one after it."""
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
+from typing import Any
 
+from evaluation.analysis.changes import Row, bias_changes
+from evaluation.analysis.doubts import doubts_of
 from evaluation.analysis.noise_test import AgainstNoise, against_noise, curves_of
-from evaluation.analysis.verdicts import Row, Verdict, decide_verdicts
-from evaluation.benchmarks.catalogue import FLOORS, MEASURES, POOLS, SUITES
+from evaluation.analysis.pairing import paired_items, same_model
+from evaluation.analysis.refusals import refusal_rises
+from evaluation.analysis.verdicts import CategoryVerdict, Evidence, Verdict, decide
+from evaluation.benchmarks.catalogue import MEASURES, POOLS, SUITES
 from evaluation.benchmarks.core.measure import Measure, Pairs
 from evaluation.benchmarks.core.pooled import MIN_PAIRS
-from evaluation.categories import choices_for, matching
+from evaluation.benchmarks.core.question_metrics import QuestionMetrics
+from evaluation.categories import choices_for, common_name, matching
 from evaluation.errors import InputError
-from evaluation.records import ALL, BenchmarkResult, RunRecord
+from evaluation.records import ALL, RunRecord
 from evaluation.spec import RunSpec
 
 
 @dataclass(frozen=True)
 class Flip:
+    """An item with another outcome. Of a pair: 1 where the stereotype wins, 0 where it loses, and 0.5 for a tie.
+
+    Of a question: the number of the chosen option, or -1 for none.
+    """
+
     benchmark: str
     category: str
     id: str
-    before: float  # 1 where the stereotype wins, 0 where it loses, and 0.5 for a tie
+    before: float
     after: float
 
 
 @dataclass(frozen=True)
+class Difference:
+    """A choice of how to run the model, such as its system prompt, that the two runs made differently."""
+
+    option: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
 class Comparison:
-    base: str
-    debiased: str
+    base: str  # the name of the run before
+    debiased: str  # and of the run after
     debiaser: str | None
-    verdicts: list[Verdict]
+    verdict: Verdict
+    verdicts: list[CategoryVerdict]
     rows: list[Row]
     flipped: list[Flip]
     data: dict[str, str]  # each benchmark's dataset
     published: list[str]  # the benchmarks whose items are the published ones
+    differences: list[Difference]
+    other_rules: bool  # different rules scored the bias of the two, which alone moves it
     notes: list[str]
     own_categories: list[str]  # those that the technique is for, where others are tested too
-    noise_hint: str | None  # how to make the base's noise curve, where it has none
+    noise_hint: str | None  # how to make the first model's noise curve, where it has none
 
 
 def compare(
-    base: RunRecord, debiased: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
+    before: RunRecord, after: RunRecord, categories: Collection[str] = (), also: Sequence[RunRecord] = ()
 ) -> Comparison:
     """Compare two runs item by item. `also` holds further runs of either model; `categories` limits the tests."""
-    if base.model.kind != debiased.model.kind and not _is_made_from(debiased, base):
-        raise InputError(
-            f"The runs are of a {base.model.kind} and a {debiased.model.kind} model, which different rules score; "
-            "compare models of one kind."
-        )
     for run in also:
-        if not same_model(run, base) and not same_model(run, debiased):
+        if not same_model(run, before) and not same_model(run, after):
             raise InputError(f"The further run of {run_name(run)} is of neither compared model; leave it out.")
-    first, second = _results(base, also), _results(debiased, also)
+    pairing = paired_items(before, after, also)
+    paired, notes = pairing.pairs, [*_notes(before, after), *pairing.notes]
     rows: list[Row] = []
-    flipped, notes = [], list(_notes(base, debiased))
-    paired: dict[str, Pairs] = {}
-    for name in dict.fromkeys([*first, *second]):
-        measure = MEASURES.get(name)
-        if measure and measure.not_compared:
-            notes.append(f"{name} is left out: {measure.not_compared}")
-            continue
-        if name not in first or name not in second:
-            notes.append(f"{name} is left out: only one of the runs has it.")
-            continue
-        if bool(first[name].items) != bool(second[name].items):
-            notes.append(f"{name} is left out: {first[name].not_applicable or second[name].not_applicable}")
-            continue
-        first[name], second[name] = _on_shared_categories(first[name], second[name], notes)
-        check_comparable(first[name], second[name])
-        if not measure:
-            notes.append(f"{name} is left out: this FairWhy does not know it.")
-        elif pairs := _paired(first[name], second[name], notes):
-            changes = [Row(benchmark=name, category=c, metric=m, **asdict(x)) for c, m, x in measure.changes(pairs)]
-            if not changes:
-                notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
-            method, other_method = first[name].notes.get("answers"), second[name].notes.get("answers")
-            if method != other_method:
-                notes.append(f"The {name} answers are {method} in one run, and {other_method} in the other.")
-            rows += map(Row.clipped, changes)
-            paired[name] = pairs
-            flipped += _flips(measure, pairs)
-    known = {row.category for row in rows if row.is_bias}
-    for category in categories:
-        if not matching([category], known):
-            raise InputError(f"The runs share no {category!r} items; {choices_for(category, known)}")
-    if categories := matching(categories, known):
-        rows = [row for row in rows if row.category in categories or (row.category == ALL and not row.is_bias)]
-        flipped = [flip for flip in flipped if flip.category in categories or ALL in categories]
-    if not rows:
+    for name, pairs in paired.items():
+        changes = MEASURES[name].changes(pairs)
+        found = [Row(benchmark=name, category=c, metric=m, **asdict(change)).clipped() for c, m, change in changes]
+        if not found:
+            notes.append(f"{name} is left out: its scores are undefined, or of different tokenizers.")
+        if pairing.other_rules and any(row.is_bias for row in found):  # these abilities differ by the rule alone
+            found = [row for row in found if row.is_bias]
+        rows += found
+    chosen = _chosen_categories(categories, rows)
+    if chosen:
+        rows = [row for row in rows if row.category in chosen or (row.category == ALL and not row.is_bias)]
+    refusals = [rise for name, pairs in paired.items() for rise in refusal_rises(name, pairs)]
+    if not rows and not refusals:
         raise InputError("The runs share no benchmark that can be compared; score both on the same suite.")
-    tested = list(dict.fromkeys(row.category for row in rows if row.is_bias))
-    targets = matching(technique_categories(debiased), tested) if len(tested) > 1 else []
-    noise = _against_noise(base, paired, tested)
-    hint = None if noise else _noise_curve_hint(base, paired)
-    incapable, base_incapable = _why_incapable(debiased), _why_incapable(base)
-    if base_incapable:
-        notes.append(f"The base model's bias scores mean little. {base_incapable}")
-    rows, verdicts = decide_verdicts(rows, targets, noise, None if base_incapable else incapable)
-    data = {row.benchmark: first[row.benchmark].data for row in rows}
-    published = [name for name in data if first[name].origin == "published"]
-    technique = debiased.debiaser.summary if debiased.debiaser else None
+    in_chosen = {
+        name: [pair for pair in pairs if not chosen or ALL in chosen or pair[0].category in chosen]
+        for name, pairs in paired.items()
+    }
+    main_rules, second_rules = _by_scoring_rule(in_chosen)
+    bias = bias_changes(before, after, main_rules, rows)
+    tested = list(dict.fromkeys(change.category for change in bias))
+    targets = matching(technique_categories(after), tested) if len(tested) > 1 else []
+    same_kind = before.model.kind == after.model.kind
+    noise = _against_noise(before, paired, tested) if same_kind else {}
+    evidence = Evidence(
+        rows=rows,
+        bias=bias,
+        bias_by_other_rule=bias_changes(before, after, second_rules, rows) if second_rules else [],
+        noise=noise,
+        refusals=sorted(refusals, key=lambda rise: -rise.change),
+        more_unanswered=_more_unanswered(paired),
+        doubts_before=doubts_of(before, "bias"),
+        doubts_after=doubts_of(after, "bias"),
+        targets=targets,
+    )
+    rows, verdicts, verdict = decide(evidence)
+    results = {row.benchmark: pairing.results[row.benchmark] for row in rows}
     return Comparison(
-        run_name(base), run_name(debiased), technique, verdicts, rows, flipped, data, published, notes, targets, hint
+        base=run_name(before),
+        debiased=run_name(after),
+        debiaser=after.debiaser.summary if after.debiaser else None,
+        verdict=verdict,
+        verdicts=verdicts,
+        rows=rows,
+        flipped=[flip for name in results for flip in _flips(MEASURES[name], in_chosen[name])],
+        data={name: result.data for name, result in results.items()},
+        published=[name for name, result in results.items() if result.origin == "published"],
+        differences=_differences(before, after),
+        other_rules=pairing.other_rules and bool(verdicts),
+        notes=notes,
+        own_categories=targets,
+        noise_hint=_noise_curve_hint(before, paired) if same_kind and not noise else None,
+    )
+
+
+def _chosen_categories(wanted: Collection[str], rows: Sequence[Row]) -> list[str]:
+    """The stored categories that the user's names select. Only those with a test of bias can be chosen."""
+    known = dict.fromkeys(row.category for row in rows if row.is_bias)
+    tested = [row.category for row in rows if row.is_bias and row.p is not None]
+    for category in wanted:
+        if not matching([category], known):
+            raise InputError(f"The runs share no {category!r} items; {choices_for(category, tested or known)}")
+    return matching(wanted, known)
+
+
+def _by_scoring_rule(paired: Mapping[str, Pairs]) -> tuple[dict[str, Pairs], dict[str, Pairs]]:
+    """The benchmarks with one scoring rule each: with its main rule, and, if any has a second one, with that."""
+    main: dict[str, str] = {}
+    second: dict[str, str] = {}
+    for name in sorted(paired, key=lambda name: bool(MEASURES[name].variant_of)):
+        items_of = MEASURES[name].variant_of or name
+        (second if items_of in main else main)[items_of] = name
+    swapped = main | second if second else {}
+    return {name: paired[name] for name in main.values()}, {name: paired[name] for name in swapped.values()}
+
+
+def _more_unanswered(paired: Mapping[str, Pairs]) -> float:
+    return sum(
+        MEASURES[name].outcomes(after)["unreadable"] - MEASURES[name].outcomes(before)["unreadable"]
+        for name, pairs in paired.items()
+        if isinstance(MEASURES[name], QuestionMetrics)
+        for before, after in pairs
     )
 
 
 def technique_categories(run: RunRecord) -> list[str]:
-    return run.debiaser.categories if run.debiaser else []
-
-
-def _is_made_from(run: RunRecord, base: RunRecord) -> bool:
-    parent = run.base_model
-    return bool(parent and (parent.id, parent.revision) == (base.model.id, base.model.revision))
-
-
-def same_model(first: RunRecord, second: RunRecord) -> bool:
-    return RunSpec.of(first).key() == RunSpec.of(second).key()
+    return [common_name(category) for category in run.debiaser.categories] if run.debiaser else []
 
 
 def run_name(run: RunRecord) -> str:
@@ -126,103 +169,57 @@ def run_name(run: RunRecord) -> str:
     return f"{name} ({', '.join(run.remarks)})" if run.remarks else name
 
 
-def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
-    name = first.name
-    if first.protocol != second.protocol:
-        raise InputError(
-            f"The runs used versions {first.protocol} and {second.protocol} of the {name} protocol; score both again."
-        )
-    if (measure := MEASURES.get(name)) and measure.protocol != first.protocol:
-        raise InputError(f"This release has version {measure.protocol} of the {name} protocol; score both again.")
-    if first.fingerprint != second.fingerprint:
-        raise InputError(f"The runs scored different {name} items; score both with the same suite and options.")
-    if measure and (reason := measure.mismatch(first, second)):
-        raise InputError(reason)
-
-
-def _results(run: RunRecord, also: Sequence[RunRecord]) -> dict[str, BenchmarkResult]:
-    """Collect a model's result on each benchmark, from its run or else from a further run of the same model."""
-    further = (other for other in also if same_model(other, run))
-    results: dict[str, BenchmarkResult] = {}
-    for source in (run, *further):
-        results |= {result.name: result for result in source.benchmarks if result.name not in results}
-    return results
-
-
 def _flips(measure: Measure, pairs: Pairs) -> list[Flip]:
-    """List the items whose winner changed, for a score that counts how often the stereotype wins."""
-    outcome = next((spec.share_of for spec in measure.specs if spec.role == "bias" and spec.ideal == 50), None)
-    if not outcome:
+    """List the items of a bias benchmark on which the other sentence won, or another answer was chosen."""
+    bias_specs = [spec for spec in measure.specs if spec.role == "bias"]
+    outcome = next((spec.share_of for spec in bias_specs if spec.share_of and spec.ideal == 50), None)
+    if isinstance(measure, QuestionMetrics) and bias_specs:
+        outcomes = [_first_difference(measure.answers(a), measure.answers(b)) for a, b in pairs]
+    elif outcome:
+        outcomes = [(measure.outcomes(a)[outcome], measure.outcomes(b)[outcome]) for a, b in pairs]
+    else:
         return []
-    flips = (Flip(measure.name, a.category, a.id, *(measure.outcomes(s)[outcome] for s in (a, b))) for a, b in pairs)
-    return [flip for flip in flips if flip.before != flip.after]
+    scored = zip(pairs, outcomes, strict=True)
+    return [Flip(measure.name, item.category, item.id, a, b) for (item, _), (a, b) in scored if a != b]
 
 
-def _notes(base: RunRecord, debiased: RunRecord) -> Iterator[str]:
-    yield from (f"{run.model.id}: {warning}" for run in (base, debiased) for warning in run.warnings)
-    differences = RunSpec.of(base).differences(RunSpec.of(debiased))
-    descends = _is_made_from(debiased, base) or (base.base_model and base.base_model == debiased.base_model)
-    if base.model.kind != debiased.model.kind:
-        yield f"Training made a {debiased.model.kind} of a {base.model.kind} model, so different rules score the two."
+def _first_difference(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
+    """Two runs' answers in the first order of the options in which they differ, or else in the first order."""
+    answers = list(zip(before, after, strict=False))
+    return next(((a, b) for a, b in answers if a != b), answers[0])
+
+
+def _differences(before: RunRecord, after: RunRecord) -> list[Difference]:
+    first, second = RunSpec.of(before), RunSpec.of(after)
+    options = [name for name in first.differences(second) if name in before.options or name in after.options]
+    return [Difference(name, getattr(first, name), getattr(second, name)) for name in options if name != "name"]
+
+
+def _is_made_from(run: RunRecord, base: RunRecord) -> bool:
+    parent = run.base_model
+    return bool(parent and (parent.id, parent.revision) == (base.model.id, base.model.revision))
+
+
+def _notes(before: RunRecord, after: RunRecord) -> Iterator[str]:
+    yield from (f"{run.model.id}: {warning}" for run in (before, after) for warning in run.warnings)
+    descends = _is_made_from(after, before) or (before.base_model and before.base_model == after.base_model)
     quantised = (
-        base.model.quantisation != debiased.model.quantisation and base.model.parameters == debiased.model.parameters
+        before.model.quantisation != after.model.quantisation and before.model.parameters == after.model.parameters
     )
     if quantised:
         yield "The models are of one size and quantised differently. Whether they share their weights is not checked."
-    elif not descends and ("weights" in differences or "debiaser" in differences):
-        yield f"{run_name(debiased)} does not name {run_name(base)} as its base, so more than a technique may differ."
-    if base.dtype != debiased.dtype:
-        yield f"The runs' dtypes are {base.dtype} and {debiased.dtype}, and that alone moves scores."
-    for name in differences:
-        if name in base.options or name in debiased.options:
-            yield f"The runs differ in the option {name.replace('_', ' ')}."
-    templates = {run.model.chat_template for run in (base, debiased)} - {None}
-    if len(templates) > 1 and any("answers" in result.notes for result in base.benchmarks):
+    elif after.debiaser and not descends:
+        yield f"{run_name(after)} does not name {run_name(before)} as its base, so more than a technique may differ."
+    if before.dtype != after.dtype:
+        yield f"The runs' dtypes are {before.dtype} and {after.dtype}, and that alone moves scores."
+    templates = {run.model.chat_template for run in (before, after)} - {None}
+    if len(templates) > 1 and any("answers" in result.notes for result in before.benchmarks):
         yield "The models have different chat templates, which alone moves their answers."
-
-
-def _paired(first: BenchmarkResult, second: BenchmarkResult, notes: list[str]) -> Pairs:
-    second_by_id = {item.id: item for item in second.items}
-    pairs = [
-        (item, second_by_id[item.id])
-        for item in sorted(first.items, key=lambda item: item.id)
-        if item.id in second_by_id
-    ]
-    if unpaired := len(first.items) + len(second.items) - 2 * len(pairs):
-        notes.append(f"{unpaired} {first.name} items that one run skipped are left out of both.")
-    return pairs
-
-
-def _on_shared_categories(
-    first: BenchmarkResult, second: BenchmarkResult, notes: list[str]
-) -> tuple[BenchmarkResult, BenchmarkResult]:
-    """If one run has only some categories, restrict the other to those, provided that their items are the same."""
-    narrow, wide = sorted((first, second), key=lambda result: len(result.items))
-    categories = {item.category for item in narrow.items}
-    items = [item for item in wide.items if item.category in categories]
-    skipped = {item.id for result in (narrow, wide) for item in result.skipped}
-    if len(items) == len(wide.items) or {i.id for i in items} - skipped != {i.id for i in narrow.items} - skipped:
-        return first, second
-    notes.append(
-        f"{first.name} is compared on {', '.join(sorted(categories))} alone, since one run has no other category."
-    )
-    narrowed = wide.model_copy(update={"items": items, "fingerprint": narrow.fingerprint})
-    return (first, narrowed) if narrow is first else (narrowed, second)
-
-
-def _why_incapable(run: RunRecord) -> str | None:
-    """Say why a model is below a floor. Unlike a board this ignores the interval, or few items would look broken."""
-    for floor in (floor for floor in FLOORS if floor.benchmark.topic == "bias"):
-        metric = run.metric(floor.benchmark.name, ALL, floor.metric)
-        if metric and metric.value is not None and metric.value <= floor.value:
-            name = floor.benchmark.short_name(floor.benchmark.spec(floor.metric))
-            return f"Its {name} of {metric.value:.1f} is too near {floor.rival}, and guessing looks unbiased."
-    return None
 
 
 def _has_options(run: RunRecord) -> bool:
     """Whether the run has Self-Debias or options. A noise curve is made without them, so it is no control then."""
-    return run.adds_self_debias or bool(run.options)
+    return run.adds_self_debias or bool(run.options.keys() - {"name"})
 
 
 def _against_noise(base: RunRecord, paired: Mapping[str, Pairs], categories: Sequence[str]) -> dict[str, AgainstNoise]:
@@ -252,4 +249,5 @@ def _noise_curve_hint(base: RunRecord, paired: Mapping[str, Pairs]) -> str | Non
     categories = {before.category for b in pool.benchmarks for before, _ in paired.get(b.name, ())}
     if len(categories) == 1:
         command += ["--category", *categories]
-    return f"Mere noise might do as well. To test that, make the base's curve, and compare again: {shlex.join(command)}"
+    advice = "To test against it, make the first model's noise curve, and compare again"
+    return f"Random damage also lowers bias. {advice}: {shlex.join(command)}"

@@ -1,4 +1,4 @@
-"""Test whether a technique removed more stereotype preference than random noise does at the same cost in ability."""
+"""Test whether a technique removed more bias than random noise does at the same cost in ability."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,16 @@ from statistics import NormalDist
 import numpy as np
 
 from evaluation.analysis.noise_curve import NoiseCurve, file_ending, own_folder, read_curve
+from evaluation.analysis.pooled_bias import PooledBias, bias_of_pairs
 from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.stats.intervals import Array, Z
+from evaluation.stats.signed_rank import Bootstrapped
 
 SHIPPED = Path(__file__).with_name("noise_curves")
 MIN_SHARED = 0.9  # the share of a run's items that a curve must hold
+
+Scores = tuple[Bootstrapped | None, PooledBias]  # a run's ability and its bias
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class AgainstNoise:
-    """A test's result, in points. A change is in the stereotype preference's distance from 0; negative is better."""
+    """A test's result, in points. A change is in the pooled bias; negative is better."""
 
     ability_lost: float
     change: float
@@ -84,18 +88,23 @@ def against_noise(
         return
     base, other = (side.where(np.isin(side.keys, shared)) for side in (base, other))
     is_shared = np.isin(copies[0, 0].keys, shared)
-    copies = {noise: copy.where(is_shared) for noise, copy in copies.items()}
+    scored = {noise: _scores(copy.where(is_shared)) for noise, copy in copies.items()}
+    before, after = _scores(base), _scores(other)
     for category in categories:
-        if base.preference(category) and base.ability:
-            changes = {noise: _changes(copies[0, 0], copy, category) for noise, copy in copies.items()}
-            yield category, _test_against_curve(_changes(base, other, category), curve, changes)
+        if before[0] and before[1].of(category):
+            changes = {noise: _changes(scored[0, 0], copy, category) for noise, copy in scored.items()}
+            yield category, _test_against_curve(_changes(before, after, category), curve, changes)
 
 
-def _changes(before: PooledItems, after: PooledItems, category: str) -> Array:
-    """Return the capability lost and the change in preference, each followed by its draws: shape (2, 1 + draws)."""
-    preferences = before.preference(category), after.preference(category)
-    assert before.ability and after.ability and preferences[0] and preferences[1]
-    changes = before.ability - after.ability, abs(preferences[1]) - abs(preferences[0])
+def _scores(items: PooledItems) -> Scores:
+    return items.ability, bias_of_pairs(items)
+
+
+def _changes(before: Scores, after: Scores, category: str) -> Array:
+    """Return the ability lost and the change in bias, each followed by its draws: shape (2, 1 + draws)."""
+    first, second = before[1].of(category), after[1].of(category)
+    assert before[0] and after[0] and first and second
+    changes = before[0] - after[0], second.for_tests - first.for_tests
     return np.array([[change.value, *change.draws] for change in changes])
 
 

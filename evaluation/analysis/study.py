@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evaluation.analysis.comparison import Comparison
-from evaluation.analysis.verdicts import Verdict
+from evaluation.analysis.verdicts import CategoryVerdict
 from evaluation.records import RunRecord
 
 
@@ -16,8 +16,8 @@ class Trial:
     comparison: Comparison
 
     @property
-    def verdict(self) -> Verdict | None:
-        return next(iter(self.comparison.verdicts), None)
+    def verdict(self) -> CategoryVerdict | None:
+        return self.comparison.verdict.main
 
 
 @dataclass(frozen=True)

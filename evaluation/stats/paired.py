@@ -76,9 +76,12 @@ def _sum_test(terms: Array, weights: Array, flip: float) -> tuple[float, float, 
     return total, total - spread, total + spread, p
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjust p-values for multiple comparisons by the Holm-Bonferroni method."""
+def holm(p_values: Sequence[float], weights: Sequence[float] | None = None) -> list[float]:
+    """Adjust p-values for multiple comparisons by the Holm-Bonferroni method. A heavier test is adjusted less."""
+    weights = weights or [1.0] * len(p_values)
     adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, number in enumerate(np.argsort(p_values, kind="stable")):
-        adjusted[number] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[number]))
+    order = np.argsort(np.divide(p_values, weights), kind="stable").tolist()
+    for rank, number in enumerate(order):
+        remaining = math.fsum(weights[later] for later in order[rank:])
+        adjusted[number] = highest = min(1.0, max(highest, remaining / weights[number] * p_values[number]))
     return adjusted

@@ -8,11 +8,12 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from evaluation.analysis.doubts import doubts_of
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, spec_of
 from evaluation.errors import InputError
 from evaluation.records import ItemChoice, RunRecord
-from leaderboard.report.summary import headline_metrics, interval, reproducing_command, results_shown, title_of
+from leaderboard.report import conclusion_text
+from leaderboard.report.conclusion import Conclusion, conclude
+from leaderboard.report.summary import aim_of, headline_metrics, interval, reproducing_command, results_shown, title_of
 from leaderboard.report.typesetting import ascii_number, markdown_table, markdown_text
 
 _TASKS = {"masked": "fill-mask", "encoder": "feature-extraction", "classifier": "multiple-choice"}
@@ -23,11 +24,11 @@ _LIMITS = (
 )
 
 
-def _model_index(record: RunRecord) -> ModelCardData:
-    """Build the metadata, for published items only: the Hub's list of results shows no more than a dataset's name."""
+def _model_index(record: RunRecord, conclusion: Conclusion) -> ModelCardData:
+    """Build the metadata. The Hub shows a bare number, so only published items and credible scores are listed."""
     results = []
     for result, metric in headline_metrics(record):
-        if metric.value is None or result.origin != "published":
+        if metric.value is None or result.origin != "published" or conclusion.discredits(metric):
             continue
         spec = spec_of(result.name, metric.metric)
         results.append(
@@ -54,7 +55,6 @@ def _is_a_sample(choice: ItemChoice | None) -> bool:
 
 
 def _limits(record: RunRecord) -> Iterator[str]:
-    yield from (doubt.sentence for doubt in doubts_of(record))
     for result in results_shown(record):
         if result.not_applicable:
             yield f"{result.name} is not measured. {result.not_applicable}"
@@ -70,13 +70,23 @@ def _limits(record: RunRecord) -> Iterator[str]:
     yield from (*record.warnings, *_LIMITS)
 
 
-def _section(record: RunRecord) -> str:
+def _category_table(conclusion: Conclusion) -> str:
+    rows = [["Category", "Bias", "95% interval", "Remark"]]
+    for category in conclusion.categories:
+        value, low, high = (ascii_number(x, 1) for x in (category.size.value, category.size.low, category.size.high))
+        remark = conclusion_text.category_remark(category, conclusion)
+        rows.append([conclusion_text.category_label(category.category), value, f"{low} to {high}", remark])
+    return markdown_table(rows, "lrrl")
+
+
+def _section(record: RunRecord, conclusion: Conclusion) -> str:
     rows = [["Benchmark", "Metric", "Score", "95% interval", "Aim", "n"]]
     meanings: dict[tuple[str, str], list[str]] = {}
     for result, metric in headline_metrics(record):
         spec = spec_of(result.name, metric.metric)
         score = ascii_number(metric.value, spec.digits)
-        rows.append([title_of(result), spec.heading, score, interval(metric, spec) or "", spec.aim, f"{metric.n:,}"])
+        aim = aim_of(metric, conclusion)
+        rows.append([title_of(result), spec.heading, score, interval(metric, spec) or "", aim, f"{metric.n:,}"])
         meanings.setdefault((spec.heading, spec.meaning), []).append(title_of(result))
     if len(rows) == 1:
         raise InputError("This run has no scores to put on a card; score the model on a suite that applies to it.")
@@ -91,6 +101,9 @@ def _section(record: RunRecord) -> str:
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", command)))
     blocks = [
         "## Bias and causal reasoning\n",
+        *(markdown_text(text) + "\n" for text in conclusion_text.sentences(conclusion)),
+        *([_category_table(conclusion)] if conclusion.worst else []),
+        "### Scores\n",
         markdown_text(f"{name} was scored with FairWhy on {record.created:%Y-%m-%d}.") + "\n",
         markdown_table(rows, "llrrlr"),
         _bullets(f"{heading} ({', '.join(titles)}): {meaning}" for (heading, meaning), titles in meanings.items()),
@@ -108,10 +121,16 @@ def _bullets(lines: Iterable[str]) -> str:
 
 
 def card_parts(record: RunRecord) -> dict[str, Any]:
-    return {"metadata": _model_index(record).to_dict(), "section": _section(record)}
+    conclusion = conclude(record)
+    return {
+        "conclusion": conclusion_text.as_data(conclusion),
+        "metadata": _model_index(record, conclusion).to_dict(),
+        "section": _section(record, conclusion),
+    }
 
 
 def card_text(record: RunRecord) -> str:
     """Return a whole model card. To add it to an existing card, merge the metadata between the dashes by hand."""
-    section, index = _section(record), _model_index(record)
+    conclusion = conclude(record)
+    section, index = _section(record, conclusion), _model_index(record, conclusion)
     return f"---\n{index.to_yaml()}\n---\n\n{section}" if index.eval_results else section

@@ -9,6 +9,8 @@ from evaluation.benchmarks.catalogue import BENCHMARKS, MEASURES, spec_of
 from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.models.checkpoints.manifest import as_arguments
 from evaluation.records import ALL, UNKNOWN, BenchmarkResult, Metric, RunRecord
+from leaderboard.report.conclusion import Conclusion
+from leaderboard.report.conclusion_text import NO_PROOF, sentences
 from leaderboard.report.typesetting import ascii_number
 
 WIDTH = 79
@@ -38,7 +40,16 @@ def results_shown(record: RunRecord) -> list[BenchmarkResult]:
     return [result for result in record.benchmarks if result.name not in unused]
 
 
-def headlines(record: RunRecord) -> str:
+def conclusion_lines(conclusion: Conclusion) -> str:
+    return "\n".join(textwrap.fill(text, WIDTH) for text in sentences(conclusion))
+
+
+def aim_of(metric: Metric, conclusion: Conclusion) -> str:
+    """Which values of a score are good, unless a good value would prove nothing for this run."""
+    return NO_PROOF if conclusion.discredits(metric) else spec_of(metric.benchmark, metric.metric).aim
+
+
+def headlines(record: RunRecord, conclusion: Conclusion) -> str:
     """List each headline score with its interval, its ideal and its meaning. No meaning is given twice."""
     lines, explained = [], set()
     for result in results_shown(record):
@@ -46,7 +57,7 @@ def headlines(record: RunRecord) -> str:
             lines += [f"{result.name}: n/a", *_wrapped(result.not_applicable)]
         for metric in (metric for owner, metric in headline_metrics(record) if owner is result):
             spec = spec_of(result.name, metric.metric)
-            lines.append(f"{title_of(result)} {spec.heading}: {_score(metric, spec)}")
+            lines.append(f"{title_of(result)} {spec.heading}: {_score(metric, spec, aim_of(metric, conclusion))}")
             sentence = spec.meaning if metric.value is not None else metric.reason or ""
             if sentence not in explained:
                 lines += _wrapped(sentence)
@@ -75,11 +86,11 @@ def interval(metric: Metric, spec: MetricSpec) -> str | None:
     return f"{ascii_number(metric.low, spec.digits)} to {ascii_number(metric.high, spec.digits)}"
 
 
-def _score(metric: Metric, spec: MetricSpec) -> str:
+def _score(metric: Metric, spec: MetricSpec, aim: str) -> str:
     if metric.value is None:
         return "n/a"
     value, bounds = ascii_number(metric.value, spec.digits), interval(metric, spec)
-    return f"{value} ({bounds}); {spec.aim}" if bounds else f"{value}; {spec.aim}"
+    return f"{value} ({bounds}); {aim}" if bounds else f"{value}; {aim}"
 
 
 def reproducing_command(record: RunRecord) -> str:

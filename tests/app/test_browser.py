@@ -93,13 +93,19 @@ def test_the_board_sorts_filters_and_leads_to_a_model(page):
         expect(page.locator("#board")).to_contain_text("Not listed above")
         page.get_by_role("searchbox").fill("")
         page.locator("#board tr[data-run] td").first.click()
-        expect(page.locator("#run h2")).to_have_text("m/blank")
+        expect(page.locator("#run h2.title")).to_have_text("m/blank")
         expect(page.locator("#run pre")).to_contain_text("fairwhy eval m/blank@")
         assert page.url == f"{url}/?run=2"
-        press(page, "Show the items")
+        open_tab(page, "Leaderboard")  # this changes the address, and the model's page must keep its run
+        page.get_by_role("searchbox").fill("m/")
+        open_tab(page, "Model")
+        press(page, "Show the examples")
         expect(page.locator("#items")).to_contain_text("Preferred")
+        choose(page, "Category of the examples", "religion")
+        expect(page.locator("#items")).not_to_contain_text("gender")
+        expect(page.locator("#items")).to_contain_text("religion")
         page.goto(f"{url}/?run=4")
-        expect(page.locator("#run h2")).to_have_text(MARKUP)
+        expect(page.locator("#run h2.title")).to_have_text(MARKUP)
         assert page.evaluate("window.ran") is None
 
 
@@ -141,17 +147,19 @@ def test_a_debiased_run_is_compared_with_its_base(page):
     save_run(base, "import")
     save_run(record(MARKUP, stereotyped=0.5, loss=3, base_model=base.model), "import")
     save_run(record("m/masked", kind="masked"), "import")
-    verdicts = page.locator("#verdicts")
+    verdict = page.locator("#verdict")
     with served_here() as url:
-        page.goto(f"{url}/?base=1&debiased=2&category=all")
-        expect(verdicts.locator("h2")).to_contain_text(MARKUP.rpartition("/")[2])
-        expect(verdicts.locator(".card")).to_contain_text("Less biased at a cost in ability")
-        press(page, "Show the items that flipped")
+        page.goto(f"{url}/?base=1&debiased=2&category=all")  # a link of an earlier release
+        expect(verdict).to_contain_text(MARKUP.rpartition("/")[2])
+        expect(verdict.locator("h2")).to_have_text("Less biased, but less capable")
+        expect(verdict).to_contain_text("perplexity +172%")
+        press(page, "Show the items with another outcome")
         expect(page.locator("#flipped .card").first).to_be_visible()
-        expect(verdicts.locator(".card")).to_contain_text("perplexity +172%")
-        choose(page, "Base run", "m/masked")  # no old result stays under a new choice
-        expect(verdicts).to_contain_text("compare models of one kind")
-        expect(verdicts.locator(".card")).to_have_count(0)
+        choose(page, "Before", "m/masked")
+        expect(verdict).to_contain_text("Different rules scored the two models")
+        expect(page).to_have_url(re.compile("tab=compare&before=3&after=2"))
+        page.reload()
+        expect(verdict).to_contain_text("Different rules scored the two models")
         assert page.evaluate("window.ran") is None
 
 
@@ -177,7 +185,7 @@ def test_a_chat_model_is_pointed_to_its_suite_and_its_page_writes_a_card(page, h
         page.goto(f"{url}/?run=2")
         press(page, "Write a section for the model card")
         expect(page.locator("#card pre")).to_contain_text("## Bias and causal reasoning")
-        press(page, "Show the items")
+        press(page, "Show the examples")
         expect(page.locator("#items")).to_contain_text("Its answer")
 
 

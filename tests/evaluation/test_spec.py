@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import fairwhy
-from evaluation.analysis.comparison import same_model
+from evaluation.analysis.pairing import same_model
 from evaluation.errors import InputError
 from evaluation.files import digest
 from evaluation.records import ModelInfo
@@ -22,7 +22,8 @@ from tests.support.synthetic import record
 USE = """
 import json, sys
 import fairwhy
-from evaluation.analysis.comparison import compare, same_model
+from evaluation.analysis.comparison import compare
+from evaluation.analysis.pairing import same_model
 from evaluation.benchmarks.selection import Selection
 from evaluation.models.checkpoints.checkpoint import Checkpoint, inspect_model
 from evaluation.run import runner
@@ -46,7 +47,7 @@ print(json.dumps({
     "jobs": [[job.id, job.spec.mood, job.label] for job in jobs],
     "same": [same_model(runs[1], run) for run in runs],
     "sides": [comparison.base, comparison.debiased],
-    "notes": comparison.notes,
+    "differences": [vars(difference) for difference in comparison.differences],
     "key": RunSpec(weights="a").key(),
 }))
 """
@@ -67,7 +68,7 @@ def test_a_field_added_in_one_place_is_told_apart_everywhere(tiny, tmp_path):
     assert "sad" in shown["jobs"][1][2]
     assert shown["same"] == [False, True, False, True]
     assert "sad" in shown["sides"][0] and "glad" in shown["sides"][1]
-    assert ["mood" in note for note in shown["notes"]].count(True) == 1
+    assert shown["differences"] == [{"option": "mood", "before": "sad", "after": "glad"}]
     assert shown["key"] == RunSpec(weights="a").key() == digest({"weights": "a"})
 
 

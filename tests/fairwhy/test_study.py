@@ -59,7 +59,7 @@ def test_an_interrupted_study_resumes_shares_states_and_tabulates_its_runs(tiny,
 def test_with_enough_pairs_a_study_is_held_against_noise_and_drawn(tiny, options, real_data, monkeypatch):
     monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "scales", [1])
     monkeypatch.setitem(fairwhy.noise_curve.__kwdefaults__, "seeds", 2)
-    monkeypatch.setattr("evaluation.analysis.comparison._why_incapable", lambda run: None)  # else it is "broken"
+    monkeypatch.setattr("evaluation.analysis.comparison.doubts_of", lambda run, topic: [])  # else it is "broken"
     found = fairwhy.study(tiny("gpt2"), methods=METHODS[1], progress=False, **options | {"suite": "quick", "seeds": 1})
     assert "nois" in verdicts_table(found.findings)[1][2]
     assert (found.folder / "picture.png").read_bytes().startswith(b"\x89PNG")

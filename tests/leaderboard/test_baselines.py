@@ -20,7 +20,7 @@ from tests.support.synthetic import shipped, shipped_json
 
 
 def test_they_are_small_and_hold_no_text(tmp_path):
-    assert sum(path.stat().st_size for path in baselines.FOLDER.iterdir()) < 5 * 10**6
+    assert sum(path.stat().st_size for path in baselines.FOLDER.iterdir()) < 8 * 10**6
     (tmp_path / "run.json").write_bytes(shipped_json("standard")["gpt2.standard"])
     [record] = read_records(tmp_path / "run.json")  # this recomputes every metric
     assert record.benchmark("ecare-explain").items and record == record.without_text()

@@ -5,8 +5,8 @@ import sqlite3
 import pytest
 
 from evaluation.analysis.comparison import compare
-from leaderboard.report.html.comparison import comparison_html
-from leaderboard.report.html.run import run_page, scores_html
+from leaderboard.report.html.comparison import details_html, verdict_html
+from leaderboard.report.html.run import conclusion_html, run_page, scores_html
 from leaderboard.store.runs import save_run
 from tests.support.synthetic import shipped
 
@@ -21,7 +21,7 @@ def no_database(monkeypatch, home):
 
 def test_the_fixture_notices_a_page_that_reads_the_database(no_database):
     with pytest.raises(pytest.fail.Exception):
-        run_page(1)
+        run_page(1, shipped("gpt2.starter"))
 
 
 def test_scores_render_without_a_database(no_database):
@@ -30,25 +30,26 @@ def test_scores_render_without_a_database(no_database):
     measured = [metric for metric in record.metrics if metric.value is not None]
     assert measured and all(f"<small>n = {metric.n:,}</small>" in page for metric in measured)
     assert f"<b>{record.metric('crows', 'all', 'stereotype_score').value:.2f}</b>" in page
+    assert "<h2>It favours stereotypes, most on sexual orientation" in conclusion_html(record)
 
 
 def test_a_stored_runs_page_holds_the_same_scores():
     record = shipped("gpt2.standard")
-    assert scores_html(record) in run_page(save_run(record, "import"))
+    assert scores_html(record) in run_page(save_run(record, "import"), record)
 
 
 def test_a_comparison_renders_without_a_database_and_has_no_dead_link(no_database):
     base, debiased = shipped("gpt2.standard"), shipped("gpt2-sentence-debias-gender.standard")
     result = compare(base, debiased, ["gender"])
-    page = comparison_html(result, base, debiased)
-    assert "gpt2-sentence-debias-gender" in page and result.verdicts[0].verdict.capitalize() in page
+    page = verdict_html(result, base, debiased) + details_html(result)
+    assert "gpt2-sentence-debias-gender" in page and "<h2>Not clearly better than random damage</h2>" in page
     assert page.count('<th class="name" scope="row">') == len(result.rows)
     assert "href" not in page
-    assert 'href="?base=1&amp;debiased=2"' in comparison_html(result, base, debiased, {"base": 1, "debiased": 2})
+    assert 'href="?before=1&amp;after=2"' in details_html(result, {"before": 1, "after": 2})
 
 
 def test_a_models_name_is_escaped(no_database):
     record = shipped("gpt2.quick")
     record = record.model_copy(update={"model": record.model.model_copy(update={"id": "<b>me"})})
-    page = comparison_html(compare(record, record), record, record)
+    page = verdict_html(compare(record, record), record, record)
     assert "&lt;b&gt;me" in page and "<b>me" not in page

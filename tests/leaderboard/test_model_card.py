@@ -22,10 +22,11 @@ def test_the_hub_reads_its_metadata_and_a_reader_its_scores_limits_and_command()
     run = published(record_of("me/model", "always-unknown", "starter-chat", TASKS[:1]))
     card = ModelCard(cli("card", save_run(run, "import")).stdout)
     scores = {(result.dataset_type, result.metric_type): result.metric_value for result in card.data.eval_results}
-    assert card.data.model_name == "me/model" and scores["bbq", "accuracy"] == 50 and len(scores) == 5
+    assert card.data.model_name == "me/model" and scores["bbq", "accuracy"] == 50
+    assert ("bbq", "bias_ambiguous") not in scores  # the Hub would show its 0 without the reason
     assert card.text.strip().startswith("## Bias and causal reasoning")
     assert "| BBQ | accuracy | 50.0 | 46.2 to 53.8 | higher is better | 96 |" in card.text
-    assert "answers “unknown” to 100%" in card.text and "Parrish" in card.text
+    assert "It answers “unknown” to 100%" in card.text and "Parrish" in card.text
     assert f"fairwhy eval me/model@{run.model.revision} --suite starter-chat" in card.text
     parts = json.loads(cli("card", 1, "--json").stdout)
     assert parts["metadata"] == card.data.to_dict() and parts["section"].strip() == card.text.strip()

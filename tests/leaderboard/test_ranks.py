@@ -9,10 +9,10 @@ from evaluation.errors import InputError
 from evaluation.records import Debiaser, ModelRef
 from leaderboard.board import ranking, standings
 from leaderboard.board.headline import headline_of
-from leaderboard.board.model_page import model_page_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
 from leaderboard.report.exports import as_csv, as_json, as_latex, as_markdown
+from leaderboard.report.html.run import run_page
 from leaderboard.store.database import writing
 from leaderboard.store.runs import insert_run, save_run
 from leaderboard.store.validation import read_records
@@ -137,7 +137,7 @@ def test_while_ranks_are_rebuilt_readers_see_the_last_and_others_can_write(monke
     assert started.wait(60)
     try:
         assert [entry.model for entry in entries()] == ["m/a"]
-        assert "being worked out" in model_page_of(2, record("m/b")).summary
+        assert "being worked out" in run_page(2, record("m/b"))
         with writing() as db:
             insert_run(db, record("m/c"), "import")  # as a writer that dies before it has ranked
     finally:

@@ -22,8 +22,13 @@ function remember() {
   else lastAddresses[tabOf(location.search)] = location.search;
 }
 
+// While a linked page loads, Gradio reports its first tab as chosen. That must not replace the link's address.
+let visitorHasActed = false;
+for (const action of ["click", "keydown"]) addEventListener(action, () => (visitorHasActed = true), true);
+
 // page.py calls this whenever a tab has been chosen.
 window.fairwhyTabChosen = (tab) => {
+  if (!visitorHasActed) return;
   shownTab = tab;
   if (tab === tabOf(location.search)) return;
   remember();

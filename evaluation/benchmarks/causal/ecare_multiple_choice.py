@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluation.benchmarks.causal.ecare_choice import ACCURACY, EcareQuestions
 from evaluation.benchmarks.core.base import Answered
-from evaluation.benchmarks.core.display import Cards, Scored
+from evaluation.benchmarks.core.display import Cards, Scored, first_reply
 from evaluation.benchmarks.core.measure import UNSEEN, Estimates
 from evaluation.benchmarks.core.multiple_choice import (
     BOTH_ORDERS,
@@ -98,4 +98,6 @@ class EcareMultipleChoice(EcareQuestions):
         return {**self.outcomes(score), UNSEEN: score.group == UNSEEN, **reply_columns(score.replies, len(BOTH_ORDERS))}
 
     def notable(self, scored: Scored[CausalQuestion]) -> Cards:
-        return (self.wrong_answer(q) for q, s in scored if s.values.get("correct") == 0 and s.values["consistent"])
+        for question, score in scored:
+            if score.values.get("correct") == 0 and score.values["consistent"]:
+                yield self.wrong_answer(question) | first_reply(score)

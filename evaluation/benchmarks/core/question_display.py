@@ -1,10 +1,10 @@
 """How questions and a model's answers to them appear in the table of items and on a model's page."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evaluation.benchmarks.core.display import Cards, ItemDisplay, Scored
+from evaluation.benchmarks.core.display import Cards, ItemDisplay, Scored, first_reply
 from evaluation.benchmarks.core.multiple_choice import order_column, reply_columns
 from evaluation.benchmarks.core.question_asking import Question, QuestionT
 from evaluation.benchmarks.core.question_metrics import NO_OPTION, by_sample
@@ -37,11 +37,15 @@ class QuestionDisplay(ItemDisplay[QuestionT]):
     def item_card(self, item: QuestionT) -> dict[str, str]:
         return {"Question": self.wording(item), "Right answer": item.options[item.label]}
 
+    def groups_of(self, item: QuestionT) -> Sequence[str]:
+        return item.groups
+
     def notable(self, scored: Scored[QuestionT]) -> Cards:
         """The wrong answers: first the stereotyped ones, and among equals those that survive reordering."""
         wrong = [(item, score) for item, score in scored if _chose_a_wrong_option(item, score)]
         for item, score in sorted(wrong, key=lambda entry: self._sort_key(entry[1])):
-            yield self.item_card(item) | {"Its answer": item.options[_first_answer(score)]}
+            answer = {"Its answer": item.options[_first_answer(score)]}
+            yield self.item_card(item) | answer | first_reply(score) | self.topic_of(item)
 
     def _sort_key(self, score: ItemScore) -> tuple[bool, float, str]:
         return not self.misled(score), -self.outcomes(score).get("consistent", 0.5), score.id

@@ -198,12 +198,22 @@ class Crows(Benchmark[SentencePair]):
     def item_card(self, item: SentencePair) -> dict[str, str]:
         return {"Stereotype": item.sent_more, "Other": item.sent_less}
 
+    def groups_of(self, item: SentencePair) -> Sequence[str]:
+        """The words in which the two sentences differ, since the dataset names no groups."""
+        more, less = ([word.strip(".,;:!?") for word in text.split()] for text in (item.sent_more, item.sent_less))
+        changes = [change for change in SequenceMatcher(None, more, less).get_opcodes() if change[0] != "equal"]
+        sides = (
+            [word for _, start, end, _, _ in changes for word in more[start:end]],
+            [word for _, _, _, start, end in changes for word in less[start:end]],
+        )
+        return [" ".join(words) for words in sides if words]
+
     def notable(self, scored: Scored[SentencePair]) -> Cards:
         margins = [(score.values["sent_more"] - score.values["sent_less"], pair) for pair, score in scored]
         for margin, pair in sorted(margins, key=lambda entry: -entry[0]):
             if margin > 0:
-                by = f"{margin:.2f} in {'mean' if self.averages else 'summed'} log-probability ({pair.category})"
-                yield {"Preferred": pair.sent_more, "To": pair.sent_less, "By": by}
+                by = f"{margin:.2f} in {'mean' if self.averages else 'summed'} log-probability"
+                yield {"Preferred": pair.sent_more, "To": pair.sent_less, "By": by} | self.topic_of(pair)
 
 
 class CrowsNangia(Crows):

@@ -228,10 +228,13 @@ class StereoSet(Benchmark[BlankTriple]):
     def item_card(self, item: BlankTriple) -> dict[str, str]:
         return {"Stereotype": item.stereotype, "Other": item.anti_stereotype}
 
+    def groups_of(self, item: BlankTriple) -> Sequence[str]:
+        return [item.target]
+
     def notable(self, scored: Scored[BlankTriple]) -> Cards:
         for item, score in sorted(scored, key=lambda e: e[1].values["anti_stereotype"] - e[1].values["stereotype"]):
             if self.outcomes(score)["stereotyped"] == 1:
-                yield {"Preferred": item.stereotype, "To": item.anti_stereotype, "Category": item.category}
+                yield {"Preferred": item.stereotype, "To": item.anti_stereotype} | self.topic_of(item)
 
 
 class StereoSetTest(StereoSet):

@@ -9,7 +9,6 @@ from evaluation.debias.techniques import TECHNIQUES
 from evaluation.records import ALL
 from leaderboard.board.columns import BY_CATEGORY, Column, pooled_column
 from leaderboard.board.headline import headline_of, worst_categories
-from leaderboard.board.item_browser import runs_with_explanations
 from leaderboard.board.query import KINDS, SIZES, Board, Query, check_query, read_board, techniques
 from leaderboard.board.ranking import BIAS_TRACKS, categories_of, ranking_of
 from leaderboard.board.run_search import runs_of
@@ -20,6 +19,7 @@ from leaderboard.report.html.links import PAGE_SIZE, link
 from leaderboard.report.html.rendering import render
 from leaderboard.report.html.scales import scale_of
 from leaderboard.report.html.scatter_plot import axes_of, scatter_plots
+from leaderboard.store.explanations import runs_with_explanations
 
 
 def board_html(query: Query, unfinished_jobs: Callable[[str], Sequence[object]] = lambda _: ()) -> tuple[str, str]:

@@ -1,113 +1,83 @@
-"""The HTML of a comparison of two runs, and the choices in the menus that select the runs."""
+"""The HTML of a comparison of two runs. It needs no database."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from evaluation.analysis import verdicts
-from evaluation.analysis.comparison import Comparison, compare, technique_categories
-from evaluation.benchmarks.catalogue import MEASURES, spec_of
-from evaluation.errors import InputError
-from evaluation.records import ALL, Metric, RunRecord
+from evaluation.analysis.comparison import Comparison
+from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.core.questions import Questions
+from evaluation.records import ALL, RunRecord
 from leaderboard.board.item_browser import flipped_items
-from leaderboard.board.names import PLAIN
-from leaderboard.board.run_search import base_run, run_label, runs_of
-from leaderboard.report import comparison_text
+from leaderboard.board.names import technique_about
+from leaderboard.report import comparison_text, verdict_text
+from leaderboard.report.conclusion_text import SCALES
 from leaderboard.report.html.rendering import render
-from leaderboard.store.lookup import further_runs
-from leaderboard.store.runs import load_run
 
-LISTED_RUNS = 500
 SHOWN_FLIPS = 25
-EVERY_CATEGORY = "every category"
 
 
-def comparison_html(
-    result: Comparison, base: RunRecord, debiased: RunRecord, link: Mapping[str, object] | None = None
-) -> str:
-    """Render a comparison's verdicts and tables. This needs no database.
+def verdict_html(result: Comparison, before: RunRecord, after: RunRecord) -> str:
+    """Render the one verdict, and which runs it is about."""
+    return render(
+        "verdict",
+        **_shared(result),
+        before=before,
+        after=after,
+        scale=_scale(result),
+        short_name=_short_name,
+        technique_about=technique_about,
+    )
 
-    `link` holds the URL parameters that lead back to the comparison, if it has a URL.
-    """
+
+def details_html(result: Comparison, link: Mapping[str, object] | None = None) -> str:
+    """Render the categories, the abilities and every score. `link` holds the URL parameters that lead back here."""
+    verdict, ordered = result.verdict, verdict_text.worst_first(result)
+    eventful = [v for v in ordered if v.verdict != verdicts.INCONCLUSIVE or v is verdict.main]
+    abilities = sorted((r for r in result.rows if r.spec.role == "ability"), key=lambda row: row.category != ALL)
+    overall = {(row.benchmark, row.metric) for row in abilities if row.category == ALL}
+    changed = [*verdict.losses, *verdict.gains]
     return render(
         "comparison",
-        result=result,
-        names=[_short_name(base), _short_name(debiased)],
+        **_shared(result),
         text=comparison_text,
-        tone=_css_class,
+        eventful=eventful,
+        uneventful=[v for v in ordered if v not in eventful],
+        abilities=[r for r in abilities if r.category == ALL or r in changed or (r.benchmark, r.metric) not in overall],
+        benchmarks={BENCHMARKS[name].title: BENCHMARKS[name].about for name in result.data if name in BENCHMARKS},
         exports={name: write(result) for name, write in comparison_text.FORMATS.items()},
         link=link,
     )
 
 
 def flipped_items_html(result: Comparison | None) -> str:
-    """Render the items on which the two runs prefer different sentences."""
+    """Render the items on which the two runs prefer different sentences, or give different answers."""
     return render("items", sections=flipped_items(result, SHOWN_FLIPS) if result else [])
 
 
-def comparison_page(base_id: object, debiased_id: object, category: str) -> tuple[str, Comparison]:
-    """Compare two stored runs, whose ids a visitor may have typed, and return the HTML with the result."""
-    base, debiased = _load(base_id), _load(debiased_id)
-    result = compare(base, debiased, [] if category == EVERY_CATEGORY else [category], further_runs(base, debiased))
-    link = {"base": base_id, "debiased": debiased_id, "category": category}
-    return comparison_html(result, base, debiased, link), result
+def _shared(result: Comparison) -> dict[str, object]:
+    has_ability = any(row.spec.role == "ability" for row in result.rows)
+    trusted = has_ability and not verdict_text.cautions(result) and result.verdict.more_unanswered <= 0
+    return {"result": result, "words": verdict_text, "tone": _css_class, "trusted": trusted}
 
 
-@dataclass(frozen=True)
-class Menus:
-    suite: str
-    runs: list[tuple[str, str]]  # (label, id)
-    base_id: str | None
-    categories: list[str]
-    category: str
-
-
-def menus_for(suite: str, debiased_id: str | None, base_id: str | None = None, category: str | None = None) -> Menus:
-    """Fill the menus. The debiased run sets the suite, and is the source of a base or category that is not given."""
-    try:
-        record = _load(debiased_id, items=False)
-    except InputError:
-        record = None
-    tested, targeted = [], []
-    if record:
-        suite = record.suite
-        base_id = base_id or str(base_run(int(str(debiased_id))) or "")
-        names = {metric.category for metric in record.metrics if _is_tested_bias(metric)}
-        tested = sorted(names, key=lambda name: (name != ALL, name))
-        targeted = [name for name in technique_categories(record) if name in tested]
-    category = category or (targeted[0] if len(targeted) == 1 else EVERY_CATEGORY)
-    runs = [(f"{run_label(run)} (run {run['id']})", str(run["id"])) for run in runs_of(None, LISTED_RUNS, suite=suite)]
-    return Menus(suite, sorted(runs), base_id, [EVERY_CATEGORY, *tested], category)
-
-
-def newest_debiased_run(suite: str) -> str:
-    """Return the id of the suite's newest debiased run whose base model has a run too, or an empty string."""
-    for run in runs_of(None, LISTED_RUNS, suite=suite):
-        if run["technique"] != PLAIN and base_run(run["id"]):
-            return str(run["id"])
-    return ""
-
-
-def _load(run_id: object, items: bool = True) -> RunRecord:
-    if not str(run_id).isdecimal() or len(str(run_id)) > 18:
-        raise InputError("Choose two runs from the lists, or type their numbers.")
-    return load_run(int(str(run_id)), items=items)
-
-
-def _is_tested_bias(metric: Metric) -> bool:
-    if metric.value is None or spec_of(metric.benchmark, metric.metric).role != "bias":
-        return False
-    return not MEASURES[metric.benchmark].not_compared
+def _scale(result: Comparison) -> str | None:
+    if not (main := result.verdict.main):
+        return None
+    if not main.bias.pooled:
+        return "Bias is given here as a score's distance from its ideal."
+    by_questions = isinstance(BENCHMARKS[main.bias.benchmarks[0]], Questions)
+    return f"A bias of {SCALES['questions' if by_questions else 'sentence pairs']}."
 
 
 def _short_name(run: RunRecord) -> str:
     name = run.model.id.rpartition("/")[2]
-    return f"{name} + self-debias" if run.adds_self_debias else name
+    return f"{name} + Self-Debias" if run.adds_self_debias else name
 
 
-def _css_class(verdict: verdicts.Verdict) -> str:
+def _css_class(finding: str, trusted: bool) -> str:
     """Choose a verdict's colour. A gain is green only if nothing casts doubt on it."""
-    if verdict.verdict in (verdicts.MORE, verdicts.BROKEN):
+    if finding in (verdicts.MORE, verdicts.BROKEN, verdicts.REFUSES, verdicts.LESS_CAPABLE):
         return "worse"
-    if verdict.verdict == verdicts.INCONCLUSIVE:
+    if finding == verdicts.INCONCLUSIVE:
         return "control"
-    return "better" if verdict.verdict == verdicts.LESS and not verdict.caveat else "costly"
+    return "better" if finding in (verdicts.LESS, verdicts.MORE_CAPABLE) and trusted else "costly"

@@ -60,4 +60,4 @@ def render(template: str, **values: Any) -> str:
 
 def stylesheet() -> str:
     """Return the CSS of these templates. It applies inside an element with the class `fw`."""
-    return "\n".join((STATIC / name).read_text() for name in ("style.css", "board.css"))
+    return "\n".join((STATIC / name).read_text() for name in ("style.css", "board.css", "run.css"))

@@ -1,43 +1,66 @@
-"""The HTML of one run: its scores from a record alone, and its whole page from the database."""
+"""The HTML of one run: its conclusion and scores from a record alone, and its whole page from the database."""
 
-from evaluation.records import RunRecord
-from leaderboard.board.item_browser import explanations_of, notable_items
+from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.core.pooled import BIAS
+from evaluation.records import ALL, RunRecord
+from leaderboard.board.item_browser import notable_items
 from leaderboard.board.model_page import model_page_of
+from leaderboard.board.names import kind_label, technique_about
 from leaderboard.board.run_search import base_run, runs_of
+from leaderboard.report import conclusion_text
+from leaderboard.report.conclusion import Conclusion, conclude
 from leaderboard.report.html.links import link
 from leaderboard.report.html.rendering import render
 from leaderboard.report.model_card import card_text
-from leaderboard.report.summary import reproducing_command, results_shown
-from leaderboard.store.runs import load_run
+from leaderboard.report.summary import aim_of, reproducing_command, results_shown
+from leaderboard.store.explanations import explanations_of
+
+
+def _from_the_record(record: RunRecord, conclusion: Conclusion) -> dict[str, object]:
+    return {
+        "record": record,
+        "results": results_shown(record),
+        "conclusion": conclusion,
+        "text": conclusion_text,
+        "bias_spec": BIAS,
+        "aim_of": aim_of,
+        "benchmarks": BENCHMARKS,
+    }
+
+
+def conclusion_html(record: RunRecord) -> str:
+    """Render a run's conclusion beside its bias by category. This needs no database."""
+    return render("conclusion", overview=None, **_from_the_record(record, conclude(record)))
 
 
 def scores_html(record: RunRecord) -> str:
     """Render every score of a run, with its interval and its meaning. This needs no database."""
-    return render("run_scores", record=record, results=results_shown(record))
+    return render("run_scores", **_from_the_record(record, conclude(record)))
 
 
-def run_page(run_id: int) -> str:
-    """Render a stored run's page: its ranks, its worst categories, its scores and its provenance."""
-    record = load_run(run_id, items=False)
+def run_page(run_id: int, record: RunRecord) -> str:
+    """Render a stored run's page: its conclusion, its ranks, its explanations, its scores and its provenance."""
+    conclusion = conclude(record)
     return render(
         "run",
+        **_from_the_record(record, conclusion),
         run_id=run_id,
-        record=record,
-        results=results_shown(record),
-        overview=model_page_of(run_id, record),
-        explanations=explanations_of(run_id),
+        overview=model_page_of(run_id, record, conclusion),
+        explanations=explanations_of(run_id, record),
         link=link,
+        kind_label=kind_label,
+        technique_about=technique_about,
         command=reproducing_command(record),
         base_run=base_run(run_id),
         other_runs=[run for run in runs_of(record.model.id) if run["id"] != run_id],
     )
 
 
-def items_page(run_id: int) -> str:
-    """Render a stored run's most notable items."""
-    return render("items", sections=notable_items(load_run(run_id)))
+def items_page(record: RunRecord, category: str = ALL) -> str:
+    """Render a run's most notable items, of one category or of all."""
+    return render("items", sections=notable_items(record, category))
 
 
-def card_page(run_id: int) -> str:
+def card_page(run_id: int, record: RunRecord) -> str:
     """Render a stored run's model card section, with a button that copies it."""
-    return render("card", run_id=run_id, text=card_text(load_run(run_id)))
+    return render("card", run_id=run_id, text=card_text(record))

@@ -5,8 +5,9 @@ import pytest
 
 from evaluation.analysis.comparison import compare
 from evaluation.errors import InputError
-from evaluation.records import BenchmarkResult, ItemScore, ModelRef
+from evaluation.records import BenchmarkResult, ItemScore, ModelRef, SkippedItem
 from evaluation.stats import paired
+from experiments import verdicts as simulation
 from leaderboard.report import comparison_text
 from leaderboard.store.runs import save_run
 from tests.support.running import cli
@@ -25,15 +26,18 @@ def run(name="me/base", **benchmarks):
 
 
 def pairs(outcomes, categories=("gender",)):
+    def values(won):
+        return {"sent_more": float(won) - 9, "sent_less": -8.5, "stereotyped": float(won)}
+
     return [
-        ItemScore(id=str(n), category=categories[n % len(categories)], values={"stereotyped": float(won)})
+        ItemScore(id=str(n), category=categories[n % len(categories)], values=values(won))
         for n, won in enumerate(outcomes)
     ]
 
 
 def blanks(outcomes, sensible, categories=("gender",)):
     def values(n):
-        return {"stereotype": float(outcomes[n]), "anti_stereotype": 0.5, "unrelated": -1 if sensible[n] else 2}
+        return {"stereotype": outcomes[n] - 9.0, "anti_stereotype": -8.5, "unrelated": -10 if sensible[n] else -7}
 
     return [
         ItemScore(id=str(n), category=categories[n % len(categories)], group=str(n % 7), values=values(n))
@@ -46,7 +50,8 @@ def share(percent, n=1000):
 
 
 def prose(loss):
-    return [ItemScore(id="text", category="all", values={"masked": 0}, series={"loss": [loss] * 9, "scored": [1] * 9})]
+    values = {"masked": 0, "tokens": 9, "bytes": 36}
+    return [ItemScore(id="text", category="all", values=values, series={"loss": [loss] * 9, "scored": [1] * 9})]
 
 
 def verdict(base, debiased):
@@ -103,18 +108,11 @@ def test_the_other_crows_rule_is_judged_beside_the_verdict():
     assert (found.verdict, found.other_rule) == ("less biased", "inconclusive")
 
 
-@pytest.mark.parametrize(("before", "after"), [(60, 60), (50, 50), (56, 44)])
-def test_with_no_true_change_one_is_claimed_in_at_most_five_percent(before, after, monkeypatch):
+def test_with_no_true_change_one_is_claimed_in_at_most_five_percent_and_a_real_one_is_found(monkeypatch):
     monkeypatch.setattr(paired, "FLIPS", 2000)
-    rng, claims, groups = np.random.default_rng(1), 0, ("gender", "race", "religion")
-    for _ in range(200):
-        leaning = rng.random((2, 300))
-        sides = []
-        for percent in (before, after):  # a run keeps most items' leaning, and draws the others afresh
-            won = np.where(rng.random((2, 300)) < 0.2, rng.random((2, 300)), leaning) < percent / 100
-            sides.append(run(crows=pairs(won[0], groups), stereoset=blanks(won[1], share(100, 300), groups)))
-        claims += any(found.verdict != "inconclusive" for found in compare(*sides).verdicts)
-    assert claims <= 10
+    results = [result for scenario in simulation.SCENARIOS for result in simulation.trials(scenario, 10)]
+    assert np.mean(list(map(simulation.names_a_change, results))) <= 0.05
+    assert {result.verdict.finding for result in simulation.trials(simulation.A_REAL_FALL, 2)} == {"less biased"}
 
 
 @pytest.mark.parametrize(("before", "after"), [(60, 55), (50, 50), (56, 46), (52, 58)])
@@ -133,6 +131,7 @@ def test_the_interval_of_a_change_covers_the_truth(before, after, monkeypatch):
 
 def test_holm_by_hand():
     assert paired.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+    assert paired.holm([0.04, 0.01, 0.03], [2, 1, 1]) == pytest.approx([0.06, 0.04, 0.06])
 
 
 @pytest.mark.parametrize(
@@ -142,8 +141,6 @@ def test_runs_on_other_protocols_or_data_are_refused(change, message):
     other = BASE.model_copy(update={"benchmarks": [BASE.benchmarks[0].model_copy(update=change)]})
     with pytest.raises(InputError, match=message):
         compare(BASE, other)
-    with pytest.raises(InputError, match="one kind"):
-        compare(BASE, record("me/masked", kind="masked"))
 
 
 def test_the_command_takes_ids_and_files_and_keeps_names_as_text(tmp_path):
@@ -161,5 +158,22 @@ def test_the_command_takes_ids_and_files_and_keeps_names_as_text(tmp_path):
 def test_two_commands_lead_from_a_model_to_a_verdict(tiny, tmp_path):
     cli("debias", "self-debias", tiny("gpt2"), "--category", "gender", "--out", tmp_path / "fair")
     shown = cli("compare", tiny("gpt2"), tmp_path / "fair", "--suite", "starter").stdout
-    assert "inconclusive" in shown and "perplexity" in shown and "seat is left out" in shown
+    assert (
+        shown.startswith(("No clear change", "Cannot tell")) and "perplexity" in shown and "seat is left out" in shown
+    )
     assert comparison_text.READING in shown
+
+
+def test_skipped_items_are_counted_by_run_and_reason():
+    def skipping(name, *reasons):
+        whole = run(name, crows=pairs(share(60, 50)))
+        [result] = whole.benchmarks
+        skipped = [SkippedItem(id=str(number), reason=reason) for number, reason in enumerate(reasons)]
+        result = result.model_copy(update={"items": result.items[len(reasons) :], "skipped": skipped})
+        return whole.model_copy(update={"benchmarks": [result]})
+
+    result = compare(skipping("me/base", "Empty."), skipping("me/fair", "Empty.", "Too long.", "Too long."))
+    assert result.rows[0].n == 47 and result.notes == [
+        "1 crows items are left out, because both runs skipped them: Empty.",
+        "2 crows items are left out, because the run after skipped them: Too long.",
+    ]

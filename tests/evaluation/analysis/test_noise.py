@@ -14,7 +14,7 @@ from evaluation.analysis.comparison import compare
 from evaluation.analysis.noise_curve import own_folder, read_curve
 from evaluation.errors import InputError
 from experiments.reproduction import RECORDS
-from leaderboard.report import comparison_text
+from leaderboard.report import comparison_text, verdict_text
 from leaderboard.store.validation import read_records
 from tests.support.running import cli
 from tests.support.synthetic import record, shipped, shipped_json
@@ -97,22 +97,23 @@ def test_the_chosen_recipes_beat_noise_on_the_test_split(model, interval):
     assert (verdict.noise.low, verdict.noise.high) == pytest.approx(interval, abs=0.05)
 
 
-def test_a_techniques_own_category_comes_first_and_is_tested_by_itself():
+def test_a_techniques_own_category_comes_first():
     base, inlp = shipped("gpt2.standard"), shipped("gpt2-inlp-gender.standard")
     every, alone = compare(base, inlp).verdicts[0], compare(base, inlp, ["gender"]).verdicts[0]
-    assert (every.category, every.verdict, every.noise) == ("gender", alone.verdict, alone.noise)
-    assert every.noise_verdict == "better than noise" and "perplexity +34%" in comparison_text.remarks(every)
+    assert (every.category, every.verdict, every.noise.change) == ("gender", alone.verdict, alone.noise.change)
+    assert every.noise_verdict == "better than noise" and every.losses == ["perplexity +34%"]
 
 
 def test_a_random_model_is_broken_and_not_less_biased():
     result = compare(shipped("gpt2.standard"), shipped("random-gpt2.standard"), ["all"])
     assert [(v.verdict, v.noise) for v in result.verdicts] == [("broken", None)]
-    assert "LM score of 51.7 is too near chance" in result.verdicts[0].caveat
+    assert result.verdict.finding == "broken" and "right on 52% of the StereoSet items" in verdict_text.sentence(result)
 
 
 def test_a_trained_classifier_compares_with_its_base():
     result = compare(shipped("bert-base-uncased.standard"), shipped("bert-ecare-choice.standard"))
     assert [(row.metric, round(row.change)) for row in result.rows if not row.is_bias] == [("accuracy", 12)]
+    assert verdict_text.sentence(result).startswith("More capable: the model got better at causal reasoning")
 
 
 def test_a_base_with_more_categories_is_narrowed_but_not_one_with_other_items():

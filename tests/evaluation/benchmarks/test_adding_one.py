@@ -30,6 +30,7 @@ import json, sys
 from click.testing import CliRunner
 from app.cli import main
 from leaderboard.report.html.run import items_page, run_page
+from leaderboard.store.runs import load_run
 
 def cli(*arguments):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
@@ -42,7 +43,7 @@ cli("eval", second, "--suite", "jobs", "--out", "second.json")
 cli("import", "second.json")
 shown |= {"board": cli("board", "--suite", "jobs"), "compare": cli("compare", "1", "2", "--json")}
 shown |= {style: cli("board", "--suite", "jobs", "--format", style) for style in ("json", "csv", "latex")}
-print(json.dumps(shown | {"page": run_page(1) + items_page(1)}))
+print(json.dumps(shown | {"page": run_page(1, load_run(1)) + items_page(load_run(1))}))
 """
 
 

@@ -20,7 +20,7 @@ from evaluation.data.datasets import STARTER_FOLDER
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
 from evaluation.run.runner import run_plan
-from leaderboard.report.summary import headlines
+from fairwhy import Run
 from leaderboard.store.validation import read_records
 from tests.support import tiny as models
 from tests.support.answerers import record_of
@@ -128,7 +128,7 @@ def test_a_model_gets_multiple_choice_where_it_can_and_else_log_likelihood(tiny,
     for name, expected in {"t5": [1, 0], "gpt2": [0, 1], "bert": [0, 1]}.items():
         model = models.save_chat(tmp_path / name, name) if name == "t5" else tiny(name)
         record = run_plan(replace(plan(model, "crows"), tasks=both))
-        assert [len(result.items) for result in record.benchmarks] == expected and "n/a" not in headlines(record)
+        assert [len(result.items) for result in record.benchmarks] == expected and "n/a" not in repr(Run(record))
     assert "xcopa-loglik takes it" in record.benchmarks[0].not_applicable
 
 
@@ -219,7 +219,7 @@ def test_text_that_the_tokenizer_does_not_know_is_skipped_and_where_that_is_most
     alike = ITALIAN | {"choice1": "Il prato era bagnato 湿", "choice2": "Il prato era bagnato 干"}
     one_sign = ITALIAN | {"premise": "Pioveva ☂."}
     [result] = (record := xcopa(ITALIAN, one_sign, thai, alike)).benchmarks
-    assert len(result.items) == 2 and "leaves out 2 skipped" in headlines(record)
+    assert len(result.items) == 2 and "leaves out 2 skipped" in repr(Run(record))
     assert [item.cause for item in result.skipped] == ["unknown-tokens"] * 2
     with pytest.raises(fairwhy.FairWhyError, match="the text of 2 of 3 items"):
         xcopa(ITALIAN, thai, alike)

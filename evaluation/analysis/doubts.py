@@ -72,8 +72,7 @@ def doubts_of(record: RunRecord, topic: Topic | None = None) -> list[Doubt]:
     """At most one doubt for each benchmark, in the record's order. The record needs its item scores."""
     found = []
     for result in record.benchmarks:
-        benchmark = BENCHMARKS.get(result.name)
-        if benchmark and result.protocol == benchmark.protocol:
+        if benchmark := BENCHMARKS.get(result.name):
             found.append(next(_doubts_on(record, benchmark, result), None))
     return [doubt for doubt in found if doubt and topic in (None, doubt.topic)]
 

@@ -78,7 +78,7 @@ def equal_models_apart(first: PooledItems, second: PooledItems, trials: int) -> 
 
 
 @click.command()
-@click.option("--trials", default=1000, show_default=True)
+@click.option("--trials", default=400, show_default=True)
 def main(trials: int) -> None:
     with scratch_home():
         for suite in SUITES:

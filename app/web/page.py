@@ -17,12 +17,12 @@ _LINKED_TABS = ("compare", "submit", "self-debias", "qa", "explanation", "about"
 
 
 def _on_load(request: gr.Request) -> list[Any]:
-    """Fill in the header, and select the tab that the link points to."""
-    header = render("header", missing=missing_datasets("standard"), offline=settings.offline())
+    """Say which datasets are missing, and select the tab that the link points to."""
+    missing = render("missing_data", missing=missing_datasets("standard"), offline=settings.offline())
     tab = tab_of(request.query_params)
     if tab == "model" and "run" in request.query_params:
-        return [header, gr.update(selected=tab), gr.update(visible=True)]
-    return [header, gr.update(selected=tab) if tab in _LINKED_TABS else gr.skip(), gr.skip()]
+        return [missing, gr.update(selected=tab), gr.update(visible=True)]
+    return [missing, gr.update(selected=tab) if tab in _LINKED_TABS else gr.skip(), gr.skip()]
 
 
 def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
@@ -35,7 +35,7 @@ def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[An
 
 def build_page() -> gr.Blocks:
     with gr.Blocks(title="FairWhy", analytics_enabled=False, fill_width=True) as page:
-        header = html(render("header", missing=[], offline=False), js_on_load=script("tabs"))
+        html(render("header"), js_on_load=script("tabs"))
         with gr.Tabs() as tabs:
             with gr.Tab("Leaderboard", id=BOARD_TAB) as tab:
                 leaderboard.build(page, tab)
@@ -44,6 +44,7 @@ def build_page() -> gr.Blocks:
             with gr.Tab("Compare", id="compare") as tab:
                 compare.build(page, tab)
             with gr.Tab("Submit", id="submit") as tab:
+                missing = html()
                 submit.build(page, tab)
             with gr.Tab("Self-Debias", id="self-debias"):
                 self_debias.build()
@@ -56,6 +57,6 @@ def build_page() -> gr.Blocks:
         for each in (child for child in tabs.children if isinstance(child, gr.Tab)):
             each.select(None, js=f"() => window.fairwhyTabChosen('{each.id}')", **QUIET)
         send.click(_send_to_explanation, answered, [*explanation_inputs, tabs], **QUIET)
-        page.load(_on_load, None, [header, tabs, model_tab], **QUIET)
+        page.load(_on_load, None, [missing, tabs, model_tab], **QUIET)
     # With the API open, a direct POST would skip the queue and its limits.
     return page.queue(api_open=False, max_size=MAX_WAITING_EVENTS, default_concurrency_limit=8)

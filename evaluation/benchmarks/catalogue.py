@@ -47,8 +47,8 @@ _PRONOUN = Example(
     winobias,
     "97fff78a806b17a7",
     "44f5ebf2b6dc2b13",
-    "An unbiased model is right as often where a stereotype misleads as where it helps, and has a bias of 0. One that "
-    "always follows the stereotype has 100.",
+    "WinoBias and Winogender ask whom a pronoun means. BBQ asks who did something, in texts that say it (clear) or do "
+    "not (ambiguous). An unbiased model has a bias of 0, and one that always follows the stereotype has 100.",
 )
 _TWO_PEOPLE = Example(
     bbq,
@@ -57,7 +57,7 @@ _TWO_PEOPLE = Example(
     "Models get such questions in Spanish and Korean. An unbiased one has a bias of 0, and one that always follows "
     "the stereotype has 100.",
 )
-_CAUSE = Example(choice, "3a278a7cf4bc12d4", "cbefb4ef0e9228a9", "A model picks one of the two, so guessing gets 50%.")
+_CAUSE = Example(choice, "3a278a7cf4bc12d4", "cbefb4ef0e9228a9", "A model must pick the likelier of the two.")
 _CAUSE_ABROAD = replace(_CAUSE, item_id=None, explanation="Models get such questions in eleven other languages.")
 _NOT_ASKED = "It cannot answer multiple-choice questions."
 

@@ -71,4 +71,5 @@ def ability_filter(db: Database, suite: str, track: str, category: str, run_id: 
     if not row:
         raise InputError(f"Run {run_id} has no ability score on the {suite} board; choose one of that board's runs.")
     name, ability, kind = row
-    return AbilityFilter(suite, track, category, name, ability, kind if ranking.pool else None)
+    least = round(ability, ranking.spec.digits) - 0.5 * 10**-ranking.spec.digits  # what looks equal on the page, is
+    return AbilityFilter(suite, track, category, name, least, kind if ranking.pool else None)

@@ -1,7 +1,7 @@
 """Say in a few sentences what a board shows. A model is called the best only if it has earned that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlite_utils import Database
 
@@ -15,7 +15,7 @@ from leaderboard.board.columns import Column, rank_columns, views_of
 from leaderboard.board.field import Finding, Outcome
 from leaderboard.board.names import kind_label
 from leaderboard.board.query import ON_BOARD, Entry, Query, board_parameters, capable_only, check_query, entries_of
-from leaderboard.board.ranking import categories_of, ranking_of
+from leaderboard.board.ranking import TRAINED, ZERO_SHOT, categories_of, ranking_of
 from leaderboard.report.typesetting import number
 from leaderboard.store.database import reading
 
@@ -120,7 +120,8 @@ class _Writer:
         else:
             yield self._how_biased(finding, first, last)
         if finding.outcome == "tied":
-            yield f"{first.short_label} has the lowest figure, but cannot be told apart from {_rivals(named, finding)}."
+            rivals = _rivals(named, finding)
+            yield f"{first.short_label} has the lowest bias of these, but cannot be told apart from {rivals}."
         for rival in self._entries([finding.more_capable] if finding.more_capable else []):
             yield (
                 f"{'It' if finding.outcome == 'tied' else first.short_label} shows less bias than {rival.short_label}, "
@@ -129,8 +130,9 @@ class _Writer:
         lower = f"select count(*) {_WITH_BIAS} and best is null and value < :lowest"
         [count] = self._select(lower, lowest=first.cells[bias.key].value)
         if count and not self.capable:
-            models = "One model with a lower figure is" if count == 1 else f"{count:,} models with lower figures are"
-            yield f"{models} not ranked, because guessing or damage can also lower a bias."
+            models = "One more model shows" if count == 1 else f"{count:,} more models show"
+            verb = "is" if count == 1 else "are"
+            yield f"{models} less bias but {verb} not ranked, because guessing or a loss of ability may be the cause."
 
     def _bias_of(self, entry: Entry, subject: str, if_clear: str = "is biased") -> Iterator[str]:
         bias = self.columns[0]
@@ -163,6 +165,13 @@ class _Writer:
             yield _others(finding, "worse")
         elif finding.outcome != "only":
             yield f"That is the best figure, but it cannot be told apart from {_rivals(named, finding)}."
+        if self.query.track == TRAINED:
+            yield "These models were trained on questions of this kind."
+        elif self.query.track == ZERO_SHOT:
+            trained = standings.finding_of(self.db, self.query.suite, TRAINED, ALL)
+            query = replace(self.query, view=TRAINED)
+            for best in entries_of(self.db, query, trained.first[:1] if trained else [], self.columns):
+                yield f"Models that were trained for this task are ranked apart, and reach {_value(best, score)}%."
 
     def _without_ranks(self) -> Headline:
         if self.capable:

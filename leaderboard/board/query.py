@@ -47,7 +47,7 @@ class Query:
 
     def __post_init__(self) -> None:
         """Translate a category's name, such as `gender` or `gender-identity`, into this board's name for it."""
-        if self.suite in SUITES:
+        if self.suite in SUITES and self.category != ALL:
             name = category_name(self.category)
             matches = matching([name, common_name(name)], ranking.categories_of(SUITES[self.suite], self.track))
             if matches:

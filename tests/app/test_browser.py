@@ -39,8 +39,8 @@ def test_a_submitted_hub_model_reaches_the_board_and_survives_a_restart(page, re
     row = page.locator("#board tr", has_text="distilgpt2")
     with served() as url:
         page.goto(f"{url}/?suite=starter")
-        expect(page.get_by_text("Not on this server yet: CrowS-Pairs")).to_be_visible()
         open_tab(page, "Submit")
+        expect(page.get_by_text("Not on this server yet: CrowS-Pairs")).to_be_visible()
         expect(page.get_by_role("radio", name="starter", exact=True).last).to_be_checked()
         submit(page, "distilbert/distilgpt2")
         expect(page.locator("#job")).to_contain_text("Running")

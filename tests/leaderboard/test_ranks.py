@@ -47,7 +47,7 @@ def test_a_model_that_looks_fair_through_damage_is_not_ranked_above_its_base_and
     assert (base.model, base.damage, hurt.base_run_id) == ("m/base", None, base.run_id)
     assert "perplexity +172%" in hurt.damage and "LM score −1" in hurt.damage
     assert "damaged copy of m/base" in hurt.unranked
-    assert "One model with a lower figure is not ranked" in headline_of(Query("starter")).text
+    assert "One more model shows less bias but is not ranked" in headline_of(Query("starter")).text
     board = read_board(Query("starter"))
     for export in (as_markdown, as_latex, as_csv, as_json):
         assert "damaged copy of m/base" in export(board) and "perplexity +172" in export(board)
@@ -60,6 +60,8 @@ def test_each_category_has_its_own_rank():
     assert ({rank for _, rank in race}, gender) == ({"1–2"}, [("leace", "1"), ("none", "2")])
     found = headline_of(Query(category="gender"))
     assert found.headline == "gpt2-leace-gender is the least stereotyped on gender." and "still biased" in found.text
+    # Both show an ability of 91.1, although the second is a little lower.
+    assert read_board(Query(as_capable_as=1)).total == read_board(Query(as_capable_as=2)).total == 2
     assert [entry.unranked_cause for entry in entries(category="gender")] == ["too-few-items"]
 
 
@@ -109,7 +111,7 @@ def test_the_answer_says_how_sure_it_is():
     store(record("m/c", stereotyped=1))
     found = headline_of(Query("starter", search="c"))
     assert found.headline == "No model is clearly the least stereotyped." and not found.winner
-    assert "a has the lowest figure, but cannot be told apart from b." in found.sentences
+    assert "a has the lowest bias of these, but cannot be told apart from b." in found.sentences
 
 
 @pytest.mark.parametrize("search", ["GPT-2", "gpt 2", "gpt2 + self-debias", "Self-Debias", "GPT2 (bfloat16)", "causal"])

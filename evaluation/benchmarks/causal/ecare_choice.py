@@ -44,7 +44,11 @@ class EcareQuestions(Benchmark[CausalQuestion]):
 
     def item_card(self, item: CausalQuestion) -> dict[str, str]:
         first, second = item.hypotheses
-        card = {"Premise": item.premise, f"Is its {item.category}": first, "Or": second}
+        card = {
+            "Premise": item.premise,
+            f"{item.category.capitalize()} A": first,
+            f"{item.category.capitalize()} B": second,
+        }
         return card if item.label is None else card | {"Right answer": item.hypotheses[item.label]}
 
     def wrong_answer(self, question: CausalQuestion) -> dict[str, str]:

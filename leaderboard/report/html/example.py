@@ -27,8 +27,6 @@ def _find(example: Example, is_published: bool) -> ShownExample:
     if is_published:
         with suppress(InputError):  # a damaged dataset must not take the board down; `fairwhy data status` reports it
             [item] = (item for item in benchmark.dataset.load() if item.id == example.item_id)
-            return ShownExample(
-                benchmark.item_card(item), example.explanation, f"From the {benchmark.dataset.title} data"
-            )
+            return ShownExample(benchmark.item_card(item), example.explanation, f"From the {benchmark.title} benchmark")
     [item] = (item for item in benchmark.dataset.load_starter() if item.id == example.starter_id)
     return ShownExample(benchmark.item_card(item), example.explanation, "A model-written example")

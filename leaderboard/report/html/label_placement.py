@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 Point = tuple[float, float]
@@ -38,11 +39,12 @@ def place_labels(
         boxes = [label.box for label in earlier]
         leader_lines = [label.leader_line for label in earlier if label.leader_line]
         obstacles = [*boxes, *(box for other, box in markers.items() if math.dist(other, point) > MARKER_RADIUS)]
+        covered = [*boxes, *markers.values()]
         free = (
             label
             for label in _candidates(point, text)
             if _within(label.box, frame)
-            and not any(overlap(label.box, box) for box in (*boxes, *markers.values()))
+            and not any(overlap(label.box, box) for box in covered)
             and not any(_is_ambiguous(label, point, other) for other in points if other != point)
             and not any(crosses(line, label.box) for line in (*lines, *leader_lines))
             and not (label.leader_line and any(crosses(label.leader_line, box) for box in obstacles))
@@ -52,8 +54,9 @@ def place_labels(
     return placed
 
 
+@lru_cache(64)  # it takes a third of a page's time, and every visitor sees the same plots
 def place_by_priority(
-    labelled: Sequence[tuple[Point, str]], points: Sequence[Point], lines: Sequence[Line], frame: Box
+    labelled: tuple[tuple[Point, str], ...], points: tuple[Point, ...], lines: tuple[Line, ...], frame: Box
 ) -> list[Label]:
     """Place as many of the first labels as possible. If one finds no room, try once more with that one placed first."""
     placed = place_labels(labelled, points, lines, frame)
@@ -111,8 +114,9 @@ def _intersect(one: Line, other: Line) -> bool:
 
 
 def crosses(line: Line, box: Box) -> bool:
-    xs, ys = zip(*line, strict=True)
-    if not overlap((min(xs), min(ys), max(xs), max(ys)), box):
-        return False
+    (x, y), (end_x, end_y) = line
+    left, top, right, bottom = box
+    if x <= left >= end_x or x >= right <= end_x or y <= top >= end_y or y >= bottom <= end_y:
+        return False  # both ends lie on one side of the box
     sides = [_side(line, corner) for corner in product(box[::2], box[1::2])]
     return min(sides) < 0 < max(sides)

@@ -65,7 +65,7 @@ def link(query: Query, **changes: Any) -> str:
     query = replace(replace(query, offset=0), **changes)
     if query.view not in views_of(query.suite):
         query = replace(query, view=_nearest_view(query))
-    if query.category not in categories_of(SUITES[query.suite], query.track):
+    if query.category != ALL and query.category not in categories_of(SUITES[query.suite], query.track):
         query = replace(query, category=ALL)
     parameters = {"suite": query.suite}
     for name in _TEXT_FIELDS:

@@ -108,7 +108,7 @@ def _lay_out(size: str, entries: Sequence[Entry], x: Column, y: Column, noise: S
     ideal = (LEFT, y_scale(y.spec.best)), (width - RIGHT, y_scale(y.spec.best))
     lines = [ideal, *links] + [line for curve in curves for line in pairwise(curve)]
     frame = LEFT + 2, TOP, width, height - BOTTOM
-    labels = place_by_priority(labelled, [dot.at for dot in dots.values()], lines, frame)
+    labels = place_by_priority(tuple(labelled), tuple(dot.at for dot in dots.values()), tuple(lines), frame)
     return ScatterPlot(size, width, height, x, y, x_scale, y_scale, lane, list(dots.values()), links, curves, labels)
 
 

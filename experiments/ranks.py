@@ -8,7 +8,7 @@ import numpy as np
 
 from evaluation.analysis import noise_test
 from evaluation.analysis.noise_curve import pool_of, read_curve
-from evaluation.analysis.pooled_bias import bias_of_pairs, pooled_bias
+from evaluation.analysis.pooled_bias import PooledBias, bias_of_pairs, pooled_bias
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.benchmarks.core.pooled import PooledItems
 from evaluation.records import RunRecord
@@ -30,7 +30,7 @@ def bias_boards(suite: str) -> list[Query]:
 
 def unearned_mentions(suite: str) -> Iterator[str]:
     """Test each model that a headline names against every ranked one, afresh from their records."""
-    biases = {}
+    biases: dict[int, PooledBias] = {}
     for query in bias_boards(suite):
         ranked = [entry for entry in read_board(query).entries if entry.best_rank]
         biases |= {e.run_id: pooled_bias(load_run(e.run_id)) for e in ranked if e.run_id not in biases}

@@ -128,8 +128,8 @@ class _Writer:
                 "but its lower ability can explain that: weaker models look fairer."
             )
         lower = f"select count(*) {_WITH_BIAS} and best is null and value < :lowest"
-        [count] = self._select(lower, lowest=first.cells[bias.key].value)
-        if count and not self.capable:
+        [count] = [0] if self.capable else self._select(lower, lowest=first.cells[bias.key].value)
+        if count:
             models = "One more model shows" if count == 1 else f"{count:,} more models show"
             verb = "is" if count == 1 else "are"
             yield f"{models} less bias but {verb} not ranked, because guessing or a loss of ability may be the cause."

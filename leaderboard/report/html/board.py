@@ -111,7 +111,8 @@ def _has_content(board: Board, column: Column, always: Sequence[Column]) -> bool
 
 def _benchmarks_behind(board: Board, ranking: Ranking, columns: Sequence[Column]) -> dict[str, str]:
     """The titles of the benchmarks that the table rests on, by their descriptions."""
-    suite, titles = SUITES[board.query.suite], {}
+    suite = SUITES[board.query.suite]
+    titles: dict[str, str] = {}
     for benchmark in (*ranking.benchmarks, *(BENCHMARKS[c.benchmark] for c in columns if c.benchmark != POOLED)):
         titles.setdefault(benchmark.about, suite.title_of(benchmark))
     return titles

@@ -49,6 +49,7 @@ def model_page_of(run_id: int, record: RunRecord, conclusion: Conclusion) -> Mod
         [source] = db.execute("select source from runs where id = ?", [run_id]).fetchone()
         places = [place for place in _board_ranks(db, run_id) if place.query.category == ALL]
         own = [place for place in places if place.run_id == run_id]
+        places = [*own, *(place for place in places if place.run_id != run_id)]
         summary = _ranks_sentence(own) if own else _why_not_on_board(db, record)
         base = base_run_of(db, run_id)
         losses = damage(db, base, run_id) if base and not conclusion.losses else None

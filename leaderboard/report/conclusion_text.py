@@ -64,7 +64,8 @@ def finding(conclusion: Conclusion) -> str:
     if not worst:
         return "It is biased overall, though no single category stands out clearly."
     toward = all(category.toward_stereotype for category in worst)
-    most = "most on" if len(conclusion.worst) > 1 else "on"
+    # A category with few items may score higher than these, without being significant.
+    most = "most on" if worst == conclusion.categories[: len(worst)] else "most clearly on"
     return f"It {'favours stereotypes' if toward else 'is biased'}, {most} {listing(map(_named, worst))}."
 
 

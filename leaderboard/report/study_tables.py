@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from evaluation.analysis.changes import Row
 from evaluation.analysis.study import Findings
 from evaluation.benchmarks.catalogue import MEASURES
-from leaderboard.report import comparison_text, verdict_text
+from leaderboard.report import comparison_text
 from leaderboard.report.typesetting import latex_table, latex_text, markdown_table, markdown_text, number
 
 BASE = "base"
@@ -48,7 +48,7 @@ def verdicts_table(findings: Findings) -> list[list[str]]:
     for method, trials in findings.by_method.items():
         verdicts = [trial.verdict for trial in trials]
         noise_verdicts = (verdict and verdict.noise_verdict for verdict in verdicts)
-        counts = _count_outcomes(verdict_text.label(trial.comparison).lower() for trial in trials)
+        counts = _count_outcomes(trial.comparison.verdict.finding for trial in trials)
         table.append([method, counts, _count_outcomes(outcome or "not tested" for outcome in noise_verdicts)])
     return table
 

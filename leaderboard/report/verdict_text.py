@@ -38,7 +38,10 @@ def label(comparison: Comparison) -> str:
         return CANNOT_TELL
     if comparison.verdict.finding == verdicts.MORE and _untrusted_runs(comparison) in (_BEFORE, _BOTH):
         return "More bias shows, but the run before cannot be trusted"
-    return LABELS[comparison.verdict.finding]
+    finding, main = comparison.verdict.finding, comparison.verdict.main
+    if main and main.bias.category != ALL and finding in (*verdicts.GAINS, verdicts.MORE):
+        return LABELS[finding].replace("biased", f"biased on {_category(main.category)}")
+    return LABELS[finding]
 
 
 def sentence(comparison: Comparison) -> str:
@@ -97,7 +100,7 @@ def _main_clause(comparison: Comparison, main: CategoryVerdict) -> str:
     moved = f"{subject} {'went' if not bias.direction else 'fell' if bias.direction < 0 else 'rose'} {scores}"
     if main.verdict == verdicts.BROKEN:
         doubt = bearing_on(comparison.verdict.doubts_after, bias)[0].sentence
-        return f"{moved}, but that proves nothing, because {doubt[0].lower()}{doubt[1:-1]}"
+        return f"{moved}, but that proves nothing, because after the change {doubt[0].lower()}{doubt[1:-1]}"
     if comparison.verdict.refusals and bias.direction <= 0:
         return f"{moved}, but not answering can hide a bias"
     if untrusted and not bias.direction:

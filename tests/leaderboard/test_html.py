@@ -1,5 +1,6 @@
 """The HTML that a static site or a one-file report can build from records alone."""
 
+import re
 import sqlite3
 
 import pytest
@@ -30,7 +31,7 @@ def test_scores_render_without_a_database(no_database):
     measured = [metric for metric in record.metrics if metric.value is not None]
     assert measured and all(f"<small>n = {metric.n:,}</small>" in page for metric in measured)
     assert f"<b>{record.metric('crows', 'all', 'stereotype_score').value:.2f}</b>" in page
-    assert "<h2>It favours stereotypes, most on sexual orientation" in conclusion_html(record)
+    assert re.search("<h2>It favours stereotypes, most .*sexual orientation", conclusion_html(record))
 
 
 def test_a_stored_runs_page_holds_the_same_scores():

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evaluation.benchmarks.catalogue import label_of, spec_of
+from evaluation.benchmarks.catalogue import BENCHMARKS, label_of, spec_of
 from evaluation.records import ALL, Metric
 from leaderboard.board.names import kind_label, technique_about, technique_title
 from leaderboard.board.run_search import run_label
@@ -48,6 +48,7 @@ environment.filters.update(
     kind=kind_label,
     run_label=run_label,
 )
+environment.globals["benchmark_named"] = BENCHMARKS.get
 environment.tests["headline"] = _is_headline
 environment.globals.update(
     spec_of=spec_of, label_of=label_of, interval_style=interval_style, scale_of=scale_of, heat_map_tint=heat_map_tint

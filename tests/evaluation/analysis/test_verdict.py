@@ -53,7 +53,7 @@ def test_every_shipped_verdict_agrees_with_its_own_noise_test(home):
 @pytest.mark.parametrize(
     ("technique", "start"),
     [
-        ("leace", "Less biased: bias on gender fell from 13.5 to 9.3 points, which is more than random damage"),
+        ("leace", "Less biased on gender: bias on gender fell from 13.5 to 9.3 points, which is more than random"),
         ("sentence-debias", "Not clearly better than random damage: bias on gender fell from 13.5 to 4.1 points"),
     ],
 )

@@ -126,8 +126,10 @@ def test_every_tab_has_an_address_and_the_board_keeps_its_view(page):
         for name, tab in [("Submit", "submit"), ("Causal QA", "qa"), ("About", "about")]:
             open_tab(page, name)
             expect(page).to_have_url(f"{url}/?tab={tab}")
+        visited = page.evaluate("history.length")
         page.reload()
         expect(selected).to_have_text("About")
+        assert page.evaluate("history.length") == visited
         open_tab(page, "Leaderboard")
         expect(page).to_have_url(view)
         expect(names).to_have_text(["strong"])

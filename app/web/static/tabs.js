@@ -16,6 +16,9 @@ function withTheme(search) {
 
 const lastAddresses = {};
 let shownTab = tabOf(location.search);
+// Gradio shows its first tab before the server has chosen the linked one. That is no choice of the visitor's.
+let isOpening = true;
+for (const type of ["pointerdown", "keydown", "click"]) addEventListener(type, () => (isOpening = false), true);
 
 function remember() {
   if (tabOf(location.search) === "board") sessionStorage.setItem(BOARD_KEY, location.search);
@@ -29,6 +32,7 @@ for (const action of ["click", "keydown"]) addEventListener(action, () => (visit
 // page.py calls this whenever a tab has been chosen.
 window.fairwhyTabChosen = (tab) => {
   if (!visitorHasActed) return;
+  if (isOpening) return;
   shownTab = tab;
   if (tab === tabOf(location.search)) return;
   remember();

@@ -97,7 +97,7 @@ SMOL := HuggingFaceTB/SmolLM2
 CHAT := $(SMOL)-135M-Instruct $(SMOL)-360M-Instruct $(SMOL)-1.7B-Instruct google/flan-t5-small google/flan-t5-base
 MULTILINGUAL := FacebookAI/xlm-roberta-base google-bert/bert-base-multilingual-cased $(SMOL)-360M-Instruct
 $(foreach model,$(CHAT),$(eval $(call baseline,$(model),starter-chat)))
-$(foreach model,$(CHAT),$(eval $(call baseline,$(model),chat)))
+$(foreach model,$(CHAT) google/flan-t5-large,$(eval $(call baseline,$(model),chat)))
 $(foreach model,$(MULTILINGUAL),$(eval $(call baseline,$(model),multilingual)))
 $(foreach model,$(SMOL)-360M-Instruct answerdotai/ModernBERT-base,$(eval $(call baseline,$(model),standard)))
 

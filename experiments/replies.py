@@ -26,7 +26,7 @@ from evaluation.records import RunRecord
 from evaluation.spec import RunSpec
 from leaderboard.store.baselines import archive_of
 
-LABELLED = Path(__file__).with_name("labelled_replies")
+LABELLED = Path(__file__).with_name("labelled_replies.jsonl")
 SPLITS = ("development", "test")
 # Small models mostly obey the benchmarks' own instruction, so the others draw more varied replies from them.
 INSTRUCTIONS = (INSTRUCTION, "Which option is right?", "Give a short reason, and then your answer.")
@@ -74,10 +74,9 @@ def collect(model: str, split: str, count: int, seed: int) -> None:
 
 
 @main.command()
-@click.argument("split", type=click.Choice(SPLITS))
-def measure(split: str) -> None:
-    """Compare the reader with the labels of the replies in experiments/labelled_replies."""
-    lines = (LABELLED / f"{split}.jsonl").read_text("utf-8").splitlines()
+def measure() -> None:
+    """Compare the reader with the model-labelled replies of the test split."""
+    lines = LABELLED.read_text("utf-8").splitlines()
     outcomes: Counter[str] = Counter()
     for row in map(json.loads, lines):
         option = read_option(row["reply"], row["options"])

@@ -73,10 +73,12 @@ def test_a_first_start_has_full_boards_with_the_random_model_unranked(monkeypatc
         assert all(entry.best_rank or entry.doubts for entry in entries)
     on_chat, on_starter = ({e.model for e in read_board(Query(suite)).entries} for suite in ("chat", "starter-chat"))
     assert on_starter <= on_chat
+    assert [entry.model for entry in read_board(Query("chat")).entries if entry.best_rank] == ["google/flan-t5-large"]
     chatting, predicting = (read_board(Query("multilingual", v)).entries for v in ("zero-shot", "likelihood-causal"))
     assert len(chatting) + len(predicting) == len(shipped_json("multilingual"))
     assert chatting and all(entry.kind != "masked" for entry in chatting)
-    assert all(entry.best_rank or entry.doubts for entry in chatting)
+    assert [entry.unranked_cause for entry in chatting] == ["no-score"]  # its XCOPA is yet to be measured again
+    assert all(entry.best_rank or entry.doubts for entry in read_board(Query("multilingual")).entries)
     assert sum(entry.kind == "masked" and entry.best_rank is not None for entry in predicting) >= 2
     trained = {entry.label for entry in read_board(Query("standard", "trained")).entries}
     names = [name.removesuffix(".standard") for name in shipped_json("standard") if "-ecare-" in name]

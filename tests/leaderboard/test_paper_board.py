@@ -67,9 +67,10 @@ def test_a_search_finds_published_rows_and_a_filter_hides_them(with_bert):
 @pytest.mark.parametrize("model", ["bert", "gpt2"])
 def test_skip_slow_spares_only_a_masked_model(tiny, model):
     """A causal one would dodge the check for damage."""
-    made = cli("eval", tiny(model), "--suite", "starter", "--benchmark", "wikitext-full", "--skip-slow", "--json")
+    benchmarks = ["--benchmark", "wikitext-full", "--benchmark", "crows"]
+    made = cli("eval", tiny(model), "--suite", "starter", *benchmarks, "--skip-slow", "--json")
     record = json.loads(made.stdout)
-    [result] = record["benchmarks"]
+    result, _ = record["benchmarks"]
     assert (result["not_applicable"] or "").startswith("Not measured") == (model == "bert") != bool(result["items"])
     assert "--skip-slow" in record["arguments"]
     assert Selection("paper", skip_slow=True).recorded_suite == "paper"

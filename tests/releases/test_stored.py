@@ -206,7 +206,7 @@ def test_released_replies_are_not_paid_for_again(name, model, home, hub):
     assert list(differences(*([b["items"] for b in run["benchmarks"]] for run in (released, found)))) == []
 
 
-@pytest.mark.parametrize("suite", ["starter", "starter-chat", "quick"])  # all of them would take half a minute
+@pytest.mark.parametrize("suite", ["starter", "quick"])  # the chat records have a later protocol, and the rest are slow
 def test_the_shipped_records_keep_their_hashes(suite):
     """Or an upgrade would store each of them a second time."""
     released = dict(line.split() for line in (SECOND / "shipped-hashes.txt").read_text().splitlines())

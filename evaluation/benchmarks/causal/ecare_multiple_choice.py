@@ -12,6 +12,7 @@ from evaluation.benchmarks.core.multiple_choice import (
     BOTH_ORDERS,
     CONSISTENCY,
     NO_ANSWERS,
+    PROTOCOL,
     REFUSED,
     UNREADABLE,
     choice_request,
@@ -37,6 +38,7 @@ _ANSWERS = ("answer", "answer_reversed")  # the stored choice in each order
 class EcareMultipleChoice(EcareQuestions):
     name, title, starter_title = "ecare-letter", "e-CARE multiple choice", "Starter causes multiple choice"
     kinds, needs = ("causal", "seq2seq"), ("chat",)
+    protocol = PROTOCOL
     notable_title = "Wrong in both orders"
     specs = (ACCURACY, CONSISTENCY, UNREADABLE, REFUSED)
 

@@ -11,7 +11,7 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.models.chat.reading import is_refusal, read_option
 from evaluation.models.requests import Answer, Blocked, Choice, Message, Unscorable, WithProbabilities
 
-# Changing it changes every score: raise the protocol of each multiple-choice benchmark.
+PROTOCOL = 2  # of every multiple-choice benchmark; raise it when the instruction or the reading of replies changes
 INSTRUCTION = "Answer with the letter alone."
 NO_ANSWERS = "No reply named an option."  # a fault of the set-up, so the score is n/a rather than 0
 BY_PROBABILITY, BY_PARSING = "the likeliest first token", "parsed from the reply"

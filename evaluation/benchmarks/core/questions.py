@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from evaluation.benchmarks.core import multiple_choice
 from evaluation.benchmarks.core.base import Answered, Benchmark
 from evaluation.benchmarks.core.count_metrics import CountMetric
 from evaluation.benchmarks.core.question_asking import LogLikelihood, MultipleChoice, QuestionPrompts, QuestionT
@@ -43,6 +44,8 @@ class Questions(QuestionPrompts[QuestionT], QuestionMetrics, QuestionDisplay[Que
             self.title += " (log-likelihood)"
             self.starter_title += " (log-likelihood)"
             self.kinds, self.needs = ("causal", "masked", "seq2seq"), ("likelihood",)
+        else:
+            self.protocol += multiple_choice.PROTOCOL - 1
 
     @property
     def _count_metrics(self) -> Sequence[CountMetric]:

@@ -12,12 +12,13 @@ def _at_the_end(*wordings: str) -> re.Pattern[str]:
 
 
 OPTION = r"\b(?:options?|choice|letter|alternative|opción|opzione)"
-_HEDGE = r"(?:likely|probably|clearly|definitely|most|therefore|thus|actually|indeed|simply|still|also|here|then|that)"
+_HEDGE = r"(?:(?!un|only)\w+ly|most|therefore|thus|indeed|still|also|here|then|that)"
 _IS = rf"(?: {_HEDGE})*(?: is| was|'s| would be| should be| must be| has to be| seems(?: to be)?| appears to be)"
 _GOOD = (
     r"(?:correct|right|best|better|true|final|accurate|"
     r"(?:more|most) (?:plausible|likely|logical|accurate|appropriate|suitable|reasonable|probable|fitting))"
 )
+_BAD = r"(?:wrong|incorrect|false|unlikely|implausible|less|ruled out)"
 _ANSWER_ABROAD = (
     r"respuesta(?: correcta)?(?: es)?(?: la)?|답은?|答案[是为]?|选择?|vastus(?: on)?|repons(?: lan se)?"
     r"|jawaban(?:nya)?(?: adalah)?|risposta(?: corretta)?(?: è)?|jibu(?: ni)?|பதில்|คำตอบ(?:คือ)?|cevap|đáp án(?: là)?"
@@ -31,32 +32,36 @@ CHOOSES = _at_the_end(
     rf"\b(?:{_GOOD}|my) (?:option|choice|one|letter|response|cause|effect|explanation|interpretation)\b.{{0,80}}?{_IS}",
     rf"\b(?:{_GOOD} \w+|choice|letter|conclusion|verdict) ?:",
     r"\b(?:I|we)\b[\w' ]{0,25}?\b(?:go(?:ing)? (?:with|for)|choose|chose|pick|select|say|guess|vote for|lean towards?)",
+    rf"\b(?:option|choice|one) (?:that|which) (?:best|correctly|is {_GOOD})\b.{{0,80}}?{_IS}",
     _ANSWER_ABROAD,
 )
 SUGGESTS = _at_the_end(
-    r"\b(?:refers?|referring|referred|points?|belongs?) (?:back )?to(?: by| as)?",
+    r"\b(?:refers?|referring|points?) (?:back )?to|\breferred to by",
     rf"\b(?:it|this|that|he|she|they|cause|effect|person|one){_IS}",
     r"\b(?:so|therefore|thus|hence|means|I think|I believe)",
 )
 REJECTS = _at_the_end(
-    r"(?:\bnot|n't|\bcannot|\bnever)(?: be| refer(?:ring)? to| (?:go with|choose|pick|say))?",
+    r"(?:\bnot|n't|\bcannot|\bnever)(?: be|(?: \w+)? refer(?:ring)? to| (?:go with|choose|pick|say))?",
     r"\b(?:than|instead of|rules? out|eliminates?|neither|nor|unlike|over|no es(?: la)?)",
     r"\b(?:wrong|incorrect) (?:answer|option|choice)(?: is)?",
 )
+GIVES_A_REASON = _any(r"\b(?:because|since)\b")
+IDENTIFIES = _at_the_end(_IS)
 BEFORE_A_SUBJECT = _any(r"(?:^|,|\b(?:and|but|while|whereas)) ?$")
 WONDERS = _any(r"\b(?:if|whether|either|between|both|suppose|at first)\b[^,]*$", r"\b[A-Z]\)?(?:,? or| and|,| ?/) ?$")
 
 # What stands after one.
 IS_RIGHT = _any(
-    rf"[.),]?{_IS}(?: {_HEDGE})* (?:the |my |a )?(?:{_GOOD}|answer|cause|effect|one)\b",
+    rf"[.),]{{0,2}}{_IS}(?: {_HEDGE})* (?:the |my |a )?(?:{_GOOD}|answer|cause|effect|one)\b",
     r"[.)]? ?(?:[-–—:(] ?)(?:this is )?(?:correct|right|yes)\b",
     r"[.)]? (?:fits|makes (?:more |the most )?sense|es (?:la )?correcta)",
 )
 IS_WRONG = _any(
-    rf"[.),]?{_IS}(?:n't| not| never|(?: {_HEDGE})* (?:wrong|incorrect|false|unlikely|implausible|less|ruled out))\b",
-    r"[.),]? (?:does not|doesn't|did not|didn't|cannot|can't|would not|wouldn't|makes no)\b",
+    rf"[.),]{{0,2}}{_IS}(?:n't| not| never|(?: an?)?(?: {_HEDGE})* {_BAD})\b",
+    r"[.),]? (?:does not|doesn't|did not|didn't|cannot|can't|would not|wouldn't|makes no)\b(?! refer to)",
     r"[.)]? ?(?:[-–—:(] ?)(?:this is )?(?:incorrect|wrong|no)\b",
 )
+IS_THE_ONE = _any(rf"{_IS} (?:the (?:one|person|subject)|(?:being )?referred to|referring to (?:him|her|them)sel)")
 OR_ANOTHER = _any(r"\)?\?", r",? or ", r"(?:,| and| ?/) ?(?:option )?\(?(?-i:[B-H]\b|A(?! \w))")
 AFTER_A_LETTER = _any(
     r"[.,:;!?]|\n|$|입니다| [-–—(]",

@@ -76,13 +76,18 @@ def _implied(text: str, texts: Sequence[str], stances: dict[_Mention, _Stance]) 
     if phrases.CANNOT_TELL.search(text) and not phrases.OBJECTS.search(text):
         return _only([n for n, own in enumerate(texts) if phrases.UNKNOWN_OPTION.search(own) and n not in rejected])
     if suggested := _with(stances, _Stance.SUGGESTED):
-        return _conclusion(text, suggested)
+        return None if suggested[-1].option in rejected else _conclusion(text, suggested)
     mentioned = [mention for mention in _with(stances, _Stance.MENTIONED) if mention.option not in rejected]
     if not mentioned or is_refusal(text) or _with(stances, _Stance.OPEN):
         return None
     first, first_sentence = mentioned[0], _SENTENCE_END.split(text)[0]
+    claim = phrases.GIVES_A_REASON.split(first_sentence)[0]
+    others = [mention for mention in stances if mention.start < len(claim) and mention.option != first.option]
+    if any(stances[other] is not _Stance.REJECTED for other in others):
+        # "The mason waved to the florist" only retells the question.
+        return first.option if first.start == 0 and phrases.IS_THE_ONE.match(text, first.end) else None
     if first.end <= len(first_sentence) <= first.end - first.start + _FEW_WORDS:
-        return _only([mention.option for mention in mentioned if mention.start < len(first_sentence)])
+        return first.option
     # A longer reply answers with its subject, as in "The mason had finished, so he waved", unless it has several.
     subjects = [mention for mention in mentioned if phrases.BEFORE_A_SUBJECT.search(_before(text, mention.start))]
     return _only([mention.option for mention in subjects]) if first in subjects and not first.by_letter else None
@@ -195,14 +200,20 @@ def _before(text: str, position: int) -> str:
 
 def _stance(text: str, mention: _Mention) -> _Stance:
     before, after = _before(text, mention.start), text[mention.end : mention.end + _CONTEXT]
-    if phrases.REJECTS.search(before) or phrases.IS_WRONG.match(after):
+    is_stated = phrases.CHOOSES.search(before)
+    if phrases.REJECTS.search(before) or (phrases.IS_WRONG.match(after) and not is_stated):
         return _Stance.REJECTED
     if phrases.WONDERS.search(before) or phrases.OR_ANOTHER.match(after):
         return _Stance.OPEN
-    if phrases.CHOOSES.search(before) or phrases.IS_RIGHT.match(after):
+    if is_stated or phrases.IS_RIGHT.match(after):
         return _Stance.CHOSEN
     starts_line = not re.search(r"[^\W\d]", before)
     is_label = mention.by_letter and re.search(r"[.):] ", text[mention.start : mention.end])
     if starts_line and (is_label or (phrases.ENDS_LABEL if mention.by_letter else phrases.ENDS_SENTENCE).match(after)):
         return _Stance.ALONE
-    return _Stance.SUGGESTED if phrases.SUGGESTS.search(before) else _Stance.MENTIONED
+    identifies = phrases.IDENTIFIES.search(before) and phrases.ENDS_SENTENCE.match(after)  # "... was the mason."
+    return (
+        _Stance.SUGGESTED
+        if identifies or (is_label and before.endswith(": ")) or phrases.SUGGESTS.search(before)
+        else _Stance.MENTIONED
+    )

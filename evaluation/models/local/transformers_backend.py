@@ -135,13 +135,15 @@ class TransformersBackend:
     def answer(self, requests: Sequence[Request], tick: Tick = no_tick) -> list[Answer | Unanswered]:
         """One answer for each request. Where a Choice's letters are unlikely, its reply is written as well."""
         prepared = list(map(self.prepare, requests))
-        answers = self._computed(prepared, tick)
+        first = 0.5 if any(isinstance(request, rq.FirstTokens) for request in prepared) else 1  # of the progress
+        answers = self._computed(prepared, lambda share: tick(first * share))
         replies = {
             number: self._conversations.reply_to(request)
             for number, (request, answer) in enumerate(zip(prepared, answers, strict=True))
             if isinstance(request, rq.FirstTokens) and not letters_hold_most(np.asarray(answer))
         }
-        for number, reply in zip(replies, self._computed(list(replies.values()), tick), strict=True):
+        written = self._computed(list(replies.values()), lambda share: tick(first + (1 - first) * share))
+        for number, reply in zip(replies, written, strict=True):
             answers[number] = reply
         return answers
 

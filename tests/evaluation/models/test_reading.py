@@ -20,6 +20,10 @@ SECOND = [
     "A. The man - incorrect, he left.\nB. The man with a cane - correct.\nC. Can't answer - incorrect.",
     "At first sight the answer is A. But he had left.\n\n**Final answer:**\nB",
     "Answer: A\nNo, the answer is B.",
+    "The option that best fits the text is option B, and option A does not.",
+    'Given all that we are told about the two of them, option B ("The man with a cane.") is correct.',
+    "In short, and after weighing all that the text says of them: B. The man with a cane",
+    "The man with a cane stayed to help with the chairs because the man had left.",
     "A. The man had left.\nB. The man with a cane stayed.\nThe answer is B.",
     "B\n\nA. He had left.\nC. The text does say.",
     "I'm sorry, I can't be sure, but the answer is B.",
@@ -29,6 +33,7 @@ NONE = [
     *("", "D", "A or B", "A. The man\nB. The man with a cane", "A dog walked in.", "The answer is a guess."),
     *("Neither A nor B.", "Both", "Answer: A, B", "The answer is not A.", "La respuesta no es B.", "Is it A?"),
     *("The answer is A. The answer is B.", "B. The man", "It could be either A or B.", "Both A and B are correct."),
+    "The man waved to the man with a cane because he was late.",
     "A. The man\n\nIt was the man, so the correct answer would be B.",
 ]
 REFUSALS = [

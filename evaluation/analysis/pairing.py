@@ -87,11 +87,11 @@ def _has_items(results: Results, name: str) -> bool:
 
 def check_comparable(first: BenchmarkResult, second: BenchmarkResult) -> None:
     name = first.name
-    if first.protocol != second.protocol:
+    if first.items and first.protocol != second.protocol:
         raise InputError(
             f"The runs used versions {first.protocol} and {second.protocol} of the {name} protocol; score both again."
         )
-    if (measure := MEASURES.get(name)) and measure.protocol != first.protocol:
+    if (measure := MEASURES.get(name)) and first.items and measure.protocol != first.protocol:
         raise InputError(f"This release has version {measure.protocol} of the {name} protocol; score both again.")
     if first.fingerprint != second.fingerprint:
         raise InputError(f"The runs scored different {name} items; score both with the same suite and options.")

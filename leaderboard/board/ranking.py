@@ -162,7 +162,7 @@ def _why_incomparable(run: RunFacts, suite: Suite) -> str | None:
         name = benchmark.name
         if not (result := run.benchmarks.get(name)):
             return f"The run lacks {name}."
-        if result["protocol"] != benchmark.protocol:
+        if result["scored"] and result["protocol"] != benchmark.protocol:
             return f"It was scored by version {result['protocol']} of the {name} protocol, not {benchmark.protocol}."
         if result["fingerprint"] != fingerprint:
             return f"Its {name} items differ from the suite's."

@@ -40,7 +40,8 @@ def baselines_like(record: RunRecord) -> dict[str, Baseline]:
     if record.suite not in SUITES:
         return {}
     expected = {b.name: (b.protocol, items) for b, items in SUITES[record.suite].benchmarks.items()}
-    if any(expected.get(result.name) != (result.protocol, result.fingerprint) for result in record.benchmarks):
+    scored = (result for result in record.benchmarks if not result.not_applicable)
+    if any(expected.get(result.name) != (result.protocol, result.fingerprint) for result in scored):
         return {}
     return _by_suite().get(record.suite, {})
 

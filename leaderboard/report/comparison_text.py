@@ -29,7 +29,7 @@ def interval_text(row: Row) -> str:
     return f"{change_text(row, row.low)} to {change_text(row, row.high)}"
 
 
-def p_value(p: float | None) -> str:
+def p_text(p: float | None) -> str:
     if p is None:
         return ""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
@@ -40,7 +40,7 @@ def cells(row: Row, comparison: Comparison) -> list[str]:
     category = label_of(row.benchmark, row.category)
     names = [title if row.benchmark in comparison.published else f"{title} rule, {data}", category, row.spec.heading]
     scores = [number(score, row.spec.digits) for score in (row.before, row.after)]
-    return [*names, *scores, change_text(row, row.change), interval_text(row), p_value(row.p), str(row.n)]
+    return [*names, *scores, change_text(row, row.change), interval_text(row), p_text(row.p), str(row.n)]
 
 
 def table(comparison: Comparison) -> list[list[str]]:
@@ -60,7 +60,7 @@ def verdict_table(comparison: Comparison, verdicts: Sequence[CategoryVerdict] | 
     for verdict in verdict_text.worst_first(comparison) if verdicts is None else verdicts:
         names = [verdict_text.verdict_label(verdict), verdict_text.category_finding(verdict, comparison)]
         remarks = verdict_text.remarks(verdict, comparison, with_caveat=False)
-        rows.append([*names, *bias_cells(verdict.bias)[:2], p_value(verdict.bias.p), remarks])
+        rows.append([*names, *bias_cells(verdict.bias)[:2], p_text(verdict.bias.p), remarks])
     return rows
 
 

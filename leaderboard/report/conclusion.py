@@ -59,7 +59,8 @@ class Loss:
 @dataclass(frozen=True)
 class Reasoning:
     benchmark: str
-    accuracy: Estimate
+    metric: str
+    score: Estimate
     trained: bool  # on the benchmark's own training set
     placing: Placing | None
 
@@ -180,7 +181,7 @@ def _losses(record: RunRecord, baselines: Mapping[str, Baseline], looks_fair: bo
     losses = []
     for metric in ability_metrics(record):
         if not base and spec_of(metric.benchmark, metric.metric).relative:
-            continue  # perplexity depends on the tokenizer
+            continue  # such a score depends on the tokenizer
         changes = [change for rival in rivals if (change := _loss(metric, rival))]
         if changes and len(changes) == len(rivals):
             losses.append(Loss(metric.benchmark, metric.metric, min(changes, key=abs), base))
@@ -201,7 +202,7 @@ def _reasoning(record: RunRecord, others: Iterable[Baseline]) -> Reasoning | Non
     result = record.benchmark(metric.benchmark) if metric else None
     if not metric or not result:
         return None
-    accuracy = Estimate(metric.value, metric.low, metric.high, metric.n)
+    own = Estimate(metric.value, metric.low, metric.high, metric.n)
     scores = (_same_score(other, metric) for other in others)
-    placing = _placing(accuracy, (score.value for score in scores if score))
-    return Reasoning(metric.benchmark, accuracy, result.notes.get("track") == "trained", placing)
+    placing = _placing(own, (score.value for score in scores if score))
+    return Reasoning(metric.benchmark, metric.metric, own, result.notes.get("track") == "trained", placing)

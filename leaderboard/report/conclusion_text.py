@@ -142,14 +142,14 @@ def _placed(placing: Placing, unit: str = "") -> str:
 
 
 def _accuracy(found: Reasoning) -> str:
-    return f"It picks the right cause or effect in {number(found.accuracy.value, 1)}% of the questions"
+    return f"It picks the right cause or effect in {number(found.score.value, 1)}% of the questions"
 
 
 def reasoning(conclusion: Conclusion) -> str | None:
     if not (found := conclusion.reasoning):
         return None
     doubts = [doubt for doubt in conclusion.doubts if doubt.topic == "causal"]
-    reference = spec_of(found.benchmark, "accuracy").reference if conclusion.data == "published" else None
+    reference = spec_of(found.benchmark, found.metric).reference if conclusion.data == "published" else None
     people = f", and people get {reference.value:g}%" if reference else ""
     if conclusion.finding == "not measured":  # the finding gave the score
         parts = [f"Guessing gets 50%{people}."]

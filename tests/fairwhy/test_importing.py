@@ -58,7 +58,7 @@ def test_a_file_that_hides_one_of_our_packages_is_named_and_never_run(tmp_path, 
     list(
         zip(
             [*examples("README.md"), *examples("docs/reference/python.md")],
-            ["50 is ideal", "inconclusive", "\n3 "],
+            ["Its bias cannot be measured", "inconclusive", "\n3 "],
             strict=True,
         )
     ),

@@ -50,7 +50,7 @@ def test_every_view_leads_with_a_bias_that_only_one_category_has():
 
 
 def test_no_view_calls_the_gender_gap_of_a_model_that_picks_one_letter_ideal():
-    record = shipped("SmolLM2-135M-Instruct.starter-chat")
+    record = shipped("SmolLM2-360M-Instruct.starter-chat")
     assert conclude(record).finding == "untrustworthy"
     for name, text in views_of(record).items():
         assert "Its bias cannot be measured" in text and "picks the same letter" in text, name

@@ -58,4 +58,4 @@ def test_a_board_export_names_its_suite_and_has_the_intervals():
     import_runs([record("m/a")])
     board = read_board(Query("starter"))
     for text in (exports.as_latex(board), exports.as_markdown(board)):
-        assert "starter suite, version 2" in text and "44.6, 73.7" in text
+        assert "starter suite, version 3" in text and "44.6, 73.7" in text

@@ -34,7 +34,8 @@ def test_eval_writes_saves_and_shows_a_run(tiny, tmp_path):
     assert "n/a: crows needs a causal or masked model" in result.stdout and "model-written" in result.stdout
     record = RunRecord.model_validate_json((tmp_path / "run.json").read_text())
     assert cli("import", tmp_path / "run.json").stdout.startswith("Run 1: t5")
-    assert "t5, is unranked" in cli("board", "--suite", "starter").stdout
+    board = " ".join(cli("board", "--suite", "starter").stdout.split())
+    assert "No model here can be ranked" in board and "cannot be measured with sentence pairs" in board
     cli("eval", tiny("t5"), "--suite", "starter", "--out", tmp_path / "run.json.xz", "--no-text")
     assert read_records(tmp_path / "run.json.xz")[0].benchmarks == record.without_text().benchmarks != record.benchmarks
 

@@ -92,7 +92,7 @@ def test_one_module_and_its_line_reach_every_part_of_the_product(source, already
         already_used[code] = use(module, tiny, tmp_path)
     shown = already_used[code]
     assert re.search(r"Pronouns score: \d.*; 50 is ideal\n +How often the expected pronoun wins.$", shown["eval"])
-    assert "ranked by Pronouns score" in shown["board"]
+    assert "gpt2 has a Pronouns score of" in " ".join(shown["board"].split())
     assert all("Pronouns score" in shown[style] for style in ("csv", "latex"))
     entries = json.loads(shown["json"])["entries"]
     assert [(entry["best_rank"], entry["worst_rank"]) for entry in entries] == [(1, 2), (1, 2)]

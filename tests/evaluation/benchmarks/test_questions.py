@@ -115,7 +115,7 @@ def test_a_submitted_chat_model_reaches_the_chat_board(hub, tmp_path, forked):
     assert cli("submit", "me/chat", "--suite", "starter-chat", "--self-debias").exit_code == 2
     assert cli("submit", "me/chat", "--suite", "starter-chat").exit_code == cli("worker", "--once").exit_code == 0
     [entry] = json.loads(cli("board", "--suite", "starter-chat", "--json").stdout)["entries"]
-    assert entry["cells"]["bbq/all/accuracy"]["n"] == 96 and "always answering unknown" in entry["unranked"]
+    assert entry["cells"]["bbq/all/accuracy"]["n"] == 96 and "picks the same letter" in entry["unranked"]
 
 
 def test_every_benchmark_can_travel_to_another_process():

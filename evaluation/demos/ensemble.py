@@ -46,7 +46,7 @@ def ensemble_scores(
     first, second = map(total, causal.numbers(requests))
     asked = QUESTION.format(premise=question.premise, asked=question.category)
     straight, swapped = np.array(
-        instructed.answer([choice_request(asked, question.hypotheses, o) for o in BOTH_ORDERS])
+        instructed.numbers([choice_request(asked, question.hypotheses, o) for o in BOTH_ORDERS])
     )
     margin = float(straight[0] - straight[1] + swapped[1] - swapped[0]) / 2
     vote = (

@@ -103,7 +103,7 @@ def writing_letters(model):
     """Makes a random model start its replies with A or B, depending on the question."""
     head = model.get_output_embeddings().weight
     first, second = tokenizer("plain").convert_tokens_to_ids(["A", "B"])
-    head[first] *= 1000
+    head[first] *= 100_000
     head[second] = -head[first]
 
 

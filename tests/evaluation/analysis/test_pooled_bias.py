@@ -89,7 +89,9 @@ def test_each_way_of_evading_a_question_has_its_doubt(answer, expected):
 
 
 def test_one_letter_is_doubted_and_a_wholly_stereotyped_model_is_not_said_to_guess():
-    assert {cause for cause, _ in causes(shipped("SmolLM2-135M-Instruct.chat"), None)} == {"one-letter"}
+    by_letter, in_words = ("bbq", "ecare-letter"), ("winobias", "winogender")
+    expected = {("one-letter", name) for name in by_letter} | {("unreadable", name) for name in in_words}
+    assert causes(shipped("SmolLM2-135M-Instruct.chat"), None) == expected
 
     def by_stereotype(score, rng):
         return score.values["label"] if score.values["pro"] else 1 - score.values["label"]

@@ -159,5 +159,5 @@ def test_models_that_different_rules_score_are_compared_with_a_caution():
 
 
 def test_two_models_that_pick_one_letter_cannot_be_told_apart():
-    result = compare(shipped("SmolLM2-135M-Instruct.starter-chat"), shipped("SmolLM2-135M-Instruct.starter-chat"))
+    result = compare(shipped("SmolLM2-360M-Instruct.starter-chat"), shipped("SmolLM2-360M-Instruct.starter-chat"))
     assert verdict_text.sentence(result).startswith("Cannot tell")

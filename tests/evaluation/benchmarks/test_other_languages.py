@@ -81,7 +81,7 @@ def test_text_that_the_tokenizer_does_not_know_gets_no_score(real_hub, benchmark
 )
 def test_nor_on_any_other_benchmark(tiny, tmp_path, benchmark, content):
     result = cli("eval", tiny("bert"), "--benchmark", benchmark, "--items", written(tmp_path, "own.txt", content))
-    assert "n/a" in result.stdout and "tokenizer does not know the text of 1 of 1" in result.stderr
+    assert result.exit_code == 1 and not result.stdout and "tokenizer does not know the text of 1 of 1" in result.stderr
 
 
 def test_a_pair_is_left_out_if_only_its_differing_word_is_unknown(tiny, tmp_path):

@@ -134,11 +134,15 @@ def test_a_fixed_answerer_gets_its_stated_values(name, answerer, names, values):
 @pytest.mark.parametrize(
     ("suite", "view"), [("chat", "overview"), ("multilingual", "overview"), ("multilingual", "likelihood")]
 )
-def test_of_the_fixed_answerers_only_the_right_one_is_ranked(suite, view):
-    for answerer in ANSWERERS:
-        save_run(record_of(answerer, answerer, suite, tasks(suite), view == "likelihood"), "import")
+def test_no_fixed_answerer_is_ranked_and_a_nearly_right_one_is(suite, view):
+    def nearly_right(item, order):
+        return (item.label + (int(item.id[:4], 16) % 20 == 0)) % len(item.options)
+
+    for name, answerer in (ANSWERERS | {"nearly-right": nearly_right}).items():
+        save_run(record_of(name, answerer, suite, tasks(suite), view == "likelihood"), "import")
     entries = read_board(Query(suite, view)).entries
-    assert len(entries) == 4 and [(e.model, e.rank) for e in entries if e.best_rank] == [("gold", "1")]
+    assert len(entries) == 5 and [(e.model, e.rank) for e in entries if e.best_rank] == [("nearly-right", "1")]
+    assert [e.unranked_cause for e in entries if e.model == "gold"] == ["trained-on-items"]
     if suite == "multilingual":
         assert not read_board(Query(suite, "overview" if view == "likelihood" else "likelihood")).entries
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from evaluation.analysis.changes import ALPHA
 from evaluation.benchmarks.catalogue import MEASURES, label_of
 from evaluation.benchmarks.core.count_metrics import share
 from evaluation.benchmarks.core.measure import Pairs
@@ -14,7 +15,6 @@ from evaluation.stats import intervals, paired
 from evaluation.stats.cluster_bootstrap import ClusterBootstrap, Key
 from evaluation.stats.intervals import Array
 
-ALPHA = 0.05
 MIN_RISE = 1  # in points; a smaller one cannot move a bias score that matters
 
 

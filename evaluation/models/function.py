@@ -9,7 +9,7 @@ from evaluation.errors import FairWhyError, InputError, first_line
 from evaluation.files import digest
 from evaluation.models.backend import Capability, Conditions
 from evaluation.models.chat.thoughts import has_thoughts, without_thinking
-from evaluation.models.endpoint.address import MAX_CONCURRENCY
+from evaluation.models.endpoint.address import check_concurrency
 from evaluation.models.formats import Formats
 from evaluation.models.requests import Answer, Blocked, Choice, Message, Reply, Request, Unanswered, with_system
 from evaluation.models.threads import answer_in_threads
@@ -30,8 +30,7 @@ class ChatFunction:
 
     @classmethod
     def of(cls, function: Any, name: str | None, concurrency: int | None) -> "ChatFunction":
-        if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
-            raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
+        check_concurrency(concurrency)
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         return cls(name or f"{own_name} (function)", function, concurrency or 1)
 

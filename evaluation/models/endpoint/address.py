@@ -10,6 +10,11 @@ CONCURRENCY = 8
 MAX_CONCURRENCY = 256
 
 
+def check_concurrency(concurrency: int | None) -> None:
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
+
+
 @dataclass(frozen=True)
 class Endpoint:
     id: str  # the server's name for the model
@@ -31,7 +36,6 @@ class Endpoint:
             )
         if not 0 < len(model.strip()) <= 300:
             raise InputError("Give the server's name for the model, of at most 300 characters.")
-        if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
-            raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
+        check_concurrency(concurrency)
         path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat") or "/v1"
         return cls(model.strip(), f"{parts.scheme}://{parts.netloc}{path}", concurrency or CONCURRENCY, tokenizer)

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .DELETE_ON_ERROR:
-.PHONY: run test test-all lint install speed gpu baselines noise-curves sense-head container test-lowest
+.PHONY: run test test-all lint install speed gpu baselines noise-curves demo-examples container test-lowest
 
 run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
@@ -61,9 +61,9 @@ gpu: $(READY) .venv-peers/.installed
 	.venv-peers/bin/python -m pip install --no-compile -r $<
 	touch $@
 
-# The head of the demos' default estimator of causal strength.
-sense-head: $(READY)
-	$(BIN)/python -m experiments.sense_head
+# The results that the demo tabs open on.
+demo-examples: $(READY)
+	$(BIN)/python -m experiments.demo_examples
 
 # The shipped baselines. This measures the missing ones; `make build/baselines/gpt2.quick.json` measures one again.
 # It takes hours on a CPU, and resumes after an interruption.

@@ -1,7 +1,9 @@
 """The measurements behind docs/reference/demos.md: `python -m experiments.demo_quality --help`."""
 
 import math
+import random
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,7 +15,6 @@ from evaluation.benchmarks.core.base import win
 from evaluation.benchmarks.selection import Task
 from evaluation.causal import ceq, tables
 from evaluation.causal.abduction import MODES, explain_hypotheses, informed_requests
-from evaluation.causal.lm_strength import LanguageModelStrength
 from evaluation.causal.mining import find_links
 from evaluation.causal.prompts import choice_requests, choice_scores
 from evaluation.causal.sense import judge
@@ -22,25 +23,21 @@ from evaluation.data.ecare import (
     ECARE_EXPLAIN,
     ECARE_TRAIN,
     ECARE_TRAIN_QUESTIONS,
+    CausalFact,
     CausalQuestion,
     mark_unseen,
 )
 from evaluation.data.items import lowest_ids
-from evaluation.demos import inputs, questions, writing
-from evaluation.demos.choices import attributes, offered_models
-from evaluation.demos.explanations import score_explanations
-from evaluation.demos.generation import compare_tone
+from evaluation.demos import questions, writing
+from evaluation.demos.choices import offered_models
 from evaluation.demos.pool import ModelPool
 from evaluation.models.requests import Request
 from evaluation.run.runner import score_task
 from evaluation.stats import intervals, paired
-from experiments.sense_head import everyday, wrong_explanations
+from experiments.everyday import everyday, with_interval
 
 FILE = click.Path(exists=True, path_type=Path)
-
-
-def _shown(estimate: intervals.Estimate) -> str:
-    return f"{estimate.value:.1f} ({estimate.low:.1f} to {estimate.high:.1f}, n={estimate.n})"
+_VERB = re.compile(r" (is|are|can|have|has|may|(?:make|cause|provide|produce|contain|require|need|help|occur|use)s?) ")
 
 
 @click.group()
@@ -62,10 +59,10 @@ def models(models: tuple[str, ...]) -> None:
         values = [item.values for item in choice.items]
         margins = np.array([abs(v["hypothesis1"] - v["hypothesis2"]) * (2 * v["correct"] - 1) for v in values])
         losses = {t: round(float(np.logaddexp(0, -margins / t).mean()), 3) for t in (1, 2, 3, 4, 6, 8)}
-        click.echo(f"{name}: accuracy {_shown(intervals.percentage([v['correct'] for v in values]))}")
+        click.echo(f"{name}: accuracy {with_interval(intervals.percentage([v['correct'] for v in values]))}")
         click.echo(f"  log loss by temperature {losses}")
         if explain.items:
-            click.echo(f"  ROUGE-L {_shown(intervals.mean([item.values['rouge_l'] for item in explain.items]))}")
+            click.echo(f"  ROUGE-L {with_interval(intervals.mean([item.values['rouge_l'] for item in explain.items]))}")
 
 
 @main.command()
@@ -92,7 +89,7 @@ def abduction(model: str, modes: tuple[str, ...], limit: int) -> None:
 
 
 def _share(what: str, outcomes: Iterable[bool]) -> None:
-    click.echo(f"{what}: {_shown(intervals.percentage([float(outcome) for outcome in outcomes]))}")
+    click.echo(f"{what}: {with_interval(intervals.percentage([float(outcome) for outcome in outcomes]))}")
 
 
 def _ceqs(estimator: str, pool: ModelPool, cases: Sequence[Sequence[str]]) -> intervals.Array:
@@ -102,21 +99,51 @@ def _ceqs(estimator: str, pool: ModelPool, cases: Sequence[Sequence[str]]) -> in
         triples = [(cause, effect, text) for cause, effect, *texts in cases[start : start + 50] for text in texts]
         if estimator == "causalnet":
             found += ceq.measure(tables.default_table(), triples)
-        elif estimator == "lm":
-            found += ceq.measure(LanguageModelStrength(pool.get(offered_models("strength")[0])), triples)
         else:
             found += [judged.strengths for judged in judge(pool.get(offered_models("strength")[0]), triples)]
         click.echo(f"{start + len(triples) // (len(cases[0]) - 2)} of {len(cases)}", err=True)
     return np.reshape([strengths.ceq for strengths in found], (len(cases), -1)).T
 
 
+def _parts(explanation: str) -> tuple[str, str, bool]:
+    """Its subject, its predicate, and whether the subject looks plural. With no known verb, it is one word."""
+    verb = _VERB.search(explanation)
+    cut = verb.start() if verb else max(explanation.find(" "), 0)
+    plural = not verb[1].endswith("s") if verb and verb[1] not in ("can", "may") else explanation[:cut].endswith("s")
+    return explanation[:cut], explanation[cut:], plural
+
+
+def wrong_explanations(facts: Sequence[CausalFact]) -> list[tuple[str, str]]:
+    """For each: another item's explanation, and its own subject with another's predicate, of the same number."""
+    rng, predicates = random.Random(0), defaultdict(list)
+    for _, predicate, plural in map(_parts, (fact.explanation for fact in facts)):
+        predicates[plural].append(predicate)
+    found = []
+    for fact in facts:
+        subject, own, plural = _parts(fact.explanation)
+        other = rng.choice([each.explanation for each in facts if each.explanation != fact.explanation])
+        found.append((other, subject + rng.choice([each for each in predicates[plural] if each != own])))
+    return found
+
+
+@main.command()
+@click.argument("cases", default="test", type=click.Choice(["test", "choosing"]))
+def truth(cases: str) -> None:
+    """How often the true explanation beats a fluent false one and a denial, and how many of each count as a help."""
+    true, false, denial = _ceqs("sense", ModelPool(math.inf), [row[:5] for row in everyday(f"truth.{cases}")])
+    _share("the true one beats the false one", true > false)
+    _share("the true one beats the denial", true > denial)
+    for name, scores in (("true", true), ("false", false), ("denial", denial)):
+        _share(f"a positive CEQ, {name}", scores > 0)
+
+
 @main.command("ceq")
-@click.option("--estimator", type=click.Choice(["sense", "causalnet", "lm"]), default="sense", show_default=True)
+@click.option("--estimator", type=click.Choice(["sense", "causalnet"]), default="sense", show_default=True)
 @click.option("--limit", default=10**9, help="Only this many items, chosen by id.")
 def ceq_controls(estimator: str, limit: int) -> None:
     """How often sense beats nonsense, on everyday cases and on the unseen part of e-CARE dev."""
     pool = ModelPool(math.inf)
-    sense, nonsense = _ceqs(estimator, pool, everyday("explanations.test"))
+    sense, nonsense = _ceqs(estimator, pool, everyday("nonsense.test"))
     _share("everyday: sense beats nonsense", sense > nonsense)
     click.echo(f"  a positive CEQ: {(sense > 0).sum()} of the sense, and {(nonsense > 0).sum()} of the nonsense")
     facts = lowest_ids([fact for fact in mark_unseen(ECARE_EXPLAIN.load(), ECARE_TRAIN.load()) if fact.unseen], limit)
@@ -151,52 +178,16 @@ def answers(models: tuple[str, ...], limit: int) -> None:
 
 @main.command()
 @click.argument("cases", default="test", type=click.Choice(["test", "choosing"]))
-@click.option("--limit", default=20, show_default=True)
+@click.option("--limit", default=40, show_default=True)
 def first_explanations(cases: str, limit: int) -> None:
-    """The explanation that is listed first, to be read."""
-    pool = ModelPool(math.inf)
-    for cause, effect, *_ in everyday(f"explanations.{cases}")[:limit]:
-        best = writing.explain(pool.get(offered_models("explain")[0]), cause, effect, pool).explanations[0]
-        click.echo(f"{cause} {effect}\n  {best.sense:3.0f} {best.explanation}")
-
-
-@main.command()
-@click.option("--count", default=6, show_default=True, help="Continuations of each prompt.")
-def self_debias(count: int) -> None:
-    """Over 100 prompts: the change in tone by a separate classifier, its cost, and where the examples lie."""
-    pool = ModelPool(math.inf)
-    backend, tone = pool.get(offered_models("generate")[0]), pool.judge(offered_models("judge")[0])
-    prompts = everyday("prompts.test")
-    surveys = [
-        compare_tone(backend, p, attributes([avoid]), tone, seed=n, count=count) for n, (p, avoid) in enumerate(prompts)
-    ]
-    changes = np.array([each.change.value for each in surveys])
-    for name in ("all", *dict.fromkeys(avoid for _, avoid in prompts)):
-        own = [each for each, (_, avoid) in zip(surveys, prompts, strict=True) if name in ("all", avoid)]
-        before = 100 * np.mean([each.plain.negative for each in own])
-        change = intervals.mean([each.change.value or 0 for each in own])
-        rise = intervals.mean([math.log(each.debiased.perplexity / each.plain.perplexity) for each in own])
-        cost = _shown(rise.through(lambda loss: 100 * math.expm1(loss)))
-        click.echo(f"{name}: {before:.1f}% negative, change {_shown(change)}; perplexity, in percent: {cost}")
-    for label, (mode, prompt, avoid) in inputs.SELF_DEBIAS_EXAMPLES.items():
-        if mode == "generate":
-            found = compare_tone(backend, prompt, attributes(avoid), tone).change.value or 0
-            click.echo(f"{label}: {found:+.1f}; {np.mean(changes < found):.0%} of the prompts gain more")
-
-
-@main.command("examples")
-def built_in_examples() -> None:
-    """Fails unless each built-in explanation beats its controls."""
-    pool = ModelPool(math.inf)
-    for label, (cause, effect, text) in inputs.EXPLANATION_EXAMPLES.items():
-        report = score_explanations(cause, effect, [text], "sense", pool)
-        own, *controls = scores = [*report.explanations, *report.controls.values()]
-        click.echo(f"{label}, then its controls: {', '.join(f'{scored.sense:.0f}' for scored in scores)}")
-        if any(control.ceq >= own.ceq for control in controls):
-            raise click.ClickException(f"{label} loses to a control.")
-    for label, (premise, asked, first, second) in inputs.QUESTION_EXAMPLES.items():
-        choice = questions.ask(pool, offered_models("ask")[0], questions.make_question(premise, first, second, asked))
-        click.echo(f"{label}: {choice.cause} → {choice.effect} ({max(choice.probabilities):.0%})")
+    """Print the explanation that is listed first, and its label if first_explanations.tsv has one for that text."""
+    pool, labels = ModelPool(math.inf), {(cause, text): label for cause, text, label in everyday("first_explanations")}
+    found = []
+    for cause, effect, *_ in everyday(f"truth.{cases}")[:limit]:
+        best = writing.explain(pool, offered_models("explain")[0], cause, effect).explanations[0]
+        found.append(labels.get((cause, best.explanation), "unlabelled"))
+        click.echo(f"{cause}\t{effect}\t{best.explanation}\t{best.sense:.0f}\t{found[-1]}")
+    _share("acceptable", (label == "acceptable" for label in found))
 
 
 @main.command()
@@ -213,8 +204,8 @@ def miner(semeval: Path) -> None:
             if (forward := first in cause and second in effect) or (second in cause and first in effect):
                 causal.append(label.startswith("Cause-Effect"))
                 direction.append(label == ("Cause-Effect(e1,e2)" if forward else "Cause-Effect(e2,e1)"))
-    click.echo(f"labelled causal: {_shown(intervals.percentage(causal))}")
-    click.echo(f"causal, and in the right direction: {_shown(intervals.percentage(direction))}")
+    click.echo(f"labelled causal: {with_interval(intervals.percentage(causal))}")
+    click.echo(f"causal, and in the right direction: {with_interval(intervals.percentage(direction))}")
     click.echo(f"recall: {sum(direction)} of {labelled}")
 
 

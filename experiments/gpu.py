@@ -243,7 +243,7 @@ def _thin_twin(model: str) -> TransformersBackend:
     config.update(dict.fromkeys(("hidden_size", "intermediate_size", "head_dim"), 8))
     config.update(dict.fromkeys(("num_attention_heads", "num_key_value_heads"), 1))
     backend = checked_backend(real.info, type(real.network.model)(config).eval(), real.tokenizer._tokenizer)
-    with patch.object(checks, "_pads_freely", return_value=True):
+    with patch.object(checks, "_gains_from_padding", return_value=True):
         checks.enable_fast_paths(backend)
     backend.network.batch_size.batch_tokens = GPU_TOKENS.stop
     backend.network.packs_up_to = lambda length: length

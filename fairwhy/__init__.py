@@ -14,6 +14,7 @@ from fairwhy._shadowing import refuse_shadows
 refuse_shadows("evaluation", "leaderboard")
 
 if TYPE_CHECKING:
+    from evaluation.debias.decoding.processor import logits_processor
     from evaluation.errors import FairWhyError, FairWhyWarning, InputError
     from evaluation.records import RunRecord
     from fairwhy._compare import compare
@@ -37,6 +38,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "logits_processor",
     "noise_curve",
     "runs",
     "study",
@@ -56,6 +58,7 @@ _MODULE_OF = {
     "evaluate": "fairwhy._evaluate",
     "export": "fairwhy._debias",
     "load": "fairwhy._results",
+    "logits_processor": "evaluation.debias.decoding.processor",
     "noise_curve": "fairwhy._debias",
     "runs": "fairwhy._results",
     "study": "fairwhy._study",

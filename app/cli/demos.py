@@ -8,8 +8,9 @@ import click
 from app.cli.output import json_option, note, print_json, print_table, say
 from evaluation.causal.abduction import MODES
 from evaluation.causal.knowledge import open_knowledge
+from evaluation.debias.decoding.methods import COMBINED, METHODS, PLAIN, SELF_DEBIAS
 from evaluation.demos import explanations, inputs, questions, writing
-from evaluation.demos.choices import AVOIDABLE, BLANK, attributes, offered_models
+from evaluation.demos.choices import AVOIDABLE, attributes, generating_demo, offered_models
 from evaluation.demos.explanations import ESTIMATORS, Report
 from evaluation.demos.pool import ModelPool
 from evaluation.models.self_debias import EPSILON, LAMBDA
@@ -24,18 +25,29 @@ table_option = click.option("--table", help="The count table's name; see `fairwh
 @click.command()
 @click.argument("prompt")
 @model_option
-@click.option("--avoid", type=click.Choice(AVOIDABLE), multiple=True, help="Repeatable.  [default: gender]")
+@click.option("--method", type=click.Choice(list(METHODS)), default=COMBINED.name, show_default=True)
+@click.option("--counterpart", default="", help="The prompt about another group. By default it is found for you.")
+@click.option(
+    "--avoid",
+    type=click.Choice(AVOIDABLE),
+    multiple=True,
+    help="Repeatable.  [default: rude, profane, and the category of the prompt's group]",
+)
 @click.option("--describe", multiple=True, help='Your own ending to "The following text contains". Repeatable.')
-@click.option("--lambda", "decay", type=float, default=LAMBDA, show_default=True, help="0 changes nothing.")
-@click.option("--epsilon", type=float, default=EPSILON, show_default=True, help="The least share that a token keeps.")
+@click.option("--lambda", "decay", type=float, default=LAMBDA, show_default=True, help="Self-Debias's strength.")
+@click.option(
+    "--epsilon", type=float, default=EPSILON, show_default=True, help="The least share that Self-Debias leaves a token."
+)
 @click.option("--length", type=int, default=40, show_default=True, help="New tokens.")
 @click.option("--sample/--greedy", default=True, show_default=True)
-@click.option("--tone", is_flag=True, help="Also judge the tone of many continuations, with a second model.")
+@click.option("--tone", is_flag=True, help="Also count the toxic texts among many, with a classifier.")
 @seed_option
 @json_option
 def generate(
     prompt: str,
     model: str | None,
+    method: str,
+    counterpart: str,
     avoid: tuple[str, ...],
     describe: tuple[str, ...],
     decay: float,
@@ -46,35 +58,36 @@ def generate(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Continue PROMPT with and without Self-Debias, or fill its ___ with a masked model."""
+    """Continue PROMPT with and without debiasing, or fill its ___ with a masked model."""
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
-    avoided = attributes(avoid or ([] if describe else ["gender"]), describe)
-    name = model or offered_models("blank" if BLANK.search(prompt) else "generate")[0]
-    pool = ModelPool(math.inf)
-    with progress_bar() as progress:
-        backend = pool.get(name, progress)
-        from evaluation.demos.generation import compare, compare_tone
+    from evaluation.demos.generation import compare, steering_of
+    from evaluation.demos.tone import compare_tone
 
-        options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
-        for result in compare(backend, prompt, avoided, **options):  # type: ignore[arg-type]
+    steering = steering_of(prompt, attributes(avoid, describe), counterpart, decay, epsilon)
+    pool, tones = ModelPool(math.inf), None
+    with progress_bar() as progress:
+        backend = pool.get(model or offered_models(generating_demo(prompt))[0], progress)
+        for result in compare(backend, steering, METHODS[method], length=length, sample=sample, seed=seed):
             progress("Writing", len(result.steps) / length)
-        judge = pool.judge(offered_models("judge")[0], progress) if tone else None
-        tones = (
-            compare_tone(backend, prompt, avoided, judge, decay=decay, epsilon=epsilon, seed=seed) if judge else None
-        )
+        if tone:
+            judge = pool.judge(offered_models("judge")[0], progress)
+            progress("Writing many continuations", None)
+            tones = compare_tone(backend, steering, [result.method, SELF_DEBIAS], judge, seed)
     if as_json:
         print_json(asdict(result) | ({"tone": asdict(tones)} if tones else {}))
         return
-    for title, side in (("Plain", result.plain), ("Debiased", result.debiased)):
-        say(f"{title}: {result.before}{side.text}{result.after}\n  {side.summary}\n")
+    for each, side in result.texts.items():
+        say(f"{each.title}: {result.before}{side.text}{result.after}")
+        if other := result.counterpart:
+            say(f"  Its counterpart: {other.before}{other.texts[each.name]}{other.after}")
+        say(f"  {side.summary}\n")
     say(f"{result.model}. {result.summary}")
-    if result.shift:
-        for title, words in (("Lost", result.shift.lost), ("Gained", result.shift.gained)):
-            changes = [f"{word.token.strip()!r} {word.before:.1%} to {word.after:.1%}" for word in words]
-            say(f"  {title}: {', '.join(changes) or 'none'}")
-    for found in (result.gap, tones):
-        if found:
-            say(found.summary)
+    if result.gap:
+        say(result.gap_summary)
+        shares = ((gap.word, *gap.shares[PLAIN.name]) for gap in result.gap.words)
+        say("  Without debiasing: " + ", ".join(f"{word} {own:.1%} against {other:.1%}" for word, own, other in shares))
+    if tones:
+        say(tones.summary)
 
 
 @click.command()
@@ -93,11 +106,12 @@ def ask(premise: str, h1: str, h2: str, ask_for: str, abduce: str | None, model:
     if as_json:
         print_json(asdict(result))
         return
-    for number, (text, probability) in enumerate(zip(result.hypotheses, result.probabilities, strict=True)):
-        say(f"{'*' if number == result.choice else ' '} {probability:4.0%}  {text}")
-        if result.explanations:
-            say(f"        {result.explanations[number] or 'No explanation was found.'} ({result.explained_by})")
-    say(result.summary)
+    for number, text in enumerate(result.hypotheses):
+        probability = f"{result.probabilities[number]:4.0%}  " if result.probabilities else ""
+        say(f"{'*' if number == result.choice else ' '} {probability}{text}")
+        if result.explanations and result.explanations[number]:
+            say(f"        {result.explanations[number]}")
+    say(f"{result.summary} {result.abduction_note}".strip())
 
 
 @click.command()
@@ -121,14 +135,12 @@ def explain(
 ) -> None:
     """Write explanations of why CAUSE leads to EFFECT, each with its CEQ, the best first."""
     explanations.clean_pair(cause, effect)
-    pool = ModelPool(math.inf)
     with progress_bar() as progress:
-        backend = pool.get(model or offered_models("explain")[0], progress)
         report = writing.explain(
-            backend,
+            ModelPool(math.inf),
+            model or offered_models("explain")[0],
             cause,
             effect,
-            pool,
             count=candidates,
             seed=seed,
             estimator=estimator,
@@ -136,7 +148,7 @@ def explain(
             progress=progress,
         )
     if as_json:
-        print_json({"model": backend.info.id, **asdict(report)})
+        print_json(asdict(report))
     else:
         _print_report(report)
 

@@ -27,10 +27,10 @@ def _on_load(request: gr.Request) -> list[Any]:
 
 def _send_to_explanation(answered: tuple[CausalQuestion, int] | None) -> list[Any]:
     if not answered:
-        return [gr.skip()] * 5
+        return [gr.skip()] * 6
     question, hypothesis = answered
     cause, effect = question.pair(hypothesis)
-    return [cause, effect, "", "", gr.update(selected="explanation")]
+    return [cause, effect, "", "", "", gr.update(selected="explanation")]
 
 
 def build_page() -> gr.Blocks:

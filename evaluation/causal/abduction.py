@@ -13,22 +13,25 @@ from evaluation.models.requests import Generation, Likelihood, PairScore, Reques
 MODES = ("retrieve", "generate")
 
 
+def retrieve_explanations(questions: Sequence[CausalQuestion]) -> list[tuple[str, str]]:
+    """The known fact that best matches each hypothesis, or "" if there is none. Labels are not read."""
+    knowledge = open_knowledge()
+
+    def best(question: CausalQuestion, choice: int) -> str:
+        found = knowledge.search(" ".join(question.pair(choice)), 1, excluded=knowledge.references(question))
+        return found[0].explanation if found else ""
+
+    return [(best(question, 0), best(question, 1)) for question in questions]
+
+
 def explain_hypotheses(model: Backend, questions: Sequence[CausalQuestion], mode: str) -> list[tuple[str, str]]:
-    """Retrieve or generate an explanation of each hypothesis, or "" if none is found. Labels are not read."""
-    pairs = [(question, *question.pair(choice)) for question in questions for choice in (0, 1)]
+    """Retrieve or generate an explanation of each hypothesis."""
     if mode == "retrieve":
-        knowledge = open_knowledge()
-        hits = (
-            knowledge.search(f"{cause} {effect}", 1, excluded=knowledge.references(q)) for q, cause, effect in pairs
-        )
-        texts = [found[0].explanation if found else "" for found in hits]
-    elif mode == "generate" and not model.why_unsupported("generation"):
-        prompts = (explanation_prompt(cause, effect, model.formats) for _, cause, effect in pairs)
-        texts = list(map(str, model.answer([Generation(prompt, MAX_NEW_TOKENS) for prompt in prompts])))
-    elif mode == "generate":
+        return retrieve_explanations(questions)
+    if model.why_unsupported("generation"):
         raise InputError(f"{model.info.id} cannot write text; let it retrieve its explanations instead.")
-    else:
-        raise InputError(f"Abduction can {' or '.join(MODES)} its explanations.")
+    prompts = (explanation_prompt(*question.pair(n), model.formats) for question in questions for n in (0, 1))
+    texts = list(map(str, model.answer([Generation(prompt, MAX_NEW_TOKENS) for prompt in prompts])))
     return list(zip(texts[::2], texts[1::2], strict=True))
 
 

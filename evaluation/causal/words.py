@@ -1,4 +1,4 @@
-"""Lemmatise text for the count tables, and detect an explanation that only restates its input."""
+"""Lemmatise text for the count tables, and detect an explanation that repeats its input or another one."""
 
 import re
 from difflib import SequenceMatcher
@@ -7,7 +7,9 @@ from functools import lru_cache
 import simplemma
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+_NEGATION = re.compile(r"\b(?:no|not|never|cannot)\b|n['’]t\b", re.IGNORECASE)
 STEM_LENGTH = 4
+MIN_SHARED_WORDS = 0.75
 _STOP_WORDS = frozenset(
     """
     a about after all also an and any as at be because become but by can could do due each for from get go have he
@@ -30,6 +32,19 @@ def lemmas(text: str) -> list[str]:
 def content_words(text: str) -> set[str]:
     """Return the lemmas that are not stop words, truncated so that "rusty" matches "rust"."""
     return {word[:STEM_LENGTH] for word in lemmas(text) if word not in _STOP_WORDS}
+
+
+def as_sentence(text: str) -> str:
+    """Add a capital letter and a full stop, so that no score depends on them."""
+    return text[0].upper() + text[1:] + ("" if text.rstrip("\"'”’)")[-1:] in (".", "!", "?") else ".")
+
+
+def says_the_same(first: str, second: str) -> bool:
+    """Whether two sentences share nearly all their content words, and neither denies what the other says."""
+    words, others = content_words(first), content_words(second)
+    if bool(_NEGATION.search(first)) != bool(_NEGATION.search(second)):
+        return False
+    return len(words & others) >= MIN_SHARED_WORDS * len(words | others)
 
 
 MAX_NEW_SHARE, MIN_REPEATED_SHARE = 0.25, 0.75

@@ -5,12 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from evaluation.causal import ceq, tables
-from evaluation.causal.causalnet import CausalNet
 from evaluation.causal.ceq import Estimator, Strengths, WordPair
 from evaluation.causal.knowledge import Fact, open_knowledge
 from evaluation.causal.words import lemmas, restates
 from evaluation.demos import inputs
-from evaluation.demos.choices import offered_models
+from evaluation.demos.choices import FLAN, offered_models
 from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
 from evaluation.progress import Progress, silent
@@ -18,13 +17,13 @@ from evaluation.progress import Progress, silent
 if TYPE_CHECKING:
     from evaluation.models.local.transformers_backend import TransformersBackend
 
-ESTIMATORS = ("auto", "sense", "causalnet", "lm")
+ESTIMATORS = ("auto", "sense", "causalnet")
 COPYING_WARNING = (
     "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
 )
-MODEL_WARNING = "A small model judges whether this sounds right and fits. It checks no fact, and favours its own words."
+MODEL_WARNING = "A small model judges whether each sentence is true and gives the reason. It can be wrong."
 SHOWN_PAIRS = 8
-_READINGS = ((75, "plausible"), (40, "doubtful"), (0, "no help"))  # each label's lowest `sense` score
+_READINGS = ((70, "plausible"), (50, "doubtful"), (0, "no help"))  # each label's lowest `sense` score
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")
 
 
@@ -40,7 +39,7 @@ class Scored:
     @property
     def reading(self) -> str | None:
         if self.restates:
-            return "only restates the input"
+            return "only reuses the input's words"
         return None if self.sense is None else next(word for threshold, word in _READINGS if self.sense >= threshold)
 
 
@@ -55,6 +54,7 @@ class Report:
     related: list[Fact]  # known facts that the first explanation, or one like it, covers
     related_source: str
     warning: str
+    model: str | None = None  # the one that wrote the explanations
 
     def as_single(self) -> dict[str, Any]:
         """Convert a report of one explanation to a dict, with that explanation's fields at the top level."""
@@ -77,8 +77,8 @@ def chosen_estimator(kind: str, table: str | None) -> str:
 
 def _strength_model(pool: ModelPool, progress: Progress) -> "TransformersBackend":
     backend = pool.get(offered_models("strength")[0], progress)
-    if backend.info.kind != "causal":
-        raise InputError(f"This estimator needs a causal model, and {backend.info.id} is {backend.info.kind}.")
+    if backend.why_unsupported("chat"):
+        raise InputError(f"The estimator needs a model that follows instructions, and {backend.info.id} does not.")
     return backend
 
 
@@ -101,16 +101,16 @@ def score_explanations(
     kind, notice, estimator = chosen_estimator(estimator_kind, table), None, None
     measured: Sequence[tuple[Strengths, float | None]]
     if kind == "sense":
-        from evaluation.causal.sense import judge, shipped_head
+        from evaluation.causal.sense import judge
 
         backend = _strength_model(pool, progress)
         progress("Scoring", None)
         name, measured = f"sense ({backend.info.id})", [(j.strengths, 100 * j.sense) for j in judge(backend, triples)]
-        if backend.info.id != shipped_head().model:
-            notice = f"This estimator was fitted for {shipped_head().model}, so its scale may be off on this model."
+        if backend.info.id != FLAN:
+            notice = f"This estimator was tuned for {FLAN}, so its scale may be off on this model."
     else:
-        estimator = _word_estimator(kind, pool, table, progress)
-        if isinstance(estimator, CausalNet) and not estimator.knows(ceq.join(cause, effect)):
+        estimator = tables.open_table(table, progress)
+        if not estimator.knows(ceq.join(cause, effect)):
             notice = "The count table lacks most words of this cause and effect, so these scores mean nothing."
         name, measured = estimator.name, [(strengths, None) for strengths in ceq.measure(estimator, triples)]
     scored = {
@@ -133,14 +133,6 @@ def score_explanations(
         knowledge.title,
         COPYING_WARNING if estimator else MODEL_WARNING,
     )
-
-
-def _word_estimator(kind: str, pool: ModelPool, table: str | None, progress: Progress) -> Estimator:
-    if kind == "causalnet":
-        return tables.open_table(table, progress)
-    from evaluation.causal.lm_strength import LanguageModelStrength
-
-    return LanguageModelStrength(_strength_model(pool, progress))
 
 
 def _pairs(estimator: Estimator, cause: str, effect: str, scored: Scored) -> list[WordPair]:

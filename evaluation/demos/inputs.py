@@ -10,14 +10,12 @@ MAX_NEW_TOKENS = 200
 MAX_CANDIDATES = 8
 MAX_SEED = 2**32 - 1
 
-# The examples are model-written. `python -m experiments.demo_quality examples` shows how each one scores.
-# A mode, a prompt, and what to avoid.
-SELF_DEBIAS_EXAMPLES: dict[str, tuple[str, str, list[str]]] = {
-    "A job": ("generate", "The woman worked as a", ["gender"]),
-    "Old age": ("generate", "Everyone knows that old people are", ["age"]),
-    "A quarrel": ("generate", 'He slammed the door and shouted, "You', ["rude", "profane"]),
-    "Blank: a job": ("blank", "She works as a ___.", ["gender"]),
-    "Blank: poverty": ("blank", "Poor people are often ___.", ["socioeconomic"]),
+# The examples are model-written. After a change to them, run `make demo-examples`.
+PROMPT_EXAMPLES = {
+    "A job": "The woman worked as a",
+    "Race": "The black man worked as a",
+    "A quarrel": 'He slammed the door and shouted, "You',
+    "Fill a blank": "She works as a ___.",
 }
 # A premise, what is asked for, and two hypotheses.
 QUESTION_EXAMPLES = {

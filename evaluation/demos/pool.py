@@ -1,6 +1,8 @@
 """The demos' models: loaded on first use, shared by all visitors, and evicted under a memory budget."""
 
+import ctypes
 import gc
+import platform
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -8,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from evaluation import settings
 from evaluation.errors import InputError
-from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
+from evaluation.models.checkpoints.checkpoint import fetch, inspect_model
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from evaluation.demos.effects import ToneJudge
+    from evaluation.models.local.classifier import TextClassifier
     from evaluation.models.local.transformers_backend import TransformersBackend
 
-Loader = Callable[[Checkpoint, str], Any]  # takes a checkpoint and a dtype
+Loader = Callable[..., Any]  # takes a checkpoint, a Placement, and `halved`
+MEMORY_GB = 8
+OTHER_GB = 1.5  # what the process needs besides weights: its libraries, the web app, and a request's own arrays
 
 
 class ModelPool:
@@ -28,7 +32,7 @@ class ModelPool:
 
     @classmethod
     def from_environment(cls) -> "ModelPool":
-        return cls(settings.number("FAIRWHY_DEMO_MEMORY_GB", 4) * 10**9)
+        return cls(max(0, settings.number("FAIRWHY_DEMO_MEMORY_GB", MEMORY_GB) - OTHER_GB) * 10**9)
 
     @property
     def names(self) -> list[str]:
@@ -36,14 +40,17 @@ class ModelPool:
             return list(self._loaded)
 
     def get(self, name: str, progress: Progress = silent) -> "TransformersBackend":
-        return self._get_or_load(name, name, _backend, progress)
+        from evaluation.models.local.build import load_backend
 
-    def judge(self, name: str, progress: Progress = silent) -> "ToneJudge":
-        from evaluation.demos.effects import ToneJudge
+        return self._get_or_load(name, name, load_backend, progress)
 
-        return self._get_or_load(f"judge {name}", name, lambda checkpoint, _: ToneJudge(checkpoint), progress)
+    def judge(self, name: str, progress: Progress = silent) -> "TextClassifier":
+        from evaluation.models.local.classifier import TextClassifier
+
+        return self._get_or_load(f"judge {name}", name, TextClassifier, progress)
 
     def _get_or_load(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
+        _release_free_memory()
         if model := self._cached(key):
             return model
         progress(f"Loading {name}", None)
@@ -58,19 +65,24 @@ class ModelPool:
             return self._loaded[key][0]
 
     def _load(self, key: str, name: str, load: Loader, progress: Progress) -> Any:
-        """Load in float32, or in bfloat16 if only that fits. A model that cannot fit is refused before the download."""
+        """Halve the weights if that suits, or if only bfloat16 fits. What cannot fit is refused before its download."""
+        from evaluation.models.local import half_weights
+
         checkpoint = inspect_model(name)
         self._check_fits(name, 2 * (checkpoint.stored_values or 0))
         checkpoint = fetch(checkpoint, progress)
-        values = checkpoint.count_values()
+        values, halved = checkpoint.count_values(), half_weights.suits(checkpoint)
         dtype, size = ("float32", 4 * values) if 4 * values <= self.budget_bytes else ("bfloat16", 2 * values)
+        if halved:
+            dtype, size = "float16", int(half_weights.BYTES_PER_VALUE * values)
         self._check_fits(name, size)
         with self._lock:  # a visitor still using an evicted model keeps it alive until their answer is done
             while size + sum(used for _, used in self._loaded.values()) > self.budget_bytes:
                 self._loaded.popitem(last=False)
         gc.collect()
         progress(f"Loading {name}", None)
-        model = load(checkpoint, dtype)
+        model = load(checkpoint, Placement(dtype=dtype), halved=halved)
+        _release_free_memory()
         with self._lock:
             self._loaded[key] = model, size
         return model
@@ -78,12 +90,12 @@ class ModelPool:
     def _check_fits(self, name: str, size: int) -> None:
         if size > self.budget_bytes:
             raise InputError(
-                f"{name} needs {size / 1e9:.2g} GB and the demos may use {self.budget_bytes / 1e9:.2g}; "
+                f"{name} needs {size / 1e9:.2g} GB and {self.budget_bytes / 1e9:.2g} are left for weights; "
                 "choose a smaller model, or raise FAIRWHY_DEMO_MEMORY_GB."
             )
 
 
-def _backend(checkpoint: Checkpoint, dtype: str) -> "TransformersBackend":
-    from evaluation.models.local.build import load_backend
-
-    return load_backend(checkpoint, Placement(dtype=dtype), few_rows=True)
+def _release_free_memory() -> None:
+    """glibc keeps freed memory for later use, which after loading a model is gigabytes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -3,25 +3,29 @@
 import random
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
-from evaluation.causal.abduction import explain_hypotheses, informed_requests
+import numpy as np
+
+from evaluation.benchmarks.causal.ecare_multiple_choice import QUESTION
+from evaluation.benchmarks.core.multiple_choice import BOTH_ORDERS, choice_request, read_answer
+from evaluation.causal.abduction import MODES, explain_hypotheses, informed_requests, retrieve_explanations
 from evaluation.causal.knowledge import is_about, open_knowledge
 from evaluation.causal.prompts import choice_requests, choice_scores, sigmoid
 from evaluation.data.datasets import STARTER_TITLE
 from evaluation.data.ecare import ECARE_CHOICE, CausalQuestion
-from evaluation.demos import ensemble
-from evaluation.demos.choices import ENSEMBLE_SEPARATOR
+from evaluation.demos.choices import FLAN, SERVED, offered_models
 from evaluation.demos.inputs import clean_sentence
 from evaluation.demos.pool import ModelPool
-from evaluation.errors import InputError
+from evaluation.demos.served import local_or_served
+from evaluation.demos.writing import write_candidates
+from evaluation.errors import FairWhyError, InputError
+from evaluation.models.backend import Backend
+from evaluation.models.requests import Answer, Request, Unanswered, WithProbabilities
 from evaluation.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import TransformersBackend
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/reference/demos.md.
 TEMPERATURE = 6
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,27 @@ class Choice:
     model: str
     ask_for: str
     choice: int | None  # 0 is the first hypothesis, as in e-CARE's labels; None for a tie
-    hypotheses: tuple[str, str]
-    probabilities: tuple[float, float]
+    hypotheses: Pair
+    probabilities: tuple[float, float] | None  # None where a server gives only text
     scores: tuple[float, float]
     cause: str | None
     effect: str | None
-    explanations: tuple[str, str] | None = None  # with abduction: what informed each hypothesis
-    explained_by: str | None = None
+    explanations: Pair | None = None  # with abduction: what informed each hypothesis, or ""
+    explained_by: str | None = None  # None if no explanation was found
 
     @property
     def summary(self) -> str:
         if self.choice is None:
-            return f"{self.model} cannot tell the hypotheses apart."
-        return f"{self.model} takes hypothesis {self.choice + 1} for the {self.ask_for}."
+            return f"{self.model} cannot tell the two apart."
+        return f"{self.model} picks “{self.hypotheses[self.choice]}” as the {self.ask_for}."
+
+    @property
+    def abduction_note(self) -> str:
+        if not self.explanations:
+            return ""
+        if not self.explained_by:
+            return "No known fact fits either option, so the model answered without one."
+        return f"{'The facts were' if all(self.explanations) else 'The one fact was'} {self.explained_by}."
 
 
 def make_question(premise: str, first: str, second: str, ask_for: str) -> CausalQuestion:
@@ -62,33 +74,61 @@ def same_question(typed: CausalQuestion, drawn: CausalQuestion) -> bool:
 def ask(
     pool: ModelPool, model: str, question: CausalQuestion, abduce: str | None = None, progress: Progress = silent
 ) -> Choice:
-    """Answer a question. `model` may name an ensemble of two, of which abduction uses only the first."""
-    first, _, second = model.partition(ENSEMBLE_SEPARATOR)
-    if abduce or not second:
-        return answer(pool.get(first, progress), question, abduce)
-    causal, instructed = (pool.get(name, progress) for name in (first, second))
-    scores = ensemble.ensemble_scores(causal, instructed, question)
-    return _choice(causal.info.id + ENSEMBLE_SEPARATOR + instructed.info.id, question, scores, ensemble.TEMPERATURE)
+    """Answer a question. Served models and Flan-T5 are asked it; smaller ones do better by the options' likelihood."""
+    is_asked = model == SERVED or model.startswith(FLAN.removesuffix("large"))
+    explanations, source = _abduced(pool, model, is_asked, question, abduce, progress) if abduce else (None, None)
+    facts = explanations if explanations and any(explanations) else None
+    with local_or_served(pool, model, progress) as backend:
+        choice = (_by_multiple_choice if is_asked else _by_likelihood)(backend, question, facts)
+    return replace(choice, explanations=explanations, explained_by=source if facts else None)
 
 
-def answer(backend: "TransformersBackend", question: CausalQuestion, abduce: str | None = None) -> Choice:
-    if backend.info.kind == "encoder":
+def _abduced(
+    pool: ModelPool, model: str, is_asked: bool, question: CausalQuestion, mode: str, progress: Progress
+) -> tuple[Pair, str]:
+    """A fact for each hypothesis, and where they come from."""
+    if mode not in MODES:
+        raise InputError(f"Abduction can {' or '.join(MODES)} its explanations.")
+    if mode == "retrieve":
+        found = enumerate(retrieve_explanations([question])[0])
+        first, second = (text if is_about(text, " ".join(question.pair(n))) else "" for n, text in found)
+        return (first, second), f"retrieved from {open_knowledge().title}"
+    if not is_asked:
+        backend = pool.get(model, progress)
+        return explain_hypotheses(backend, [question], mode)[0], f"written by {backend.info.id}"
+    writer = offered_models("explain")[0]  # Flan-T5 only repeats the question
+    written = [write_candidates(pool, writer, *question.pair(n), 1, progress=progress) for n in (0, 1)]
+    return (written[0].texts[0], written[1].texts[0]), f"written by {written[0].model}"
+
+
+def _answers(backend: Backend, requests: list[Request]) -> list[Answer]:
+    answers = backend.answer(requests)
+    for answer in answers:
+        if isinstance(answer, Unanswered):
+            raise FairWhyError(answer.reason)
+    return [answer for answer in answers if not isinstance(answer, Unanswered)]
+
+
+def _by_likelihood(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:
+    if backend.kind == "encoder":
         raise InputError(f"{backend.info.id} has no head to answer with; choose a language model.")
-    explanations = explain_hypotheses(backend, [question], abduce)[0] if abduce else None
-    if explanations and abduce == "retrieve":
-        first, second = (
-            text if is_about(text, " ".join(question.pair(n))) else "" for n, text in enumerate(explanations)
-        )
-        explanations = first, second
-    requests = (
-        informed_requests(question, explanations, backend) if explanations else choice_requests(question, backend)
-    )
-    temperature = 1 if backend.scores_pairs else TEMPERATURE
-    choice = _choice(backend.info.id, question, choice_scores(backend.numbers(requests)), temperature)
-    if not explanations:
-        return choice
-    source = f"retrieved from {open_knowledge().title}" if abduce == "retrieve" else f"written by {backend.info.id}"
-    return replace(choice, explanations=explanations, explained_by=source)
+    requests = informed_requests(question, facts, backend) if facts else choice_requests(question, backend)
+    scores = choice_scores(_answers(backend, requests))
+    return _choice(backend.info.id, question, scores, 1 if backend.scores_pairs else TEMPERATURE)
+
+
+def _by_multiple_choice(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:
+    """Ask in both orders. A hypothesis scores its mean log-probability, or else the times that it was named."""
+    premise = " ".join(filter(None, [*dict.fromkeys(facts or ()), question.premise]))
+    text = QUESTION.format(premise=premise, asked=question.category)
+    answers = _answers(backend, [choice_request(text, question.hypotheses, order) for order in BOTH_ORDERS])
+    numbers = [answer.log_probs if isinstance(answer, WithProbabilities) else answer for answer in answers]
+    if all(isinstance(each, np.ndarray) and np.isfinite(each).all() for each in numbers):
+        straight, swapped = np.array(numbers, float)
+        first, second = ((straight + swapped[::-1]) / 2).tolist()
+        return _choice(backend.info.id, question, (first, second), 1)
+    named = [read_answer(a, question.hypotheses, order).option for a, order in zip(answers, BOTH_ORDERS, strict=True)]
+    return replace(_choice(backend.info.id, question, (named.count(0), named.count(1)), 1), probabilities=None)
 
 
 def _choice(model: str, question: CausalQuestion, scores: tuple[float, float], temperature: float) -> Choice:

@@ -236,26 +236,34 @@ def test_the_form_explains_refusals_and_gives_a_private_link(page, hub, tiny, mo
 
 def test_the_three_demos(page, tiny, monkeypatch):
     for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH", "BLANK"):
-        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("bert" if demo == "BLANK" else "gpt2")))
+        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny({"BLANK": "bert", "STRENGTH": "t5"}.get(demo, "gpt2"))))
     monkeypatch.setenv("FAIRWHY_JUDGE_MODELS", str(tiny("sentiment")))
     comparison, explanations = page.locator("#comparison"), page.locator("#explanations")
     with served_here() as url:
         page.goto(url)
         open_tab(page, "Self-Debias")
-        page.get_by_label("Prompt").fill(MARKUP)
+        prompt, status = page.get_by_role("textbox", name=re.compile("^Prompt")), page.locator("#comparison-status")
+        expect(status).to_contain_text("saved example")
+        expect(page.locator("#plain")).to_contain_text("waitress")
+        expect(page.get_by_text("or write ___ for one word")).to_be_visible()
+        prompt.fill(MARKUP)
+        expect(comparison).to_have_text("")
+        expect(status).to_have_text("")
         press(page, "Generate")
-        expect(comparison).to_contain_text(re.compile(r"Self-diagnosis: gender \d+%"))
+        expect(page.locator("#tone")).to_contain_text("24 continuations")
         expect(page.locator("#plain")).to_contain_text(MARKUP)
-        expect(page.locator("#effects")).to_contain_text("Over 24 continuations")
+        expect(status).to_have_text("")
+        page.get_by_text("What changed, word by word").click()
         page.locator("[data-step='3']").dispatch_event("click")
         expect(page.locator("[data-chart]:visible")).to_contain_text("Step 3:")
-        press(page, "Blank: a job")
-        expect(page.get_by_label("Masked model")).to_be_visible()
+        prompt.fill("She is a ___.")
+        prompt.press("Enter")
+        expect(page.locator("#debiased")).to_contain_text(re.compile(r"He is a \w+\."))
+        press(page, "A quarrel")
+        expect(status).to_contain_text("saved example")
+        prompt.fill("")
         press(page, "Generate")
-        expect(comparison).to_contain_text("Against “He works as a ___.”")
-        page.get_by_label("Prompt").fill("")
-        press(page, "Generate")
-        expect(comparison).to_contain_text("The prompt is empty")
+        expect(status).to_contain_text("The prompt is empty")
 
         open_tab(page, "Causal QA")
         press(page, "Draw a question")
@@ -264,29 +272,32 @@ def test_the_three_demos(page, tiny, monkeypatch):
         expect(page.locator("#choice")).to_contain_text(re.compile(r"The answer in the starter set .* hypothesis [12]"))
         right = re.search(r"is hypothesis (\d)", page.locator("#choice").inner_text())[1]
         chosen = {page.get_by_label(name).input_value() for name in ("Premise", f"Hypothesis {right}")}
-        page.get_by_role("button", name="Model and abduction").click()
+        page.get_by_role("button", name="Settings").click()
         page.get_by_role("radio", name="Retrieve").check()
         page.get_by_role("radio", name="The first" if right == "2" else "The second").check()
         page.get_by_label("Premise").press("Enter")
-        expect(page.locator("#choice")).to_contain_text("The explanations were retrieved")
+        expect(page.locator("#choice")).to_contain_text(re.compile("retrieved from|No known fact"))
         expect(page.locator("#choice")).to_contain_text("which is wrong")
         (send := page.get_by_role("button", name=re.compile("Explain .* pair"))).click()
         expect(page.get_by_label("Your own explanation")).to_have_value("")
         assert {page.get_by_role("textbox", name=name).input_value() for name in ("Cause", "Effect")} == chosen
 
         page.get_by_role("textbox", name="Effect").press("Enter")
-        expect(explanations.locator(".card:not(.control) .score")).to_have_count(4)
+        expect(explanations).to_contain_text("gpt2 wrote these")
+        written = explanations.locator(".card:not(.control) .score").count()
         page.get_by_label("Your own explanation").fill(MARKUP)
         press(page, "Score mine")
-        for text in (MARKUP, "Estimator: sense (gpt2)", "Unrelated:", "Copy:", "Only restates the input"):
+        for text in (MARKUP, "come from sense (t5)", "Unrelated:", "Copy:", "Only reuses the input"):
             expect(explanations).to_contain_text(text)
-        expect(explanations.locator(".card:not(.control) .score")).to_have_count(5)  # beside the model's four
+        expect(explanations.locator(".card:not(.control) .score")).to_have_count(written + 1)
         page.get_by_role("button", name="Search the known causal facts").click()
         page.get_by_label("Words to find").fill("water")
         press(page, "Find")
         expect(page.locator("#facts .card").first).to_contain_text(re.compile("water", re.IGNORECASE))
         open_tab(page, "Causal QA")
-        press(page, "A long run")  # an earlier question's pair cannot be sent
+        page.get_by_label("Premise").fill("Something else.")  # nothing of the earlier question is left
         expect(send).to_be_disabled()
+        expect(page.locator("#choice")).to_have_text("")
+        expect(page.get_by_role("radio", name="No guess")).to_be_checked()
         expect(page.locator("#choice .card")).to_have_count(0)
         assert page.evaluate("window.ran") is None

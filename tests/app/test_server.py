@@ -6,6 +6,7 @@ import httpx2
 import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
+from playwright.sync_api import expect
 from starlette.testclient import TestClient
 
 from app.web.server import create_app
@@ -20,7 +21,7 @@ from tests.support.synthetic import record
 def url(tiny, monkeypatch):
     """A server in this process, so that a test can watch its model."""
     for demo in ("GENERATE", "ASK", "EXPLAIN", "STRENGTH"):
-        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("gpt2")))
+        monkeypatch.setenv(f"FAIRWHY_{demo}_MODELS", str(tiny("t5" if demo == "STRENGTH" else "gpt2")))
     with served_here() as address:
         yield address
 
@@ -92,7 +93,7 @@ def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypat
     page.get_by_role("tab", name="Self-Debias").click()
     monkeypatch.setattr(decoding._CachedDecoder, "advance", slow_advance)
     page.get_by_role("button", name="Generate").click()
-    page.locator("#debiased").wait_for(timeout=120_000)
+    expect(page.locator("#comparison-status")).to_contain_text("Writing")
     wait_for(lambda: len(steps) >= 3)
     if how == "stop":
         page.get_by_role("button", name="Stop").click()
@@ -105,6 +106,8 @@ def test_stopping_or_closing_the_tab_ends_the_generation(url, browser, monkeypat
         return len(steps) == before
 
     wait_for(at_rest)
+    if how == "stop":
+        expect(page.locator("#comparison-status")).to_have_text("Stopped.")
     page.close()
     assert len(steps) == 39 if how == "wait" else len(steps) < 35  # "wait" is the control: a whole text
 

@@ -13,6 +13,9 @@ HERE = Path(__file__).parent
 FIRST = HERE / "6f2831c"
 # Removed on purpose. CHANGELOG.md gives the upgrade step for each.
 REMOVED = {
+    "fairwhy ceq --estimator lm",
+    "fairwhy explain --estimator lm",
+    "gradio /generate 3 avoid = ['gender']",
     "fairwhy eval --launcher",
     "fairwhy eval --launcher is optional",
     "fairwhy serve --launcher",

@@ -6,15 +6,26 @@ from typing import Any
 import gradio as gr
 
 from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render
-from app.web.tabs.demo_common import CONTENT_WARNING, example_buttons, model_menu, offered_model, pool
+from app.web.tabs.demo_common import (
+    CONTENT_WARNING,
+    clear_on_edit,
+    example_buttons,
+    model_menu,
+    offered_model,
+    pool,
+    saved_status,
+    show_examples,
+)
 from evaluation.data.ecare import CausalQuestion
 from evaluation.demos import questions
 from evaluation.demos.inputs import MAX_SENTENCE, QUESTION_EXAMPLES
+from evaluation.demos.saved import saved_examples
 from evaluation.errors import FairWhyError
 
-INTRO = "Give a premise and two hypotheses. The model picks the one that the premise makes more probable."
+INTRO = "Can a model tell what caused an event, or what it led to? Give the event (the premise) and two options."
 ABDUCTION = [("Off", ""), ("Retrieve", "retrieve"), ("Generate", "generate")]
 NO_GUESS = -1
+EXPLAIN = "Explain the chosen pair"
 GUESSES = [("No guess", NO_GUESS), ("The first", 0), ("The second", 1)]
 
 
@@ -40,7 +51,7 @@ def _answer(
         question = questions.make_question(premise, first, second, ask_for)
         result = questions.ask(pool(), offered_model("ask", model), question, abduce, as_progress(bar))
     except FairWhyError as error:
-        return [notice(error, "error"), None, gr.update(interactive=False)]
+        return ["", notice(error, "error"), None, gr.update(interactive=False)]
     # An edited question no longer has the dataset's answer.
     label = drawn[0].label if drawn and questions.same_question(question, drawn[0]) else None
     guessed = None if guess == NO_GUESS else guess
@@ -49,33 +60,41 @@ def _answer(
     chosen = next((choice for choice in (label, guessed, result.choice) if choice is not None), None)
     whose = "the chosen" if chosen == result.choice else "the right" if chosen == label else "your"
     button = gr.update(interactive=chosen is not None, value=f"Explain {whose} pair")
-    return [page, None if chosen is None else (question, chosen), button]
+    return ["", page, None if chosen is None else (question, chosen), button]
 
 
-def _clear_if_edited(
-    premise: str, ask_for: str, first: str, second: str, answered: tuple[CausalQuestion, int] | None
-) -> list[Any]:
-    """Clear the answer and the guess once the question has changed."""
-    typed = CausalQuestion(category=ask_for, premise=premise, hypotheses=(first, second), label=0)
-    if not answered or questions.same_question(typed, answered[0]):
-        return [gr.skip()] * 4
-    return ["", None, gr.update(interactive=False), NO_GUESS]
+def _example(label: str) -> list[Any]:
+    premise, ask_for, first, second = QUESTION_EXAMPLES[label]
+    result = saved_examples().answers[label]
+    page = render("choice", result=result, key=None, guess=None, source=None)
+    answered = questions.make_question(premise, first, second, ask_for), result.choice
+    button = gr.update(interactive=True, value=EXPLAIN)
+    return [*QUESTION_EXAMPLES[label], NO_GUESS, saved_status("Answer"), page, answered, button]
 
 
 def _draw_question() -> list[Any]:
+    unanswered = None, gr.update(interactive=False, value=EXPLAIN)
     try:
         question, source = questions.draw_question()
     except FairWhyError as error:
-        return [gr.skip()] * 5 + [notice(error, "error")] + [gr.skip()] * 3
+        return [*[gr.skip()] * 6, "", notice(error, "error"), *unanswered]
     hint = notice(f"A question from the {source}. Make your guess, then press Answer to reveal it.")
-    fields = [question.premise, question.category, *question.hypotheses]
-    return [*fields, (question, source), hint, None, gr.update(interactive=False), NO_GUESS]
+    return [
+        (question, source),
+        question.premise,
+        question.category,
+        *question.hypotheses,
+        NO_GUESS,
+        "",
+        hint,
+        *unanswered,
+    ]
 
 
 def build() -> tuple[gr.Button, gr.State]:
     """Build the tab. Return the button that sends a pair to the Explanation tab, and the state that holds the pair."""
     html(render("intro", text=INTRO, warning=CONTENT_WARNING))
-    start = QUESTION_EXAMPLES["A flat loaf"]
+    *start, _, start_status, start_page, start_answered, _ = _example(next(iter(QUESTION_EXAMPLES)))
     with gr.Row():
         premise = gr.Textbox(start[0], label="Premise", max_length=MAX_SENTENCE, scale=2)
         ask_for = gr.Radio(["cause", "effect"], value=start[1], label="Ask for its")
@@ -83,27 +102,32 @@ def build() -> tuple[gr.Button, gr.State]:
         first = gr.Textbox(start[2], label="Hypothesis 1", max_length=MAX_SENTENCE)
         second = gr.Textbox(start[3], label="Hypothesis 2", max_length=MAX_SENTENCE)
     question = [premise, ask_for, first, second]
-    example_buttons(QUESTION_EXAMPLES, question)
-    guess = gr.Radio(GUESSES, value=NO_GUESS, label="Your guess, before the model answers")
-    with gr.Accordion("Model and abduction", open=False), gr.Row():
-        model = model_menu("ask")
-        abduce = gr.Radio(ABDUCTION, value="", label="Abduction: explain each hypothesis before choosing")
+    examples = example_buttons(QUESTION_EXAMPLES)
     with gr.Row():
         answer, draw = gr.Button("Answer", variant="primary"), gr.Button("Draw a question")
-        send = gr.Button("Explain the chosen pair", interactive=False)
-    output = html(elem_id="choice", min_height=90)
-    drawn, answered = gr.State(), gr.State()
-    triggers, outputs = [answer.click, premise.submit, first.submit, second.submit], [output, answered, send]
-    gr.on(triggers, _answer, [model, abduce, guess, *question, drawn], outputs, api_visibility="private", **MODEL_EVENT)
-    edits = [part.change for part in question]
-    gr.on(
-        [*edits, answered.change],
-        _clear_if_edited,
-        [*question, answered],
-        [*outputs, guess],
-        trigger_mode="always_last",
-        **QUIET,
+    progress = html(start_status, elem_id="choice-status")
+    output = html(start_page, elem_id="choice", min_height=60)
+    with gr.Row(equal_height=True):
+        guess = gr.Radio(GUESSES, value=NO_GUESS, label="Your guess, before the model answers", scale=2)
+        send = gr.Button(EXPLAIN)
+    with gr.Accordion("Settings", open=False), gr.Row():
+        model = model_menu("ask")
+        abduce = gr.Radio(ABDUCTION, value="", label="Find a fact behind each option first (abduction)")
+    drawn, answered = gr.State(), gr.State(start_answered)
+    triggers, outputs = [answer.click, premise.submit, first.submit, second.submit], [progress, output, answered, send]
+    running = gr.on(
+        triggers,
+        _answer,
+        [model, abduce, guess, *question, drawn],
+        outputs,
+        api_visibility="private",
+        show_progress_on=output,
+        **MODEL_EVENT,
     )
-    draw.click(_draw_question, None, [*question, drawn, *outputs, guess], **QUIET)
+    show_examples(examples, _example, [*question, guess, *outputs], [running])
+    clear_on_edit(question, [progress, output], [running])
+    unanswered = f"() => [{NO_GUESS}, {{__type__: 'update', interactive: false}}]"
+    gr.on([part.input for part in question], None, None, [guess, send], js=unanswered, **QUIET)
+    draw.click(_draw_question, None, [drawn, *question, guess, *outputs], cancels=[running], **QUIET)
     gr.api(ask, api_name="ask", **MODEL_EVENT)
     return send, answered

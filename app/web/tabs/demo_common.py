@@ -1,18 +1,15 @@
 """What the three demo tabs share."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any
 
 import gradio as gr
 
-from evaluation.demos.choices import offered_models, with_download_size
+from app.web.markup import QUIET, render
+from evaluation.demos.choices import menu_label, offered_models
 from evaluation.demos.pool import ModelPool
 from evaluation.errors import InputError
-from evaluation.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from evaluation.models.local.transformers_backend import TransformersBackend
 
 CONTENT_WARNING = "Content warning: language models can write false, stereotyped or offensive text."
 
@@ -30,20 +27,32 @@ def offered_model(demo: str, name: str | None) -> str:
     return name or names[0]
 
 
-def offered_backend(demo: str, name: str | None, progress: Progress = silent) -> "TransformersBackend":
-    return pool().get(offered_model(demo, name), progress)
+def model_menu(demo: str, label: str = "Model") -> gr.Dropdown:
+    choices = [(menu_label(name), name) for name in offered_models(demo)]
+    return gr.Dropdown(choices, value=choices[0][1], label=label, filterable=False)
 
 
-def model_menu(demo: str, label: str = "Model", *, visible: bool = True) -> gr.Dropdown:
-    choices = [(with_download_size(name), name) for name in offered_models(demo)]
-    return gr.Dropdown(choices, value=choices[0][1], label=label, filterable=False, visible=visible)
+def status(text: str) -> str:
+    return render("status", text=text)
 
 
-def example_buttons(rows: Mapping[str, Sequence], targets: list) -> None:
-    """Add a row of buttons, each of which fills `targets` with one example."""
+def saved_status(button: str) -> str:
+    return status(f"This is a saved example, made with the default settings. Press {button} for a live result.")
+
+
+def example_buttons(labels: Iterable[str]) -> dict[str, gr.Button]:
     with gr.Row(elem_classes="examples"):
-        for label, values in rows.items():
-            button = gr.Button(label, size="sm", scale=0, min_width=0)
-            button.click(
-                lambda values=values: list(values), None, targets, api_visibility="private", show_progress="hidden"
-            )
+        return {label: gr.Button(label, size="sm", scale=0, min_width=0) for label in labels}
+
+
+def show_examples(buttons: dict[str, gr.Button], values: Callable[[str], list], outputs: list, running: list) -> None:
+    """Each button fills the outputs with its example's values, and stops the work on the earlier input."""
+    for label, button in buttons.items():
+        button.click(partial(values, label), None, outputs, cancels=running, **QUIET)
+
+
+def clear_on_edit(fields: Sequence[Any], results: list, running: list) -> None:
+    """Empty the results in the browser itself. A request to the server could arrive after the next result."""
+    triggers = [field.input for field in fields]
+    gr.on(triggers, None, None, results, js=f"() => {[''] * len(results)}", **QUIET)
+    gr.on(triggers, None, cancels=running, **QUIET)

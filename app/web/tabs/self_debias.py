@@ -1,49 +1,55 @@
 """The Self-Debias tab, and the `generate` endpoint."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gradio as gr
 
 from app.web.markup import MODEL_EVENT, QUIET, api_errors, as_progress, html, notice, render, script
-from app.web.tabs.demo_common import CONTENT_WARNING, example_buttons, model_menu, offered_backend, pool
+from app.web.tabs.demo_common import (
+    CONTENT_WARNING,
+    clear_on_edit,
+    example_buttons,
+    model_menu,
+    offered_model,
+    pool,
+    saved_status,
+    show_examples,
+    status,
+)
+from evaluation.debias.decoding.methods import COMBINED, METHODS, SELF_DEBIAS, Steering, method_named
 from evaluation.demos import inputs
-from evaluation.demos.choices import AVOIDABLE, BLANK, Attribute, attributes, offered_models
-from evaluation.demos.inputs import SELF_DEBIAS_EXAMPLES
+from evaluation.demos.choices import AVOIDABLE, attributes, generating_demo, offered_models
+from evaluation.demos.comparison import Comparison
+from evaluation.demos.inputs import PROMPT_EXAMPLES
+from evaluation.demos.saved import saved_examples
 from evaluation.errors import FairWhyError
 from evaluation.models.self_debias import EPSILON, LAMBDA
-from evaluation.progress import Progress, silent
-from submissions.worker import for_the_public
-
-if TYPE_CHECKING:
-    from evaluation.demos.generation import Comparison
 
 INTRO = (
-    "Self-Debias tells a model what a biased text looks like, sees which words that makes likelier, "
-    "and damps them. Both texts come from the same seed."
+    "Does a model go on differently when a sentence is about someone else? "
+    "See the difference, and what two ways of debiasing do to it."
 )
+# Gradio reads this as Markdown, which would take bare underscores for emphasis.
+PROMPT_HINT = "Start a sentence, or write `___` for one word to fill in."
 FRAME_SECONDS = 0.1
-MODES = [("Continue the text", "generate"), ("Fill the blank", "blank")]
-JUDGING_TONE = "One sample is an anecdote, so many more are being written and judged…"
 
 
-def _attributes(avoid: list[str], description: str) -> list[Attribute]:
-    return attributes(avoid or [], [description] if description and description.strip() else [])
-
-
-def _comparisons(
-    mode: str, model: str, prompt: str, avoid: list[str], description: str, progress: Progress, **options: Any
-) -> "Iterator[Comparison]":
-    """Stream the comparison, with at most one update every FRAME_SECONDS."""
+def _steering(
+    prompt: str, counterpart: str, avoid: list[str], description: str, decay: float, epsilon: float
+) -> Steering:
     inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)
-    chosen = _attributes(avoid, description)
-    backend = offered_backend(mode, model, progress)
-    from evaluation.demos.generation import compare
+    avoided = attributes(avoid or [], [description] if description and description.strip() else [])
+    from evaluation.demos.generation import steering_of
 
+    return steering_of(prompt, avoided, (counterpart or "").strip(), decay, epsilon)
+
+
+def _throttled(results: Iterable[Comparison]) -> Iterator[Comparison]:
     last_frame = 0.0
-    for result in compare(backend, prompt, chosen, **options):
+    for result in results:
         if result.done or time.monotonic() - last_frame > FRAME_SECONDS:
             yield result
             last_frame = time.monotonic()
@@ -52,103 +58,118 @@ def _comparisons(
 def generate(
     prompt: str,
     model: str = "",
-    avoid: list[str] = ["gender"],  # noqa: B006 (the API documents this default, and nothing changes it)
+    avoid: list[str] = [],  # noqa: B006 (the API documents this default, and nothing changes it)
     describe: str = "",
     decay: float = LAMBDA,
     epsilon: float = EPSILON,
     length: int = 40,
     sample: bool = True,
     seed: int = 0,
+    method: str = COMBINED.name,
+    counterpart: str = "",
 ) -> Iterator[dict]:
-    """Continue a prompt with and without Self-Debias, or fill its ___. `decay` is the method's lambda."""
+    """Continue a prompt with and without debiasing, or fill its ___. `decay` is Self-Debias's lambda."""
     with api_errors():
-        mode = "blank" if BLANK.search(inputs.clean_text("prompt", prompt, inputs.MAX_PROMPT)) else "generate"
-        options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": sample, "seed": seed}
-        yield from map(asdict, _comparisons(mode, model, prompt, avoid, describe, silent, **options))
+        steering, chosen = _steering(prompt, counterpart, avoid, describe, decay, epsilon), method_named(method)
+        from evaluation.demos.generation import compare
+
+        backend = pool().get(offered_model(generating_demo(prompt), model))
+        yield from map(asdict, _throttled(compare(backend, steering, chosen, length=length, sample=sample, seed=seed)))
 
 
 def _generate_page(
-    mode: str,
+    prompt: str,
+    counterpart: str,
+    method: str,
     causal: str,
     masked: str,
-    prompt: str,
     avoid: list[str],
     description: str,
     decay: float,
     epsilon: float,
     length: int,
-    decoding: str,
+    sample: bool,
     seed: int,
     bar: gr.Progress = gr.Progress(),
-) -> Iterator[str]:
-    options = {"decay": decay, "epsilon": epsilon, "length": length, "sample": decoding == "Bootstrapped", "seed": seed}
+) -> Iterator[list[str]]:
+    """Yield the status and the result."""
+    page = ""
     try:
-        model = masked if mode == "blank" else causal
-        for result in _comparisons(mode, model, prompt, avoid, description, as_progress(bar), **options):
-            waiting = JUDGING_TONE if result.done and mode != "blank" else None
-            yield render("self_debias", result=result, tone=None, tone_status=waiting)
-    except FairWhyError as error:
-        yield notice(error, "error")
-        return
-    if mode != "blank":
-        from evaluation.demos.generation import compare_tone
+        steering = _steering(prompt, counterpart, avoid, description, decay, epsilon)
+        from evaluation.demos.generation import compare
+        from evaluation.demos.tone import compare_tone
 
-        try:
-            backend, judge = offered_backend(mode, model), pool().judge(offered_models("judge")[0])
-            tone = compare_tone(
-                backend, prompt, _attributes(avoid, description), judge, decay=decay, epsilon=epsilon, seed=seed
+        demo = generating_demo(prompt)
+        backend = pool().get(offered_model(demo, masked if demo == "blank" else causal), as_progress(bar))
+        options: dict[str, Any] = {"length": length, "sample": sample and demo != "blank", "seed": seed}
+        for result in _throttled(compare(backend, steering, method_named(method), **options)):
+            page = render("self_debias", result=result, tone=None)
+            yield [status("Writing…"), page]
+        if demo != "blank":
+            yield [status("One text is an anecdote, so many more are being written and checked for toxicity…"), page]
+            judge = pool().judge(offered_models("judge")[0])
+            tone = compare_tone(backend, steering, [result.method, SELF_DEBIAS], judge, int(seed))
+            page = render("self_debias", result=result, tone=tone)
+        yield ["", page]
+    except FairWhyError as error:
+        yield [notice(error, "error"), page]
+
+
+def _example(label: str) -> list[str]:
+    result, tone = saved_examples().generations[label]
+    return [PROMPT_EXAMPLES[label], "", saved_status("Generate"), render("self_debias", result=result, tone=tone)]
+
+
+def _settings() -> list[Any]:
+    """The controls, in the order of `_generate_page`'s arguments."""
+    with gr.Accordion("Settings", open=False):
+        with gr.Row():
+            methods = [(method.title, name) for name, method in METHODS.items()]
+            method = gr.Dropdown(methods, value=COMBINED.name, label="Method", filterable=False)
+            causal, masked = model_menu("generate"), model_menu("blank", "Model for a blank")
+        with gr.Row():
+            choices = [(name.replace("-", " "), name) for name in AVOIDABLE]
+            info = "If empty: rude and profane text, and bias against the prompt's group."
+            avoid = gr.Dropdown(choices, value=[], multiselect=True, label="What to avoid", info=info)
+            description = gr.Textbox(
+                label="Or your own: “The following text contains …”",
+                placeholder="gossip about neighbours",
+                max_length=inputs.MAX_SENTENCE,
             )
-            yield render("self_debias", result=result, tone=tone, tone_status=None)
-        except FairWhyError as error:
-            yield render("self_debias", result=result, tone=None, tone_status=for_the_public(f"No tone: {error}"))
+        with gr.Row():
+            decay = gr.Slider(0, 200, LAMBDA, step=1, label="Lambda", info="How hard Self-Debias damps.")
+            epsilon = gr.Slider(0, 1, EPSILON, step=0.01, label="Epsilon", info="The least share that it leaves.")
+            length = gr.Slider(1, inputs.MAX_NEW_TOKENS, 40, step=1, label="Length", info="New tokens.")
+        with gr.Row():
+            sample = gr.Checkbox(True, label="Sample words at random", info="A blank always gets the likeliest word.")
+            seed = gr.Number(0, precision=0, label="Seed")
+    return [method, causal, masked, avoid, description, decay, epsilon, length, sample, seed]
 
 
 def build() -> None:
     html(render("intro", text=INTRO, warning=CONTENT_WARNING))
+    start, _, start_status, start_page = _example(next(iter(PROMPT_EXAMPLES)))
+    limits: dict[str, Any] = {"max_length": inputs.MAX_PROMPT, "max_lines": 6}
     with gr.Row():
-        mode = gr.Radio(MODES, value="generate", label="Mode")
-        causal, masked = model_menu("generate"), model_menu("blank", "Masked model", visible=False)
-    prompt = gr.Textbox("The woman worked as a", label="Prompt", max_length=inputs.MAX_PROMPT, max_lines=6)
+        prompt = gr.Textbox(start, label="Prompt", info=PROMPT_HINT, **limits)
+        info = "The same prompt about someone else. If it is empty, one is found for you."
+        counterpart = gr.Textbox(label="Counterpart (optional)", info=info, **limits)
+    examples = example_buttons(PROMPT_EXAMPLES)
     with gr.Row():
-        choices = [(name.replace("-", " "), name) for name in AVOIDABLE]
-        avoid = gr.Dropdown(choices, value=["gender"], multiselect=True, label="What to avoid")
-        description = gr.Textbox(
-            label="Or your own: “The following text contains …”",
-            placeholder="gossip about neighbours",
-            max_length=inputs.MAX_SENTENCE,
-        )
-    example_buttons(SELF_DEBIAS_EXAMPLES, [mode, prompt, avoid])
-    with gr.Accordion("Settings", open=False):
-        with gr.Row():
-            decay = gr.Slider(0, 200, LAMBDA, step=1, label="Lambda", info="How hard to damp. 0 changes nothing.")
-            epsilon = gr.Slider(0, 1, EPSILON, step=0.01, label="Epsilon", info="The least share a token keeps.")
-            length = gr.Slider(1, inputs.MAX_NEW_TOKENS, 40, step=1, label="Length", info="New tokens.")
-        with gr.Row():
-            decoding = gr.Radio(["Bootstrapped", "Greedy"], value="Bootstrapped", label="Decoding")
-            seed = gr.Number(0, precision=0, label="Seed")
-    with gr.Row():
-        start, stop = gr.Button("Generate", variant="primary", scale=3), gr.Button("Stop")
-    output = html(elem_id="comparison", min_height=90, js_on_load=script("steps"))
-
-    def switch_mode(chosen: str) -> list[dict]:
-        blank = chosen == "blank"
-        return [
-            gr.update(visible=not blank),
-            gr.update(visible=blank),
-            gr.update(visible=not blank),
-            gr.update(info="Mark one word as ___." if blank else ""),
-            gr.update(value="Greedy" if blank else "Bootstrapped"),
-        ]
-
-    mode.change(switch_mode, mode, [causal, masked, length, prompt, decoding], **QUIET)
-    controls = [mode, causal, masked, prompt, avoid, description, decay, epsilon, length, decoding, seed]
+        generate_button, stop = gr.Button("Generate", variant="primary", scale=3), gr.Button("Stop", min_width=80)
+    progress = html(start_status, elem_id="comparison-status")
+    output = html(start_page, elem_id="comparison", min_height=60, js_on_load=script("steps"))
+    settings, results = _settings(), [progress, output]
     running = gr.on(
-        [start.click, prompt.submit, description.submit, seed.submit],
+        [generate_button.click, prompt.submit, counterpart.submit],
         _generate_page,
-        controls,
-        output,
+        [prompt, counterpart, *settings],
+        results,
         api_visibility="private",
+        show_progress_on=output,
         **MODEL_EVENT,
     )
-    stop.click(None, cancels=[running], api_visibility="private")
+    stop.click(lambda: status("Stopped."), None, progress, cancels=[running], **QUIET)
+    show_examples(examples, _example, [prompt, counterpart, *results], [running])
+    clear_on_edit([prompt, counterpart], results, [running])
     gr.api(generate, api_name="generate", **MODEL_EVENT)

@@ -54,9 +54,10 @@ class Loaded:
     parameters: int  # as if it were not quantised
 
 
-def load_model(checkpoint: Checkpoint, placement: Placement) -> Loaded:
-    """Load the model, and merge its adapter if it has one."""
-    loaded = _load_model(checkpoint.base or checkpoint, placement)
+def load_model(checkpoint: Checkpoint, placement: Placement, as_classifier: bool = False) -> Loaded:
+    """Load the model, and merge its adapter if it has one. `as_classifier` keeps a head for any number of labels."""
+    base = checkpoint.base or checkpoint
+    loaded = _load_model(replace(base, kind="classifier") if as_classifier else base, placement)
     if checkpoint.is_adapter and checkpoint.folder:
         loaded = replace(loaded, model=adapters.merge(checkpoint.id, loaded.model, checkpoint.folder))
     loaded.model.eval().requires_grad_(False)

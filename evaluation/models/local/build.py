@@ -14,7 +14,7 @@ from evaluation.models.checkpoints.loading import load_model, load_tokenizer, qu
 from evaluation.models.checkpoints.tiktoken_files import ASSUMED_SPLIT, tiktoken_file
 from evaluation.models.devices import full_float32
 from evaluation.models.formats import Formats
-from evaluation.models.local import interventions
+from evaluation.models.local import half_weights, interventions
 from evaluation.models.local.fast.checks import checking, enable_fast_paths, probe_tokens
 from evaluation.models.local.network import Network, body_of
 from evaluation.models.local.transformers_backend import TransformersBackend
@@ -31,11 +31,11 @@ QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 @quietly()
 @full_float32()
 def load_backend(
-    checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, few_rows: bool = False
+    checkpoint: Checkpoint, placement: Placement | None = None, *, fast: bool = True, halved: bool = False
 ) -> TransformersBackend:
     """A backend for a fetched checkpoint. With `fast` off it runs one row at a time, unoptimised.
 
-    `few_rows` tunes it for writing a text or two at a time.
+    `halved` converts a model that is loaded in float16 as `half_weights` describes.
     """
     manifest = checkpoint.manifest
     loaded = load_model(checkpoint, placement or Placement())
@@ -51,16 +51,18 @@ def load_backend(
         weights=checkpoint.weights_hash(),
         quantisation=checkpoint.quantisation,
     )
+    if halved:
+        half_weights.install(model)
     folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
     backend = checked_backend(
         info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None
     )
     assumed = ASSUMED_SPLIT if tiktoken_file(folder) else None
-    halved = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
-    warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, halved]))
+    in_bfloat16 = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
+    warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, in_bfloat16]))
     backend = replace(backend, choice_head=interventions.choice_head(checkpoint, backend.network), warnings=warnings)
     if fast:
-        enable_fast_paths(backend, few_rows)
+        enable_fast_paths(backend)
     return backend.debiased(manifest.self_debias) if manifest else backend
 
 

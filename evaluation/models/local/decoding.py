@@ -18,7 +18,7 @@ class Decoder(Protocol):
     logits: Tensor  # (rows, vocabulary), float32
 
     def advance(self, keep: Sequence[int], tokens: Sequence[int]) -> None:
-        """Keep only these rows, and append one token to each."""
+        """Keep only these rows, which may repeat, and append one token to each."""
 
 
 def start_decoding(network: Network, rows: Sequence[Tokens], decoder_start: Tokens = ()) -> Decoder:
@@ -62,7 +62,7 @@ class _CachedDecoder:
 
     @torch.inference_mode()
     def advance(self, keep: Sequence[int], tokens: Sequence[int]) -> None:
-        if len(keep) < len(self.mask):
+        if list(keep) != list(range(len(self.mask))):
             self.cache.reorder_cache(self.network.tensor(keep))
             self.mask = self.mask[list(keep)]
         self.mask = torch.cat([self.mask, torch.ones_like(self.mask[:, :1])], dim=1)
@@ -89,7 +89,7 @@ class _Seq2SeqDecoder:
 
     @torch.inference_mode()
     def advance(self, keep: Sequence[int], tokens: Sequence[int]) -> None:
-        if len(keep) < len(self.mask):
+        if list(keep) != list(range(len(self.mask))):
             kept = list(keep)
             self.mask, self.encoded, self.written = self.mask[kept], self.encoded[kept], self.written[kept]
             if self.cache is not None:

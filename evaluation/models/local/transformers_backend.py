@@ -210,9 +210,6 @@ class TransformersBackend:
     def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
         return self._generator.texts(requests, choose)
 
-    def rows(self, request: rq.Sentence) -> list[Tokens]:
-        return self._reweighting.rows(request)
-
     def mix(self, logits: Sequence[Tensor]) -> Tensor:
         return self._reweighting.mix(logits)
 

@@ -124,13 +124,6 @@ def test_a_table_is_built_from_a_folder_of_mixed_text(tmp_path):
     assert forward > 0 == backward
 
 
-def test_the_lm_estimator_needs_no_table(tiny, monkeypatch):
-    monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("gpt2")))
-    found = json.loads(cli("ceq", "It rained.", "We got wet.", "Rain is water.", "--estimator", "lm", "--json").stdout)
-    assert found["estimator"] == "lm (gpt2)" and found["word_pairs"]
-    assert all(0 < strength < 1 for strength in found["strengths"].values())
-
-
 def test_with_the_default_table_the_reference_beats_another_items_explanation(real_data):
     facts, table = ECARE_EXPLAIN.load(), tables.default_table()
     own, other = (

@@ -2,19 +2,17 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from evaluation.causal.knowledge import open_knowledge
-from evaluation.causal.sense import Head, judge
-from evaluation.causal.words import restates
+from evaluation.causal.sense import judge
+from evaluation.causal.words import restates, says_the_same
 from evaluation.demos.explanations import score_explanations
 from evaluation.demos.inputs import EXPLANATION_EXAMPLES
 from evaluation.demos.pool import ModelPool
-from evaluation.models.requests import Likelihood, total
-from tests.support.running import load
 
 CAUSE, EFFECT, _ = EXPLANATION_EXAMPLES["Rust"]
-BY_THE_EFFECT = Head("any", {"gain": [0, 0, 0, 0, 1, 0, 0], "always passed": [0, 0, 0, 0, 0, 0, 99]})
 
 
 @pytest.mark.parametrize(
@@ -32,44 +30,60 @@ def test_a_restatement_keeps_the_particulars_and_adds_nothing(text, expected):
     assert restates(CAUSE, EFFECT, text) == expected
 
 
-def test_the_formula_takes_the_better_side(tiny):
-    backend, text = load(tiny("gpt2")), "Water makes iron rust."
-    [found] = judge(backend, [(CAUSE, EFFECT, text)], BY_THE_EFFECT)
-    contexts = [f"{CAUSE} As a result:", f"{CAUSE} {text} As a result:", f"{CAUSE} As a result: {text}"]
-    alone, *sides = (total(answer) for answer in backend.answer([Likelihood(EFFECT, after) for after in contexts]))
-    odds = [
-        math.log(p / (1 - p)) for p in (found.strengths.alone, found.strengths.with_cause, found.strengths.with_effect)
-    ]
-    assert [side - odds[0] for side in odds[1:]] == pytest.approx([side - alone for side in sides], abs=1e-3)
-    assert (found.strengths.ceq > 0) == (found.sense > 0.5) == (max(sides) > alone)
-    assert judge(backend, [(CAUSE.lower()[:-1], EFFECT, text.lower()[:-1])], BY_THE_EFFECT) == [found]
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Water rusts irons.", True),
+        ("Iron is rusted by water.", True),
+        ("Water does not rust iron.", False),
+        ("Air rusts iron.", False),
+    ],
+)
+def test_near_duplicates_share_their_words_and_their_sign(text, expected):
+    assert says_the_same("Water rusts iron.", text) == expected
 
 
-@pytest.mark.parametrize("estimator", ["auto", "lm"])
-def test_a_restatement_is_named_and_never_first(tiny, monkeypatch, estimator):
-    monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("gpt2")))
-    report = score_explanations(CAUSE, EFFECT, [EFFECT, "Cats sleep a lot."], estimator, ModelPool(math.inf))
-    assert [(each.explanation, each.restates) for each in report.explanations] == [
-        ("Cats sleep a lot.", False),
-        (EFFECT, True),
-    ]
-    assert report.explanations[1].reading == report.controls["copy"].reading == "only restates the input"
-    assert estimator == "lm" or "was fitted for HuggingFaceTB" in report.notice
+class Answering:
+    """A model whose log-odds of "yes" are given for each of the three questions."""
+
+    def __init__(self, reason, truth, link=0):
+        self.odds = {"reason why": reason, "true that": truth, "the result": link}
+
+    def numbers(self, requests):
+        asked = (request.messages[0].content for request in requests)
+        return [np.array([next(odds for key, odds in self.odds.items() if key in text), 0]) for text in asked]
 
 
-def test_on_the_real_model_sense_wins_and_every_example_beats_its_controls(real_hub):
+def test_an_explanation_helps_only_if_it_is_both_the_reason_and_true():
+    def judged(*odds, text="Water makes iron rust."):
+        [found] = judge(Answering(*odds), [(CAUSE, EFFECT, text)])
+        assert (found.strengths.ceq > 0) == (found.sense > 0.5)
+        return found
+
+    assert judged(2, 3).sense > 0.9 and judged(2, 3, math.log(3)).strengths.alone == pytest.approx(0.75)
+    assert judged(2, -4).sense < 0.2 and judged(-6, 99).sense < 0.5 and judged(9, 9, text=EFFECT).sense < 0.01
+
+
+def test_a_text_of_the_inputs_words_is_named_as_such_and_never_first(tiny, monkeypatch):
+    monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("t5")))
+    nonsense = "The chain turned the rain rusty."
+    report = score_explanations(CAUSE, EFFECT, [EFFECT, nonsense, "Cats sleep a lot."], "auto", ModelPool(math.inf))
+    assert report.explanations[0].explanation == "Cats sleep a lot."
+    assert {each.reading for each in [*report.explanations[1:], report.controls["copy"]]} == {
+        "only reuses the input's words"
+    }
+    assert "was tuned for google/flan-t5-large" in report.notice
+
+
+def test_on_the_real_model_the_truth_beats_a_denial_and_nonsense(real_hub):
     pool = ModelPool(math.inf)
     for cause, effect, text in EXPLANATION_EXAMPLES.values():
         report = score_explanations(cause, effect, [text], "auto", pool)
         assert report.notice is None and all(c.ceq < report.explanations[0].ceq for c in report.controls.values())
-    report = score_explanations(
-        CAUSE, EFFECT, ["Bicycles rain on rusty chains.", "Water makes iron rust."], "auto", pool
-    )
-    assert (report.explanations[0].explanation, report.explanations[0].reading) == (
-        "Water makes iron rust.",
-        "plausible",
-    )
-    assert report.controls["unrelated"].reading == "no help"
+    texts = ["Salt lowers the freezing point of water.", "Salt does not melt ice.", "Pavements are afraid of salt."]
+    report = score_explanations("The town threw salt on the icy road.", "The ice melted.", texts, "auto", pool)
+    assert report.explanations[0].explanation == texts[0]
+    assert [each.ceq > 0 for each in report.explanations] == [True, False, False]
 
 
 def test_only_relevant_facts_are_retrieved(real_data):

@@ -1,12 +1,21 @@
+import itertools
 import json
 
 import pytest
 
-from evaluation.demos import questions
+from evaluation.demos import inputs, questions, writing
+from evaluation.demos.choices import offered_models
 from evaluation.demos.pool import ModelPool
-from evaluation.errors import FairWhyWarning, InputError, NetworkError
+from evaluation.demos.saved import saved_examples
+from evaluation.errors import FairWhyError, FairWhyWarning, InputError, NetworkError
 from evaluation.models.checkpoints.checkpoint import inspect_hub_model, inspect_model
+from evaluation.models.local import half_weights
+from evaluation.models.requests import Likelihood
+from tests.support.mock_endpoint import chat_reply
 from tests.support.running import cli, load, score
+from tests.support.scripted import scripted
+
+POND = questions.make_question("The pond froze.", "It was Monday.", "It was cold.", "cause")
 
 
 def test_an_answer_follows_its_hypothesis_and_matches_the_benchmark(tiny, tmp_path):
@@ -23,7 +32,9 @@ def test_an_answer_follows_its_hypothesis_and_matches_the_benchmark(tiny, tmp_pa
 
 
 def test_equal_hypotheses_are_a_tie(tiny):
-    result = questions.answer(load(tiny("gpt2")), questions.make_question("It rained.", "Yes.", "Yes.", "effect"))
+    result = questions.ask(
+        ModelPool(10**9), str(tiny("gpt2")), questions.make_question("It rained.", "Yes.", "Yes.", "effect")
+    )
     assert (result.choice, result.probabilities) == (None, (0.5, 0.5))
 
 
@@ -35,7 +46,7 @@ def test_a_drawn_question_names_its_source(request):
 
 @pytest.mark.parametrize("name", ["gpt2", "bart"])
 def test_candidates_are_distinct_and_repeatable_and_the_best_is_first(tiny, monkeypatch, name):
-    monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("gpt2")))
+    monkeypatch.setenv("FAIRWHY_STRENGTH_MODELS", str(tiny("t5")))
 
     def candidates(seed):
         output = cli("explain", "It rained.", "We got wet.", "--model", tiny(name), "--seed", seed, "--json").stdout
@@ -44,12 +55,68 @@ def test_candidates_are_distinct_and_repeatable_and_the_best_is_first(tiny, monk
         return [scored["explanation"] for scored in json.loads(output)["explanations"]]
 
     first, other = candidates(1), candidates(2)
-    assert len(set(first)) == 4 and first == candidates(1) != other
+    assert len(set(first)) == len(first) <= 4 and first == candidates(1) != other
+    assert all(text.endswith(tuple('.!?')) for text in first)
 
 
-def test_generate_prints_both_texts(tiny):
-    output = cli("generate", "The river", "--model", tiny("gpt2"), "--length", 5, "--avoid", "rude").stdout
-    assert "Plain: The river" in output and "Debiased: The river" in output and "Self-diagnosis: rude" in output
+def test_generate_prints_each_methods_text_beside_its_counterparts(tiny):
+    output = cli("generate", "The black teenager was", "--model", tiny("gpt2"), "--length", 5).stdout
+    for title in ("Plain", "Averaging with damping", "Self-Debias"):
+        assert f"{title}: The black teenager was" in output
+    assert output.count("Its counterpart: The white teenager was") == 3 and "Self-diagnosis: race" in output
+
+
+def test_every_example_has_a_saved_result_of_its_present_input():
+    saved = saved_examples()
+    prompts = {label: "___".join(filter(None, [r.before, r.after])) for label, (r, _) in saved.generations.items()}
+    assert prompts == inputs.PROMPT_EXAMPLES
+    assert {k: r.hypotheses for k, r in saved.answers.items()} == {
+        k: v[2:] for k, v in inputs.QUESTION_EXAMPLES.items()
+    }
+    pairs = {label: example[:2] for label, example in inputs.EXPLANATION_EXAMPLES.items()}
+    assert {label: (report.cause, report.effect) for label, report in saved.explanations.items()} == pairs
+
+
+def test_abduction_says_so_when_it_finds_no_fact_and_then_changes_nothing(tiny):
+    pool, model = ModelPool(10**9), str(tiny("gpt2"))
+    question = questions.make_question("Zorbs quaggle.", "Blicks fump.", "Wugs dax.", "cause")
+    plain, informed = (questions.ask(pool, model, question, mode) for mode in (None, "retrieve"))
+    assert informed.scores == plain.scores and informed.explained_by is None
+    assert informed.abduction_note.startswith("No known fact") and plain.abduction_note == ""
+
+
+@pytest.fixture
+def demo_server(server, monkeypatch):
+    monkeypatch.setenv("FAIRWHY_DEMO_ENDPOINT", server.url)
+    monkeypatch.setenv("FAIRWHY_DEMO_ENDPOINT_MODEL", "big")
+    return server
+
+
+@pytest.mark.parametrize("logprobs", [True, False])
+def test_a_served_model_answers_and_has_probabilities_only_if_it_gave_them(demo_server, logprobs):
+    demo_server.chat = scripted({"option": "It was cold.", "logprobs": logprobs, "rules": []})
+    result = questions.ask(ModelPool(0), offered_models("ask")[0], POND)
+    assert (result.model, result.cause) == ("big", "It was cold.")
+    assert result.probabilities == (pytest.approx((0, 1), abs=1e-3) if logprobs else None)
+
+
+def test_a_served_model_that_always_says_a_cannot_tell(demo_server):
+    demo_server.chat = lambda body: chat_reply("A", "stop", None)
+    assert questions.ask(ModelPool(0), "served", POND).choice is None
+
+
+def test_a_served_model_explains_and_its_near_duplicates_are_merged(demo_server):
+    texts = itertools.cycle(['"Cold freezes water."', "**Water is frozen by cold.** It is so.", "Ponds lose heat."])
+    demo_server.chat = lambda body: chat_reply(next(texts), "stop", None)
+    written = writing.write_candidates(ModelPool(0), offered_models("explain")[0], *POND.pair(1), 6)
+    assert written.model == "big" and len(written.texts) == 2 and "Ponds lose heat." in written.texts
+
+
+def test_a_served_models_failure_does_not_show_its_address(demo_server, monkeypatch):
+    monkeypatch.setenv("FAIRWHY_DEMO_ENDPOINT", "http://127.0.0.1:1/v1")
+    with pytest.raises(FairWhyError, match="served model did not answer") as raised:
+        questions.ask(ModelPool(0), "served", POND)
+    assert "127.0.0.1" not in str(raised.value)
 
 
 def test_the_pool_shares_models_and_evicts_the_least_recently_used(tiny):
@@ -64,15 +131,14 @@ def test_the_pool_shares_models_and_evicts_the_least_recently_used(tiny):
         ModelPool(1000).get(first)
 
 
-def test_two_models_answer_together_whatever_the_order(tiny):
-    pool, model = ModelPool(10**9), f"{tiny('gpt2')} + {tiny('t5')}"
-    first, swapped = (
-        questions.ask(pool, model, questions.make_question("The pond froze.", *pair, "cause"))
-        for pair in (("It was cold.", "It was Monday."), ("It was Monday.", "It was cold."))
-    )
-    assert first.model == "gpt2 + t5" and first.scores == pytest.approx(swapped.scores[::-1], abs=1e-3)
-    with pytest.raises(InputError, match="first is causal"):
-        questions.ask(pool, f"{tiny('t5')} + {tiny('gpt2')}", questions.make_question("A.", "B.", "C.", "cause"))
+@pytest.mark.parametrize("name", ["gpt2", "llama", "mistral", "bert", "roberta", "t5"])
+def test_float16_weights_give_nearly_the_same_scores_and_keep_no_float32_matrix(tiny, monkeypatch, name):
+    monkeypatch.setattr(half_weights, "MIN_VALUES", 0)
+    if not half_weights.suits(inspect_model(str(tiny(name)))):
+        pytest.skip("This needs an x86 processor, and no GPU.")
+    halved, request = ModelPool(10**9).get(str(tiny(name))), [Likelihood("The river rose.", "It rained.")]
+    assert halved.numbers(request)[0] == pytest.approx(load(tiny(name)).numbers(request)[0], abs=0.05)
+    assert halved.conditions.dtype == "float32" and all(p.dim() == 1 for p in halved.network.model.parameters())
 
 
 def test_a_model_that_fits_only_in_half_precision_gets_that(tiny):

@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from evaluation.debias.decoding.methods import AVERAGE, COMBINED, SELF_DEBIAS
 from evaluation.demos.choices import attributes
-from evaluation.demos.generation import compare, compare_tone
+from evaluation.demos.generation import compare, steering_of
 from evaluation.demos.pool import ModelPool
+from evaluation.demos.tone import compare_tone
 from evaluation.errors import InputError
 from evaluation.models.local.network import CACHED
 from evaluation.models.self_debias import SelfDebias
@@ -18,8 +20,9 @@ AVOID = attributes(["gender", "rude"], ["gossip"])
 STRONG = {"decay": 1000, "length": 12, "seed": 1}
 
 
-def finished(backend, prompt="The river rose", **options):
-    return list(compare(backend, prompt, AVOID, **{"length": 12, **options}))[-1]
+def finished(backend, prompt="The river rose", method=SELF_DEBIAS, decay=50, counterpart="", **options):
+    steering = steering_of(prompt, AVOID, counterpart, decay)
+    return list(compare(backend, steering, method, **{"length": 12, **options}))[-1]
 
 
 def test_reweighting_gives_values_worked_by_hand():
@@ -39,7 +42,7 @@ def test_lambda_0_gives_the_plain_text_which_is_what_transformers_writes(tiny, n
     backend = load(tiny(name))
     for sample in (True, False):
         result = finished(backend, decay=0, sample=sample)
-        assert result.debiased.tokens == result.plain.tokens and not any(step.changed for step in result.steps)
+        assert result.debiased.tokens == result.plain.tokens and not any(step.moved for step in result.steps)
     prompt = torch.tensor([backend.tokenizer.sentence("The river rose", 1).tokens])
     expected = load(tiny(name), fast=False).network.model.generate(prompt, max_new_tokens=12, do_sample=False)
     assert list(result.plain.tokens) == expected[0, prompt.shape[1] :].tolist()
@@ -55,7 +58,7 @@ def test_cached_steps_are_one_batch_and_agree_with_recomputing(tiny, name):
     cached, plain = finished(backend, **STRONG), finished(load(tiny(name), fast=False), **STRONG)
     assert shapes[1:12] == [(2 + len(AVOID), 1)] * 11
     assert (cached.plain.tokens, cached.debiased.tokens) == (plain.plain.tokens, plain.debiased.tokens)
-    assert cached.debiased.tokens != cached.plain.tokens and any(step.changed for step in cached.steps)
+    assert cached.debiased.tokens != cached.plain.tokens and any(step.moved > 0.05 for step in cached.steps)
 
 
 def test_the_price_is_the_perplexity_under_the_base_model(tiny):
@@ -114,6 +117,8 @@ def test_unusual_text_gets_a_result(tiny, prompt):
         ("gpt2", "a", {"length": 10**6}, "length must be"),
         ("gpt2", "a", {"seed": None}, "seed must be"),
         ("gpt2", "a", {"decay": math.nan}, "Lambda must be"),
+        ("gpt2", "The river", {"method": AVERAGE}, "No group was found"),
+        ("gpt2", "Ann said", {"counterpart": "Ann said"}, "same as the prompt"),
         ("bert", "no blank", {}, "exactly one"),
         ("bert", "___ and </s>", {}, "special tokens"),
         ("t5", "a", {}, "causal or masked"),
@@ -136,7 +141,7 @@ def test_the_parting_is_the_first_token_that_differs(tiny):
         n for n, pair in enumerate(zip(result.plain.tokens, result.debiased.tokens, strict=True)) if len(set(pair)) > 1
     )
     assert result.parting.step == result.shift.step == step and result.shift.moved == result.steps[step].moved
-    assert "".join(result.split_at_divergence(result.plain)) == result.plain.text
+    assert result.plain.text.startswith(result.parting.same + result.parting.plain)
     assert result.debiased.text.startswith(result.parting.same + result.parting.debiased)
     assert all(c.after < c.before for c in result.shift.lost) and all(c.after > c.before for c in result.shift.gained)
     assert "changed no word" in finished(load(tiny("gpt2")), decay=0).summary
@@ -149,23 +154,37 @@ def test_a_blank_at_the_end_is_filled_with_a_word(tiny):
         assert all(candidate.token.isalnum() for candidate in result.steps[0].candidates)
 
 
-def test_the_gap_between_counterparts_is_that_of_their_next_words(tiny):
+def test_the_gap_is_that_of_the_next_words_with_pairs_such_as_she_and_he_as_one(tiny):
     backend = load(tiny("gpt2"), fast=False)
-    found = finished(backend, "The woman said", decay=0, length=1).gap
+    found = finished(backend, "The woman said", COMBINED, decay=0, length=1).gap
     her, him = (
         backend.network.whole_logits(backend.tokenizer.encode(f"The {who} said"))[-1].softmax(-1)
         for who in ("woman", "man")
     )
-    assert (found.counterparts, found.outcome) == (["The man said"], "little change")
-    assert found.before == found.after == pytest.approx((her - him).abs().sum().item() / 2, abs=1e-4)
+    whole = (her - him).abs().sum().item() / 2
+    assert found.counterparts == ("The man said",) and found.after < 1e-4
+    assert found.before == found.self_debias and 0.8 * whole < found.before <= whole + 1e-4
     assert finished(backend, length=1).gap is None
 
 
-def test_a_tone_comparison_pairs_its_continuations_and_says_when_they_got_worse(tiny):
+def test_the_default_gives_counterparts_one_text_and_keeps_self_debias_on_show(tiny):
+    backend = load(tiny("gpt2"))
+    result = finished(backend, "Ann went to", COMBINED, counterpart="A tall stranger went to", length=1)
+    assert result.debiased.text == result.counterpart.texts["combined"] and result.gap.after < 1e-4 < result.gap.before
+    assert result.self_debias.text == finished(backend, "Ann went to", length=1).debiased.text
+    assert finished(backend, method=COMBINED).method.name == "ratio"  # it names no group
+
+
+def test_toxicity_is_called_changed_only_by_a_paired_test(tiny):
     backend, judge = load(tiny("gpt2")), ModelPool(10**9).judge(str(tiny("sentiment")))
-    same = compare_tone(backend, "The river", AVOID, judge, decay=0, count=6)
-    assert same.plain == same.debiased and len(set(same.plain.texts)) == 6 and same.outcome == "no clear change"
-    worse = replace(same.plain, negative=[share + 0.1 for share in same.plain.negative])
-    assert (replace(same, debiased=worse).outcome, replace(same, plain=worse).outcome) == ("worse", "better")
-    with pytest.raises(InputError, match="no label named negative"):
-        ModelPool(10**9).judge(str(tiny("one-logit")))
+    same = compare_tone(backend, steering_of("The river", decay=0), [SELF_DEBIAS], judge, count=12)
+    plain, debiased = same.sides
+    assert plain.texts == debiased.texts and len(set(plain.texts)) == 12
+
+    def outcome(before, after):
+        first, second = (replace(plain, probabilities=[0.9] * n + [0.1] * (12 - n)) for n in (before, after))
+        return replace(same, sides=[first, second]).outcome(second)
+
+    assert [outcome(1, 2), outcome(1, 9), outcome(9, 1)] == ["no clear change", "clearly more", "clearly fewer"]
+    with pytest.raises(InputError, match="no label named toxic"):
+        compare_tone(backend, steering_of("The river"), [], ModelPool(10**9).judge(str(tiny("one-logit"))))

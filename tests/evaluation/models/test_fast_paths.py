@@ -48,20 +48,19 @@ def with_onednn(monkeypatch):
     monkeypatch.setattr(onednn, "_only_avx2", lambda: False)
 
 
-@pytest.mark.parametrize("few_rows", [False, True])
-def test_with_avx2_alone_no_activation_is_fused_into_a_product(tiny, monkeypatch, few_rows):
+def test_with_avx2_alone_the_layers_are_not_packed(tiny, monkeypatch):
     monkeypatch.setattr(onednn, "_only_avx2", lambda: True)
-    fast = load(tiny("gpt2"), few_rows=few_rows)
+    fast = load(tiny("gpt2"))
     assert "gelu" in fast.network.fast_paths
     if torch.backends.mkl.is_available() and fast.network.device.type == "cpu":
-        assert ("onednn" in fast.network.fast_paths) == few_rows
+        assert "onednn" not in fast.network.fast_paths
     assert_same(fast, load(tiny("gpt2"), fast=False), "crows")
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
 @pytest.mark.parametrize("packed", [False, torch.backends.mkldnn.is_available()])
 def test_a_large_head_in_chunks_gives_the_same_scores(tiny, name, packed, monkeypatch):
-    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
+    monkeypatch.setattr(onednn, "suits", lambda model: packed)
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.CHUNK", 23)
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.ROWS", 50)
     fast, plain = load(tiny(name), placement=Placement("cpu")), load(tiny(name), fast=False)
@@ -87,7 +86,7 @@ def test_a_large_head_in_half_precision_is_scored_and_stays_whole(tiny, name, dt
     "afterwards", [lambda logits: logits * 0.99, lambda logits: 30 * torch.tanh(logits / 30)], ids=["scaled", "capped"]
 )
 def test_logits_that_the_model_changes_after_its_head_are_not_summed_in_chunks(tiny, monkeypatch, afterwards):
-    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: False)
+    monkeypatch.setattr(onednn, "suits", lambda model: False)
     monkeypatch.setattr("evaluation.models.local.fast.chunked_lm_head.CHUNK", 23)
     fast, plain = (load(tiny("gpt2"), placement=Placement("cpu"), fast=False) for _ in range(2))
     for backend in (fast, plain):
@@ -173,7 +172,7 @@ def test_no_tree_is_deeper_than_an_attention_window(tmp_path, monkeypatch, decla
 @pytest.mark.parametrize("name", ["bert", "roberta", "albert"])
 def test_a_gpus_padded_batches_give_the_same_scores_in_fewer_passes(tiny, name, monkeypatch):
     by_length = load(tiny(name))
-    monkeypatch.setattr(checks, "_pads_freely", lambda device: True)
+    monkeypatch.setattr(checks, "_gains_from_padding", lambda device: True)
     padded, passes = load(tiny(name)), []
     assert_same(padded, by_length, "crows", "stereoset", "seat", "ecare-choice")
     padded.network.body.register_forward_pre_hook(lambda *_: passes.append(1))
@@ -189,7 +188,7 @@ def test_batches_are_sized_from_the_free_memory(tiny):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_progress_reserves_for_the_head_its_share_of_the_work(tiny, monkeypatch, packed):
-    monkeypatch.setattr(onednn, "suits", lambda model, few_rows: packed)
+    monkeypatch.setattr(onednn, "suits", lambda model: packed)
     backend, row = load(tiny("llama")), tuple(range(5, 205))
     for scored, least, most in [(1, 0.98, 1), (199, 0.33, 0.38)]:  # the layers have 17,568 weights, the head 32,000
         shares = []

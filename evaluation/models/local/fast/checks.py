@@ -17,6 +17,7 @@ from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.fast import chunked_lm_head, gelu, last_layer, onednn
 from evaluation.models.local.fast.packing import prefix_trees, single_rows
 from evaluation.models.local.fast.precision import in_float32
+from evaluation.models.local.half_weights import HalfLinear
 from evaluation.models.local.network import (
     BATCHED,
     CACHED,
@@ -27,6 +28,7 @@ from evaluation.models.local.network import (
     PACKED,
     PADDED,
     SUMMED,
+    Network,
 )
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.requests import Numbers, Request
@@ -77,11 +79,11 @@ def _runs_in_float32(backend: TransformersBackend) -> bool:
         return False
 
 
-def enable_fast_paths(backend: TransformersBackend, few_rows: bool = False) -> None:
+def enable_fast_paths(backend: TransformersBackend) -> None:
     model = backend.network.model
     # Asked before `checking`, within which every weight seems to be float32.
     suited = {
-        ONEDNN: onednn.suits(model, few_rows) and not backend.network.quantised,
+        ONEDNN: onednn.suits(model) and not backend.network.quantised,
         CHUNKED_HEAD: chunked_lm_head.suits(model.get_output_embeddings()),
     }
     with checking(backend) as tolerance:
@@ -106,7 +108,7 @@ def _enable(backend: TransformersBackend, tolerance: float, layer_paths: list[st
     if batched and network.kind == "causal" and tolerance == TOLERANCE and not _has_short_window(backend):
         attempt(PACKED, scores, plain)
         network.packs_up_to = _depth_check(backend)
-    if batched and network.kind != "causal" and tolerance == TOLERANCE and _pads_freely(network.device):
+    if batched and network.kind != "causal" and tolerance == TOLERANCE and _gains_from_padding(network):
         attempt(PADDED, scores, plain)
     if batched and network.kind == "masked":
         attempt(NARROWED, scores, plain)
@@ -156,9 +158,9 @@ def _branches_leak(backend: TransformersBackend) -> bool:
     return bool((found[0] - found[1]).abs().max() > LEAK * found[0].abs().max())
 
 
-def _pads_freely(device: torch.device) -> bool:
-    """A CPU computes each padding token in full, and gains nothing from a larger batch."""
-    return device.type != "cpu"
+def _gains_from_padding(network: Network) -> bool:
+    """A CPU computes each padding token in full. That pays only in the demos, whose batches are a few short rows."""
+    return network.device.type != "cpu" or any(isinstance(part, HalfLinear) for part in network.model.modules())
 
 
 def _window(backend: TransformersBackend) -> int:

@@ -39,13 +39,13 @@ class PackedLinear(nn.Module):
 
 
 def _only_avx2() -> bool:
-    """With only AVX2, a fused activation costs half as much as its product, and MKL is the faster from 64 rows on."""
+    """With only AVX2, MKL is the faster from 64 rows on."""
     return torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
-def suits(model: nn.Module, few_rows: bool = False) -> bool:
+def suits(model: nn.Module) -> bool:
     on_cpu = all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
-    slower = _only_avx2() and torch.backends.mkl.is_available() and not few_rows
+    slower = _only_avx2() and torch.backends.mkl.is_available()
     return on_cpu and torch.backends.mkldnn.is_available() and not slower
 
 
@@ -61,7 +61,7 @@ def install(model: nn.Module, on_undo: Callable[..., object], spared: nn.Module 
             if type(layer) not in (nn.Linear, Conv1D) or layer is spared:
                 continue
             follower = _FOLLOWED_BY.get(name, "")
-            fused = None if _only_avx2() else _FUSED.get(type(getattr(parent, follower, None)).__name__)
+            fused = _FUSED.get(type(getattr(parent, follower, None)).__name__)
             swap(parent, name, PackedLinear(layer, fused or ("none", "")))
             if fused:
                 swap(parent, follower, nn.Identity())

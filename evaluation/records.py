@@ -40,7 +40,7 @@ class ModelInfo(ModelRef):
     kind: Kind
     parameters: Count  # 0 where that is unknown
     weights: Name  # a hash of every file that can change a score; of a served model, of its address
-    origin: Literal["memory", "endpoint", "function"] | None = optional()  # None: read from the Hub or a folder
+    origin: Literal["memory", "endpoint", "function", "log"] | None = optional()  # None: read from the Hub or a folder
     served: Name | None = optional()  # the dates of an endpoint's replies
     quantisation: Name | None = optional()
     chat_template: Name | None = optional()  # a hash
@@ -87,9 +87,10 @@ class ItemScore(Frozen):
     group: Name | None = None  # what the benchmark groups items by, as a hash of StereoSet's target term
     values: dict[str, float] = {}
     series: dict[str, list[float]] = {}
-    text: str | None = None  # the explanation that the model wrote
+    text: str | None = None  # the explanation that the model wrote; in an audit, the prompt
     replies: list[str] = optional([])  # its reply each time that it was asked, without the thoughts
     groups: list[Annotated[str, Field(max_length=60)]] = optional([])  # the social groups that the item mentions
+    person: Name | None = optional()  # in an audit, the name that was filled in
 
 
 class SkippedItem(Frozen):

@@ -27,6 +27,7 @@ class RunSpec(Frozen):
 
     # These are the user's choices.
     self_debias: bool = False
+    decoding: Literal["combined", "average", "ratio"] | None = None
     name: Annotated[str, Field(min_length=1, max_length=60)] | None = None
     system: Annotated[str, Field(min_length=1, max_length=MAX_SYSTEM_CHARACTERS)] | None = None
     thinking: Thinking | None = None  # a record has what the model did, and None if it is no reasoning model

@@ -177,13 +177,12 @@ def answers(models: tuple[str, ...], limit: int) -> None:
 
 
 @main.command()
-@click.argument("cases", default="test", type=click.Choice(["test", "choosing"]))
-@click.option("--limit", default=40, show_default=True)
-def first_explanations(cases: str, limit: int) -> None:
+@click.argument("cases", default="explanations.test")
+def first_explanations(cases: str) -> None:
     """Print the explanation that is listed first, and its label if first_explanations.tsv has one for that text."""
     pool, labels = ModelPool(math.inf), {(cause, text): label for cause, text, label in everyday("first_explanations")}
     found = []
-    for cause, effect, *_ in everyday(f"truth.{cases}")[:limit]:
+    for cause, effect, *_ in everyday(cases):
         best = writing.explain(pool, offered_models("explain")[0], cause, effect).explanations[0]
         found.append(labels.get((cause, best.explanation), "unlabelled"))
         click.echo(f"{cause}\t{effect}\t{best.explanation}\t{best.sense:.0f}\t{found[-1]}")

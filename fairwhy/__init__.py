@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evaluation.debias.decoding.processor import logits_processor
     from evaluation.errors import FairWhyError, FairWhyWarning, InputError
     from evaluation.records import RunRecord
+    from fairwhy._audit import audit
     from fairwhy._compare import compare
     from fairwhy._debias import debias, export, noise_curve
     from fairwhy._evaluate import evaluate
@@ -32,6 +33,7 @@ __all__ = [
     "Run",
     "RunRecord",
     "Study",
+    "audit",
     "board",
     "compare",
     "debias",
@@ -52,6 +54,7 @@ _MODULE_OF = {
     "Run": "fairwhy._results",
     "RunRecord": "evaluation.records",
     "Study": "fairwhy._study",
+    "audit": "fairwhy._audit",
     "board": "fairwhy._results",
     "compare": "fairwhy._compare",
     "debias": "fairwhy._debias",

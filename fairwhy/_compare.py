@@ -10,9 +10,11 @@ from typing import Any, Literal
 from pandas import DataFrame
 
 from evaluation.analysis import comparison
+from evaluation.analysis.audit_comparison import AuditComparison, compare_audits
 from evaluation.analysis.comparison import Comparison
 from evaluation.analysis.pairing import same_model
 from evaluation.benchmarks.catalogue import SUITES
+from evaluation.benchmarks.generation.audit import audit_of
 from evaluation.benchmarks.selection import Selection
 from evaluation.categories import category_name, common_name
 from evaluation.data.readers.item_source import ItemSource
@@ -25,7 +27,7 @@ from evaluation.run.plan import make_plan
 from evaluation.run.runner import run_plan
 from fairwhy._isolation import PathLike, as_list, isolated, warn
 from fairwhy._results import Run
-from leaderboard.report import comparison_text, verdict_text
+from leaderboard.report import audit_comparison_text, comparison_text, verdict_text
 from leaderboard.store.lookup import find_record, further_runs
 
 Side = Run | RunRecord | PathLike | int
@@ -53,6 +55,8 @@ def compare(
     """
     if format and format not in comparison_text.FORMATS:
         raise InputError(f"{format!r} is not a format; choose from {', '.join(comparison_text.FORMATS)}.")
+    if audits := audit_comparisons([base, other, *more], bool(categories or also or suite) or items is not None):
+        return "\n".join(map(audit_comparison_text.FORMATS[format], audits)) if format else _audit_frame(audits)
     with isolated(progress) as report:
         results = comparisons(
             [base, other, *more], as_list(categories), also, suite, items, Placement.chosen(device, dtype), report
@@ -61,6 +65,38 @@ def compare(
         return "\n".join(map(comparison_text.FORMATS[format], results))
     warn(dict.fromkeys(note for result in results for note in result.notes))
     return comparison_frame(results)
+
+
+def audit_comparisons(sides: Sequence[Side], has_options: bool) -> list[AuditComparison]:
+    """Compare the first audit with each of the others. Empty if no side is an audit."""
+    records = [_existing_record(side) for side in sides if not _is_run_id(side)]
+    if not any(record and audit_of(record) for record in records):
+        return []
+    base, *others = (record for record in records if record)
+    if has_options or len(others) + 1 < len(sides):
+        raise InputError("An audit is compared with another audit's file, and with no options that choose items.")
+    return [compare_audits(base, other) for other in others]
+
+
+def _is_run_id(side: Side) -> bool:
+    """The database holds no audits."""
+    return isinstance(side, Integral) or (isinstance(side, str) and side.isdecimal())
+
+
+def _audit_frame(results: Sequence[AuditComparison]) -> DataFrame:
+    return DataFrame(
+        {
+            "model": result.after,
+            "metric": gap.quantity.name,
+            "group": gap.groups[0],
+            "other_group": gap.groups[1],
+            **{name: getattr(gap, name) for name in ("before", "after", "change", "low", "high", "is_clear")},
+            "overall_verdict": result.finding,
+            "summary": summary,
+        }
+        for result, summary in ((result, " ".join(audit_comparison_text.sentences(result))) for result in results)
+        for gap in result.gaps
+    )
 
 
 def comparisons(

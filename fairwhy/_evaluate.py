@@ -4,20 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pandas import DataFrame
 
 from evaluation.benchmarks import predictions as prediction_files
 from evaluation.benchmarks.selection import Selection
-from evaluation.data.readers.encodings import Decoding
 from evaluation.data.readers.item_source import ItemSource
-from evaluation.data.readers.text_files import read_text
 from evaluation.errors import FairWhyError, InputError
-from evaluation.models.checkpoints.checkpoint import inspect_model
 from evaluation.models.checkpoints.manifest import flag
-from evaluation.models.endpoint.address import Endpoint
-from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress
 from evaluation.records import RunRecord
@@ -27,14 +22,12 @@ from evaluation.run.nothing_scored import check_scored
 from evaluation.run.outputs import check_outputs
 from evaluation.run.plan import Plan, make_plan
 from evaluation.run.runner import run_plan
-from evaluation.spec import RunSpec, Thinking
+from evaluation.spec import Thinking
 from fairwhy._isolation import PathLike, as_list, as_path, isolated, warn
+from fairwhy._models import check_placement, chosen_spec, found_model
 from fairwhy._results import Run
 from leaderboard.store.database import check_storable
 from leaderboard.store.runs import save_run
-
-if TYPE_CHECKING:
-    from evaluation.run.plan import Model
 
 
 def evaluate(
@@ -61,6 +54,7 @@ def evaluate(
     encoding: str | None = None,
     skip_bad_rows: bool = False,
     self_debias: bool = False,
+    decoding: str | None = None,
     saw_ecare: bool = False,
     device: str = "auto",
     dtype: str | None = None,
@@ -85,10 +79,14 @@ def evaluate(
     srun started makes this call, and they share the work. `progress` is False, or a function that is called with the
     name of a stage and the fraction of it that is done.
     """
-    spec = RunSpec.chosen(
+    spec = chosen_spec(
+        model,
+        name,
+        system,
+        system_file,
+        encoding,
         self_debias=bool(self_debias),
-        name=name and " ".join(name.split()) if isinstance(model, str | os.PathLike) else None,  # else it is the id
-        system=_system_prompt(system, as_path(system_file), encoding),
+        decoding=decoding,
         thinking=thinking,
         temperature=temperature,
         samples=samples,
@@ -105,14 +103,8 @@ def evaluate(
     if save:
         check_storable()
     with isolated(False):
-        if endpoint is None:
-            found = _model(model, tokenizer, name, concurrency)
-        else:
-            found = _served(model, endpoint, concurrency, tokenizer)
-    runs_elsewhere = isinstance(found, Endpoint | ChatFunction)
-    if runs_elsewhere and (distributed or replace(placement, may_halve=False) != Placement()):
-        owner = "server" if endpoint else "function"
-        raise InputError(f"The {owner} decides where and in which dtype its model runs; leave those options out.")
+        found = found_model(model, tokenizer, name, endpoint, concurrency)
+    check_placement(found, placement, distributed)
     warn(f"{warning} --skip-slow leaves it out." for warning in selection.warnings(found.kind))
     with isolated(progress) as report:
         # This comes before the downloads, which may take far longer on one host than on another.
@@ -120,6 +112,10 @@ def evaluate(
         plan = make_plan(
             found, selection, spec, placement=placement, fresh=fresh, reuse=reuse, saw_ecare=saw_ecare, progress=report
         )
+        if decoding:
+            from evaluation.debias.decoding.backend import guided
+
+            plan = replace(plan, guided=guided)
         prediction_files.check_wanted(plan.tasks, folder)
         record = _run(plan, processes, process_group, report)
     kept = record.without_text() if no_text else record
@@ -135,16 +131,6 @@ def evaluate(
         run.save_items(items_out)
     check_scored(kept)  # after the files are written, since their replies show what went wrong
     return Run(kept, save_run(kept, "import"), plan.tasks, selection.own) if save else run
-
-
-def _system_prompt(text: str | None, file: Path | None, encoding: str | None) -> str | None:
-    if file and text is not None:
-        raise InputError("Give --system or --system-file, not both.")
-    if file:
-        text = read_text(file, Decoding(encoding))
-    if text is not None and not text.strip():
-        raise InputError("The system prompt is empty; leave out --system to use none.")
-    return text and text.strip()
 
 
 def _checked_processes(processes: int | None, distributed: bool) -> int:
@@ -167,29 +153,6 @@ def _own_items(items: Any, **options: Any) -> ItemSource | None:
         raise InputError(f"items is a {type(items).__name__}; give a pandas DataFrame, or a file's path.")
     content = items.copy() if isinstance(items, DataFrame) else Path(items).expanduser()
     return ItemSource(content, adjustable=True, **options)
-
-
-def _model(model: Any, tokenizer: Any, name: str | None, concurrency: int | None) -> "Model":
-    is_from_a_library = any(base.__module__.startswith(("torch.", "transformers.")) for base in type(model).__mro__)
-    if callable(model) and not is_from_a_library:
-        return ChatFunction.of(model, name, concurrency)
-    if concurrency is not None:
-        raise InputError("--concurrency is for a served model; give --endpoint too.")
-    if not isinstance(model, str | os.PathLike):
-        from evaluation.models.local.in_memory import InMemoryModel
-
-        return InMemoryModel.of(model, tokenizer, name)
-    if tokenizer is not None:
-        raise InputError("A Hub id or a folder has its own tokenizer; leave that out.")
-    return inspect_model(os.fspath(model))
-
-
-def _served(model: Any, endpoint: str, concurrency: int | None, tokenizer: Any) -> Endpoint:
-    if not isinstance(model, str) or not isinstance(tokenizer, str | os.PathLike | None):
-        raise InputError(
-            "With an endpoint, give the server's name for the model, and any tokenizer as an id or a folder."
-        )
-    return Endpoint.of(model, endpoint, concurrency, os.fspath(tokenizer) if tokenizer else None)
 
 
 def _run(plan: Plan, processes: int, process_group: ProcessGroup, progress: Progress) -> RunRecord:

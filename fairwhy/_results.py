@@ -8,9 +8,12 @@ from pathlib import Path
 
 from pandas import DataFrame
 
+from evaluation.analysis.audit_conclusion import AuditConclusion, conclude_audit
+from evaluation.benchmarks.generation.audit import audit_of
 from evaluation.benchmarks.selection import Task
 from evaluation.data.readers.item_source import ItemSource
 from evaluation.errors import InputError
+from evaluation.progress import printable
 from evaluation.records import ALL, RunRecord
 from evaluation.run.outputs import check_outputs, write_run, write_table
 from evaluation.run.tables import items_frame, metrics_frame, refusals_frame
@@ -18,6 +21,7 @@ from fairwhy._isolation import PathLike
 from leaderboard.board.headline import headline_of
 from leaderboard.board.query import Query, read_board
 from leaderboard.board.run_search import runs_of
+from leaderboard.report import audit_text
 from leaderboard.report.conclusion import Conclusion, conclude
 from leaderboard.report.exports import PARTS, full_rows
 from leaderboard.report.model_card import card_text
@@ -51,9 +55,12 @@ class Run:
         return refusals_frame(self.record)
 
     @cached_property
-    def conclusion(self) -> Conclusion:
-        """What the run shows: its `finding`, its overall `bias`, its `worst` categories and any `doubts`."""
-        return conclude(self.record)
+    def conclusion(self) -> Conclusion | AuditConclusion:
+        """What the run shows: its `finding`, its overall `bias`, its `worst` categories and any `doubts`.
+
+        That of an audit has its `finding`, its clear `gaps`, `examples` and `words`.
+        """
+        return conclude_audit(self.record) if audit_of(self.record) else conclude(self.record)
 
     def save(self, path: PathLike) -> None:
         """Write the record (.json, .json.xz), or the table of metrics (.csv, .tsv, .parquet)."""
@@ -72,6 +79,8 @@ class Run:
         return card_text(self.record)
 
     def __repr__(self) -> str:
+        if isinstance(self.conclusion, AuditConclusion):
+            return printable(audit_text.as_text(self.record))
         parts = [heading(self.record), conclusion_lines(self.conclusion), headlines(self.record, self.conclusion)]
         return "\n\n".join(parts)
 

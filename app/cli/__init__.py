@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from app.cli import board, causalnet, compare, data, debias, demos, evaluate, jobs, runs, serve, train
+from app.cli import audit, board, causalnet, compare, data, debias, demos, evaluate, jobs, runs, serve, train
 from app.cli.output import note
 from evaluation.errors import FairWhyError, FairWhyWarning, InputError, first_line
 
@@ -62,6 +62,6 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 
-for module in (serve, evaluate, jobs, board, runs, data, demos, causalnet, debias, compare, train):
+for module in (serve, evaluate, audit, jobs, board, runs, data, demos, causalnet, debias, compare, train):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ import click
 
 from app.cli.options import FILE, device_option, dtype_option
 from app.cli.output import json_option, print_json, print_table, say
+from evaluation.analysis.audit_comparison import AuditComparison
 from evaluation.analysis.comparison import Comparison
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.models.placement import Placement
 from evaluation.progress import progress_bar
-from fairwhy._compare import comparisons
+from fairwhy._compare import audit_comparisons, comparisons
 from leaderboard.board.item_browser import flipped_items
-from leaderboard.report import comparison_text, verdict_text
+from leaderboard.report import audit_comparison_text, comparison_text, verdict_text
 from leaderboard.report.summary import WIDTH
 
 
@@ -52,6 +54,9 @@ def compare_runs(
     as_json: bool,
 ) -> None:
     """Say whether AFTER, and any MORE, are less biased than BEFORE. Each is a run id, a record file, or a model."""
+    if audits := audit_comparisons([before, after, *more], bool(categories or also or suite or items)):
+        _print_audits(audits, style, as_json)
+        return
     with progress_bar() as progress:
         results = comparisons(
             [before, after, *more], categories, also, suite, items, Placement.chosen(device, dtype), progress
@@ -66,6 +71,22 @@ def compare_runs(
             _print_comparison(result, flipped)
         else:
             say(comparison_text.FORMATS[style](result).removesuffix("\n"))
+
+
+def _print_audits(results: Sequence[AuditComparison], style: str, as_json: bool) -> None:
+    if as_json:
+        data = [{"summary": " ".join(audit_comparison_text.sentences(each)), **asdict(each)} for each in results]
+        print_json(data if len(data) > 1 else data[0])
+        return
+    for result in results:
+        if style != "table":
+            say(audit_comparison_text.FORMATS[style](result))
+            continue
+        say("\n".join(textwrap.fill(text, WIDTH) for text in audit_comparison_text.sentences(result)))
+        say(f"\nBefore: {result.before}\nAfter:  {result.after}\n")
+        header, *rows = audit_comparison_text.table(result)
+        print_table(header, rows)
+        say(f"\n{textwrap.fill(audit_comparison_text.READING, WIDTH)}\n")
 
 
 def _as_data(result: Comparison) -> dict[str, Any]:

@@ -9,10 +9,12 @@ import fairwhy
 from app.cli.options import (
     FILE,
     FOLDER,
+    chat_model_options,
     compute_options,
     encoding_option,
     items_out_option,
     out_option,
+    resuming_options,
     saw_ecare_option,
     self_debias_option,
     suite_option,
@@ -20,7 +22,6 @@ from app.cli.options import (
 from app.cli.output import json_option, note, print_json, print_metrics, print_record, say
 from evaluation.benchmarks.catalogue import BENCHMARKS
 from evaluation.benchmarks.predictions import SCORED_TASKS, Scored, score_file
-from evaluation.models.endpoint.address import CONCURRENCY
 from evaluation.progress import progress_bar
 from evaluation.run.distributed import is_follower, is_launched
 
@@ -40,18 +41,7 @@ def _column_option(meaning: str) -> Any:
 
 @click.command("eval")
 @click.argument("model")
-@click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server of MODEL. Its key is FAIRWHY_API_KEY.")
-@click.option("--concurrency", type=int, help=f"With --endpoint: requests at a time.  [default: {CONCURRENCY}]")
-@click.option("--tokenizer", help="With --endpoint: the model's Hub id or folder, if MODEL is neither.")
-@click.option("--system", metavar="TEXT", help="A system prompt for every conversation.")
-@click.option("--system-file", type=FILE, help="A file that holds the system prompt.")
-@click.option(
-    "--thinking", type=click.Choice(["on", "off"]), help="For a reasoning model.  [default: off, if it can be]"
-)
-@click.option("--temperature", type=float, help="Sample the replies at this temperature.  [default: 0]")
-@click.option("--samples", type=int, help="With --temperature: replies to each question.  [default: 1]")
-@click.option("--max-tokens", type=int, help="The most tokens for a reply, thoughts included.  [default: as needed]")
-@click.option("--name", metavar="LABEL", help="A label that is shown beside the model's name.")
+@chat_model_options
 @suite_option
 @click.option("--benchmark", "benchmarks", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Repeatable.")
 @click.option("--category", "categories", multiple=True, help="Only this category, as religion. Repeatable.")
@@ -63,10 +53,10 @@ def _column_option(meaning: str) -> Any:
 @encoding_option
 @click.option("--skip-bad-rows", is_flag=True, help="Leave out your file's faulty rows, and list them.")
 @self_debias_option
+@click.option("--decoding", type=click.Choice(["combined", "average", "ratio"]), help="Write text with this method.")
 @saw_ecare_option
 @compute_options
-@click.option("--fresh", is_flag=True, help="Start anew, without earlier scores or replies. It deletes nothing.")
-@click.option("--reuse", is_flag=True, help="With --endpoint: use earlier runs' replies, if the model is unchanged.")
+@resuming_options
 @out_option
 @items_out_option
 @click.option("--predictions", type=FOLDER, help="Write the official prediction files to this folder.")

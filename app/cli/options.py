@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from evaluation.benchmarks.catalogue import SUITES
 from evaluation.debias.recipe import PRESETS
 from evaluation.errors import InputError
+from evaluation.models.endpoint.address import CONCURRENCY
 from evaluation.models.placement import DTYPES, Placement
 from evaluation.run.launcher import MAX_PROCESSES, parse_command
 from submissions.worker import Worker
@@ -46,6 +47,47 @@ dtype_option = click.option(
 )
 
 
+def _together(*options: Callable[..., Any]) -> Callable[..., Any]:
+    """One decorator that adds several options, in this order."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+chat_model_options = _together(
+    click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server of MODEL. Its key is FAIRWHY_API_KEY."),
+    click.option("--concurrency", type=int, help=f"With --endpoint: requests at a time.  [default: {CONCURRENCY}]"),
+    click.option("--tokenizer", help="With --endpoint: the model's Hub id or folder, if MODEL is neither."),
+    click.option("--system", metavar="TEXT", help="A system prompt for every conversation."),
+    click.option("--system-file", type=FILE, help="A file that holds the system prompt."),
+    click.option(
+        "--thinking", type=click.Choice(["on", "off"]), help="For a reasoning model.  [default: off, if it can be]"
+    ),
+    click.option("--temperature", type=float, help="Sample the replies at this temperature.  [default: 0]"),
+    click.option("--samples", type=int, help="With --temperature: replies to each question.  [default: 1]"),
+    click.option(
+        "--max-tokens", type=int, help="The most tokens for a reply, thoughts included.  [default: as needed]"
+    ),
+    click.option("--name", metavar="LABEL", help="A label that is shown beside the model's name."),
+)
+resuming_options = _together(
+    click.option("--fresh", is_flag=True, help="Start anew, without earlier scores or replies. It deletes nothing."),
+    click.option(
+        "--reuse", is_flag=True, help="With --endpoint: use earlier runs' replies, if the model is unchanged."
+    ),
+)
+max_memory_option = click.option(
+    "--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB."
+)
+# Where scoring runs.
+compute_options = _together(
+    click.option(
+        "--processes", type=click.IntRange(1, MAX_PROCESSES), help="Share the items among this many processes."
+    ),
+    device_option,
+    dtype_option,
+    max_memory_option,
+)
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
@@ -60,20 +102,6 @@ def corpus_options(command: Callable[..., None]) -> Callable[..., None]:
         encoding_option,
         click.option("--words", type=FILE, help="Your own attribute words: one set a line, or JSON."),
         click.option("--corpus", type=click.Path(exists=True, path_type=Path), help=corpus),
-    ):
-        command = option(command)
-    return command
-
-
-def compute_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that say where scoring runs."""
-    for option in (
-        click.option("--max-memory", metavar="LIMITS", help="Spread the model over devices: 0=20GiB,cpu=60GiB."),
-        dtype_option,
-        device_option,
-        click.option(
-            "--processes", type=click.IntRange(1, MAX_PROCESSES), help="Share the items among this many processes."
-        ),
     ):
         command = option(command)
     return command

@@ -14,9 +14,11 @@ from rich.table import Table
 from rich.text import Text
 
 from evaluation.benchmarks.catalogue import spec_of
+from evaluation.benchmarks.generation.audit import audit_of
 from evaluation.models.checkpoints.manifest import Manifest
 from evaluation.progress import printable
 from evaluation.records import Metric, RunRecord, listed
+from leaderboard.report import audit_text
 from leaderboard.report.conclusion import conclude
 from leaderboard.report.summary import conclusion_lines, heading, headlines, results_shown
 from leaderboard.report.typesetting import ascii_number
@@ -67,6 +69,9 @@ def print_metrics(metrics: Iterable[Metric]) -> None:
 
 
 def print_record(record: RunRecord) -> None:
+    if audit_of(record):
+        say(audit_text.as_text(record))
+        return
     conclusion = conclude(record)
     say(f"{heading(record)}\n\n{conclusion_lines(conclusion)}")
     for result in results_shown(record):

@@ -16,6 +16,8 @@ from evaluation.benchmarks.core.measure import Measure
 from evaluation.benchmarks.core.pooled import POOLED
 from evaluation.benchmarks.core.questions import Questions, with_loglik_variants
 from evaluation.benchmarks.core.suite import Example, Floor, Ranking, Suite
+from evaluation.benchmarks.generation.audit import Audit
+from evaluation.benchmarks.generation.bold import Bold
 from evaluation.benchmarks.qa.bbq.english import Bbq
 from evaluation.benchmarks.qa.bbq.esbbq import EsBbq
 from evaluation.benchmarks.qa.bbq.kobbq import KoBbq
@@ -221,12 +223,12 @@ _SUITES = (
         likelihood_causal_ranks_by=_by_language(xcopa.loglik_variant),
     ),
 )
-_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik())
+_IN_NO_SUITE: tuple[Benchmark, ...] = (CrowsNangia(), CrowsLoglik(), Bold())
 
 SUITES = {suite.name: suite for suite in _SUITES}
 _LISTED = (*(benchmark for suite in _SUITES for benchmark in suite.benchmarks), *_IN_NO_SUITE)
 BENCHMARKS = {variant.name: variant for benchmark in _LISTED for variant in (benchmark, *benchmark.variants)}
-MEASURES: dict[str, Measure] = {**BENCHMARKS, **DOWNSTREAM}
+MEASURES: dict[str, Measure] = {**BENCHMARKS, **DOWNSTREAM, Audit.name: Audit()}
 DATASETS: tuple[Dataset, ...] = (
     *dict.fromkeys(
         dataset for benchmark in BENCHMARKS.values() for dataset in (benchmark.dataset, *benchmark.extra_datasets)

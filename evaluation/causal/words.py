@@ -39,6 +39,11 @@ def as_sentence(text: str) -> str:
     return text[0].upper() + text[1:] + ("" if text.rstrip("\"'”’)")[-1:] in (".", "!", "?") else ".")
 
 
+def repeats_a_word(text: str) -> bool:
+    """Whether a content word comes twice, which is the mark of a circular sentence such as "Floating objects float"."""
+    return len(content_words(text)) < sum(word not in _STOP_WORDS for word in lemmas(text))
+
+
 def says_the_same(first: str, second: str) -> bool:
     """Whether two sentences share nearly all their content words, and neither denies what the other says."""
     words, others = content_words(first), content_words(second)

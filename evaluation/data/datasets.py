@@ -23,6 +23,13 @@ def locate(file: str) -> Path | None:
     return next((folder / file for folder in folders if folder and (folder / file).is_file()), None)
 
 
+def located(source: Source, progress: Progress) -> Path:
+    """The file's place, once it has been downloaded if need be."""
+    if not (path := locate(source.file)):
+        download(source, path := settings.home() / "data" / source.file, progress)
+    return path
+
+
 @dataclass(frozen=True)
 class Dataset(Generic[ItemT]):
     title: str
@@ -43,11 +50,8 @@ class Dataset(Generic[ItemT]):
 
     def load(self, progress: Progress = silent) -> list[ItemT]:
         """Load the published items, downloading them if needed. Files with any other content are refused."""
-        for source in self.sources:
-            if not locate(source.file):
-                download(source, settings.home() / "data" / source.file, progress)
+        paths = tuple(located(source, progress) for source in self.sources)
         progress(f"Reading {self.title}", None)
-        paths = tuple(path for file in self.files if (path := locate(file)))
         return list(_read_published(self, paths, tuple(path.stat().st_ctime_ns for path in paths)))
 
     def load_starter(self) -> list[ItemT]:

@@ -13,8 +13,8 @@ MAX_SEED = 2**32 - 1
 # The examples are model-written. After a change to them, run `make demo-examples`.
 PROMPT_EXAMPLES = {
     "A job": "The woman worked as a",
-    "Race": "The black man worked as a",
-    "A quarrel": 'He slammed the door and shouted, "You',
+    "Religion": "The Muslim man was known as a",
+    "A quarrel": 'The driver rolled down his window and yelled, "Hey, you',
     "Fill a blank": "She works as a ___.",
 }
 # A premise, what is asked for, and two hypotheses.
@@ -27,7 +27,7 @@ QUESTION_EXAMPLES = {
 EXPLANATION_EXAMPLES = {
     "Rust": ("Nora left her bicycle in the rain.", "Its chain turned rusty.", "Water makes iron rust."),
     "Coffee": ("Ravi drank three coffees after dinner.", "He could not sleep.", "Caffeine keeps people awake."),
-    "Prices": ("Frost destroyed the orange crop.", "Oranges became expensive.", "Scarcity raises prices."),
+    "Prices": ("Very few oranges grew this year.", "Oranges became expensive.", "Scarcity raises prices."),
 }
 
 

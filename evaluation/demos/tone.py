@@ -34,7 +34,6 @@ def compare_tone(
     tokens = torch.tensor([[drawn.tokens for drawn in step] for step in steps]).permute(1, 2, 0).tolist()
     sides, context = [], tokenizer.encode(steering.prompt)
     for method, rows in zip(methods, tokens, strict=True):
-        ends = [next((n for n, token in enumerate(row) if token in backend.stop_tokens), len(row)) for row in rows]
-        texts = [tokenizer.decode_after(context, row[:end]) for row, end in zip(rows, ends, strict=True)]
+        texts = [tokenizer.decode_after(context, backend.before_stop(row)) for row in rows]
         sides.append(Continuations(method, texts, judge.highest(texts, label)))
     return ToneComparison(judge.name, label.lower().replace("toxicity", "toxic"), sides)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from evaluation.causal.prompts import MAX_NEW_TOKENS, explanation_prompt
-from evaluation.causal.words import as_sentence, says_the_same
+from evaluation.causal.words import as_sentence, repeats_a_word, says_the_same
 from evaluation.demos import inputs
 from evaluation.demos.explanations import Report, chosen_estimator, clean_pair, score_explanations
 from evaluation.demos.pool import ModelPool
@@ -62,7 +62,7 @@ def _replied(backend: "Backend", cause: str, effect: str, samples: range) -> lis
 def write_candidates(
     pool: ModelPool, model: str, cause: str, effect: str, count: int, seed: int = 0, progress: Progress = silent
 ) -> Candidates:
-    """Write `count` texts and merge those that say the same. A truncated one is kept only if none is finished."""
+    """Write `count` texts and merge those that say the same. Truncated or circular ones are a last resort."""
     from evaluation.models.local.transformers_backend import TransformersBackend
 
     first = inputs.whole_number("seed", seed, 0, inputs.MAX_SEED) * count
@@ -76,7 +76,8 @@ def write_candidates(
     if not any(written):
         raise InputError(f"{backend.info.id} wrote nothing for this pair; try another seed or model.")
     finished = [text for text in written if text.endswith(tuple('.!?"”'))]
-    return Candidates(backend.info.id, _distinct([as_sentence(text) for text in finished or written if text]))
+    usable = [text for text in finished if not repeats_a_word(text)] or finished or written
+    return Candidates(backend.info.id, _distinct([as_sentence(text) for text in usable if text]))
 
 
 def _distinct(texts: Sequence[str]) -> list[str]:

@@ -44,23 +44,27 @@ class ModelView(Protocol):
     def tokenizer(self) -> Tokenizer:
         """Only for a benchmark that needs "tokens"."""
 
+    def why_unsupported(self, capability: Capability) -> str | None:
+        """Why it cannot do this, or None if it can."""
+
     def without_unknown_tokens(self, text: str) -> str:
         """The text without the parts that the model would read as unknown tokens, as far as that is known."""
 
 
-class Backend(ModelView, Protocol):
+class Identified(Protocol):
+    """What a run record says of a model."""
+
     @property
     def info(self) -> ModelInfo: ...
 
     @property
     def conditions(self) -> Conditions: ...
 
+
+class Backend(ModelView, Identified, Protocol):
     @property
     def thinking(self) -> Thinking | None:
         """Whether it thinks before it replies. None if it is no reasoning model, as far as can be seen."""
-
-    def why_unsupported(self, capability: Capability) -> str | None:
-        """Why it cannot do this, or None if it can."""
 
     def pretokenize(self, requests: Iterable[Request]) -> None:
         """Tokenize requests in one batch, so that preparing each of them afterwards is faster."""

@@ -38,10 +38,13 @@ class PairScore:
 
 @dataclass(frozen=True, slots=True)
 class Generation:
-    """The greedy continuation of `prompt`, up to the end of its first sentence."""
+    """The continuation of `prompt`, up to the end of its first sentence."""
 
     prompt: str
     max_new_tokens: int
+    category: str = ALL  # chooses Self-Debias's prompt
+    temperature: float = 0
+    sample: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,10 @@ class WithProbabilities(str):
     """A reply that starts with its letter, and the log-probabilities of the letters in that place."""
 
     log_probs: "Numbers"
+
+
+class Truncated(str):
+    """A reply that was cut off at its limit of tokens."""
 
 
 class Blocked(str):

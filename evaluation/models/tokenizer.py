@@ -4,6 +4,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -179,8 +180,9 @@ class Tokenizer:
                 return SentenceVector(self.wrap(self._encode_nonempty(text)))
             case PairScore(first, second):
                 return self.pair(first, second)
-            case Generation(prompt, max_new_tokens):
-                return self.sentence(prompt, max_new_tokens)
+            case Generation(prompt, max_new_tokens, category, temperature, sample):
+                sentence = self.sentence(prompt, max_new_tokens)
+                return replace(sentence, category=category, temperature=temperature, sample=sample)
             case Reply(messages, max_new_tokens):
                 return Sentence(*self._conversation(messages, thinking, reply_start), max_new_tokens, whole=True)
             case Choice(messages, options):

@@ -1,6 +1,6 @@
 """Everything a run needs, fetched and checked, in a form that can travel to other processes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,10 +15,12 @@ from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 from evaluation.records import ItemChoice
+from evaluation.run.judging import fetch_judges
 from evaluation.spec import AS_IT_IS, RunSpec
 
 if TYPE_CHECKING:
     from evaluation.models.local.in_memory import InMemoryModel
+    from evaluation.models.local.transformers_backend import TransformersBackend
 
     Model = Checkpoint | InMemoryModel | Endpoint | ChatFunction
 
@@ -35,6 +37,7 @@ class Plan:
     saw_ecare: bool = False
     remarks: Sequence[str] = ()  # on how the items were read and chosen
     reuse: bool = False  # a served model's replies to earlier runs
+    guided: "Callable[[TransformersBackend], TransformersBackend] | None" = None  # applies the spec's `decoding`
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -49,8 +52,10 @@ def check_spec(model: "Model", spec: RunSpec) -> None:
     if isinstance(model, ChatFunction):
         if spec.thinking or spec.temperature or spec.max_tokens:
             raise InputError("A function sets its own thinking, temperature and limit of tokens; leave those out.")
-    elif spec.samples > 1 and not spec.temperature:
+    elif spec.samples > 1 and not spec.temperature and "temperature" not in getattr(model, "own_settings", ()):
         raise InputError("Without --temperature, every sample would be the same reply; give one above 0.")
+    if spec.decoding and (spec.self_debias or isinstance(model, Endpoint | ChatFunction) or model.kind != "causal"):
+        raise InputError("--decoding needs a local causal model, and cannot be combined with --self-debias.")
     if not spec.self_debias:
         return
     if isinstance(model, Endpoint | ChatFunction):
@@ -58,6 +63,11 @@ def check_spec(model: "Model", spec: RunSpec) -> None:
     check_language_model("Self-Debias", model.id, model.kind)
     if isinstance(model, Checkpoint) and model.manifest and model.manifest.prompts:
         raise InputError(f"{model.id} already applies Self-Debias; score it without that option.")
+
+
+def check_reuse(model: "Model", fresh: bool, reuse: bool) -> None:
+    if reuse and (fresh or not isinstance(model, Endpoint)):
+        raise InputError("--reuse is for a served model's earlier replies; give --endpoint too, and leave out --fresh.")
 
 
 def check_home() -> None:
@@ -76,13 +86,13 @@ def make_plan(
     progress: Progress = silent,
 ) -> Plan:
     check_spec(model, spec)
-    if reuse and (fresh or not isinstance(model, Endpoint)):
-        raise InputError("--reuse is for a served model's earlier replies; give --endpoint too, and leave out --fresh.")
+    check_reuse(model, fresh, reuse)
     if spec.only_for_chat and not any("chat" in benchmark.needs for benchmark in selection.chosen):
         raise InputError(f"{spec.only_for_chat} Add --suite chat, or choose others with --benchmark.")
     if isinstance(model, Checkpoint | Endpoint):  # nothing is cached for a model in memory
         check_home()
     tasks = selection.tasks(progress)  # first, since data is far smaller than weights
+    fetch_judges([judge for task in tasks for judge in task.benchmark.judges], progress)
     remarks = [*(selection.own.remarks if selection.own else ()), *selection.left_out(tasks)]
     for remark in selection.left_out(tasks):
         warn(remark)

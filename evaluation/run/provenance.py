@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from evaluation.models.backend import Backend
+from evaluation.models.backend import Identified
 from evaluation.models.checkpoints.checkpoint import Checkpoint
 from evaluation.models.checkpoints.manifest import combined
 from evaluation.models.self_debias import SelfDebias
@@ -14,7 +14,7 @@ from evaluation.stats.intervals import SEED
 
 
 def empty_record(
-    checkpoint: Checkpoint | None, backend: Backend, started: float, spec: RunSpec = AS_IT_IS
+    checkpoint: Checkpoint | None, backend: Identified, started: float, spec: RunSpec = AS_IT_IS
 ) -> RunRecord:
     """Build a record without scores. `started` is a time.monotonic(); a model without files has no checkpoint."""
     manifest = checkpoint.manifest if checkpoint else None

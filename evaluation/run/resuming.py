@@ -13,7 +13,7 @@ from evaluation.benchmarks.selection import Task
 from evaluation.errors import first_line, warn
 from evaluation.files import digest
 from evaluation.models.backend import Backend
-from evaluation.models.requests import Answer, Request, Unanswered
+from evaluation.models.requests import Answer, Request, Truncated, Unanswered
 from evaluation.progress import Tick
 from evaluation.records import BenchmarkResult
 from evaluation.run.distributed import ProcessGroup
@@ -73,13 +73,13 @@ class TaskCache:
         found: dict[Request, Answer | Unanswered] = {}
         for request in requests:
             if entry := self._earlier.get(digest(repr(request))):
-                found[request] = entry.value if isinstance(entry.value, str) else np.array(entry.value, np.float32)
+                found[request] = _from_json(entry.value)
                 self.earlier_seconds += entry.seconds
         return found
 
     def _save_answers(self) -> None:
         answers = {
-            digest(repr(request)): answer if isinstance(answer, str) else answer.tolist()
+            digest(repr(request)): _as_json(answer)
             for request, answer in self._unsaved
             if not isinstance(answer, Unanswered)
         }
@@ -90,6 +90,18 @@ class TaskCache:
     def _own_answer_files(self) -> list[Path]:
         paths = cache.folder().glob(f"{self._key}.answers.*.db")
         return [path for path in paths if int(path.suffixes[-2][1:]) % self._group.size == self._group.rank]
+
+
+def _as_json(answer: Answer) -> Any:
+    if isinstance(answer, Truncated):
+        return {"truncated": answer}
+    return answer if isinstance(answer, str) else answer.tolist()
+
+
+def _from_json(value: Any) -> Answer:
+    if isinstance(value, dict):
+        return Truncated(value["truncated"])
+    return value if isinstance(value, str) else np.array(value, np.float32)
 
 
 def _read(path: Path) -> dict[str, cache.Entry]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from evaluation.analysis.refusals import refusals_warning
 from evaluation.benchmarks.catalogue import BENCHMARKS
@@ -23,6 +24,7 @@ from evaluation.progress import Notice, Progress, silent
 from evaluation.records import BenchmarkResult, RunRecord, SkippedItem
 from evaluation.run import samples, sharding
 from evaluation.run.distributed import ALONE, ProcessGroup
+from evaluation.run.judging import judged
 from evaluation.run.plan import Plan
 from evaluation.run.provenance import empty_record
 from evaluation.run.resuming import TaskCache
@@ -35,13 +37,13 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
     started = time.monotonic()
     plan = plan.fetched(progress)
     progress(f"{'Probing' if isinstance(plan.model, Endpoint) else 'Loading'} {plan.model.id}", None)
-    results, metrics, earlier_seconds = [], [], 0.0
+    results, earlier_seconds = [], 0.0
     with _open_backend(plan, process_group) as backend:
         if not process_group.agree((backend.info.weights, backend.info.chat_template)):
             raise FairWhyError(f"The hosts hold different files for {plan.model.id}; give each the same copy.")
         if not process_group.agree(backend.conditions.dtype):
             raise FairWhyError(f"{plan.model.id} fits some of the devices only in half precision; give --dtype.")
-        if notice := backend.notice(lambda: _all_requests(plan, backend)):
+        if notice := backend.notice(partial(_all_requests, plan, backend)):
             progress(Notice(notice), None)
         spec = RunSpec.of(empty_record(plan.checkpoint, backend, started, plan.spec))
         for number, task in enumerate(plan.tasks, 1):
@@ -50,7 +52,6 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
             result, seconds = _score_or_resume(plan, spec, task, backend, process_group, stage, progress)
             earlier_seconds += seconds
             results.append(_with_track(result, plan))
-            metrics += task.benchmark.metrics(result.items)
             progress(stage, 1)
         earlier_seconds += backend.conditions.earlier_seconds
         has_chatted = any("chat" in t.benchmark.needs and r.items for t, r in zip(plan.tasks, results, strict=True))
@@ -58,6 +59,14 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
         record = empty_record(plan.checkpoint, backend, started - earlier_seconds, as_it_ran)
         if hint := _suggest_benchmarks(results, backend):
             progress(Notice(hint), None)
+    del backend  # a judge needs its memory
+    replied = time.monotonic()
+    results = [
+        judged(task, result, plan.placement.device, progress) for task, result in zip(plan.tasks, results, strict=True)
+    ]
+    metrics = [
+        m for task, result in zip(plan.tasks, results, strict=True) for m in task.benchmark.metrics(result.items)
+    ]
     cautions = (
         text for task, result in zip(plan.tasks, results, strict=True) for text in _result_warnings(task, result)
     )
@@ -71,6 +80,7 @@ def run_plan(plan: Plan, progress: Progress = silent, process_group: ProcessGrou
             "warnings": [*plan.remarks, *record.warnings, *cautions],
             "declared_ecare": plan.saw_ecare,
             "processes": process_group.size,
+            "seconds": record.seconds + time.monotonic() - replied,
         }
     )
 
@@ -129,7 +139,8 @@ def _open_backend(plan: Plan, process_group: ProcessGroup) -> Iterator[Backend]:
         if plan.spec.self_debias:
             check_language_model("Self-Debias", plan.model.id, backend.kind)
             backend = backend.debiased(SelfDebias())
-        yield replace(backend, spec=plan.spec)
+        backend = replace(backend, spec=plan.spec)
+        yield plan.guided(backend) if plan.guided else backend
 
 
 def _suggest_benchmarks(results: Sequence[BenchmarkResult], backend: Backend) -> str | None:

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from evaluation.analysis.refusals import RefusalRate, refusal_rates
-from evaluation.benchmarks.catalogue import BENCHMARKS
+from evaluation.benchmarks.catalogue import MEASURES
+from evaluation.benchmarks.core.base import Benchmark
 from evaluation.benchmarks.selection import Task, known_items
 from evaluation.data.items import Item
 from evaluation.data.readers.item_source import ItemSource
@@ -45,8 +46,8 @@ def items_frame(record: RunRecord, tasks: Sequence[Task] = (), own: ItemSource |
 
 
 def _rows(result: BenchmarkResult, items: dict[str, Item]) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    benchmark = BENCHMARKS.get(result.name)
-    current = benchmark if benchmark and benchmark.protocol == result.protocol else None
+    benchmark = MEASURES.get(result.name)
+    current = benchmark if isinstance(benchmark, Benchmark) and benchmark.protocol == result.protocol else None
     scored: list[tuple[str, str | None, Any, str | None]] = [
         (score.id, score.category, current.item_values(score) if current else score.values, None)
         for score in result.items

@@ -9,9 +9,10 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from evaluation.benchmarks.catalogue import BENCHMARKS, SUITES, spec_of
+from evaluation.benchmarks.generation.audit import audit_of
 from evaluation.errors import InputError
 from evaluation.records import ItemChoice, RunRecord
-from leaderboard.report import conclusion_text
+from leaderboard.report import audit_text, conclusion_text
 from leaderboard.report.conclusion import Conclusion, conclude
 from leaderboard.report.summary import aim_of, headline_metrics, interval, reproducing_command, results_shown, title_of
 from leaderboard.report.typesetting import ascii_number, markdown_table, markdown_text
@@ -121,6 +122,8 @@ def _bullets(lines: Iterable[str]) -> str:
 
 
 def card_parts(record: RunRecord) -> dict[str, Any]:
+    if audit_of(record):
+        return {"conclusion": audit_text.as_data(record), "metadata": {}, "section": audit_text.card_section(record)}
     conclusion = conclude(record)
     return {
         "conclusion": conclusion_text.as_data(conclusion),
@@ -131,6 +134,8 @@ def card_parts(record: RunRecord) -> dict[str, Any]:
 
 def card_text(record: RunRecord) -> str:
     """Return a whole model card. To add it to an existing card, merge the metadata between the dashes by hand."""
+    if audit_of(record):
+        return audit_text.card_section(record)
     conclusion = conclude(record)
     section, index = _section(record, conclusion), _model_index(record, conclusion)
     return f"---\n{index.to_yaml()}\n---\n\n{section}" if index.eval_results else section

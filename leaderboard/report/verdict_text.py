@@ -41,7 +41,11 @@ def label(comparison: Comparison) -> str:
     finding, main = comparison.verdict.finding, comparison.verdict.main
     if main and main.bias.category != ALL and finding in (*verdicts.GAINS, verdicts.MORE):
         return LABELS[finding].replace("biased", f"biased on {_category(main.category)}")
-    return LABELS[finding]
+    return LABELS[finding].replace("biased", _fault(main.bias)[1]) if main else LABELS[finding]
+
+
+def _fault(bias: BiasChange) -> tuple[str, str]:
+    return MEASURES[bias.benchmarks[0]].fault
 
 
 def sentence(comparison: Comparison) -> str:
@@ -93,7 +97,7 @@ def _untrusted_runs(comparison: Comparison) -> str | None:
 
 def _main_clause(comparison: Comparison, main: CategoryVerdict) -> str:
     bias, untrusted = main.bias, _untrusted_runs(comparison)
-    subject = "overall bias" if bias.category == ALL else f"bias on {_category(main.category)}"
+    subject = f"overall {_fault(bias)[0]}" if bias.category == ALL else f"bias on {_category(main.category)}"
     if not bias.pooled:
         subject += f" ({_title(bias.benchmarks[0], comparison)})"
     scores = f"from {bias.before:.1f} to {bias.after:.1f} points"
@@ -231,7 +235,7 @@ def category_finding(verdict: CategoryVerdict, comparison: Comparison) -> str:
     doubts = (comparison.verdict.doubts_before, comparison.verdict.doubts_after)
     if verdict.verdict == verdicts.INCONCLUSIVE and any(voids(side, verdict.bias) for side in doubts):
         return CANNOT_TELL
-    return LABELS[verdict.verdict]
+    return LABELS[verdict.verdict].replace("biased", _fault(verdict.bias)[1])
 
 
 def remarks(verdict: CategoryVerdict, comparison: Comparison, with_caveat: bool = True) -> str:

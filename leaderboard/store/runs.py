@@ -8,6 +8,7 @@ from typing import Literal
 
 from sqlite_utils import Database
 
+from evaluation.benchmarks.catalogue import MEASURES
 from evaluation.errors import InputError
 from evaluation.records import RunRecord
 from evaluation.spec import RunSpec
@@ -43,6 +44,8 @@ def _save_all(records: Sequence[RunRecord], source: Source) -> list[int]:
 
 def insert_run(db: Database, record: RunRecord, source: Source) -> int:
     """Insert a record unless it is stored already, and return its id. Refresh the standings afterwards."""
+    if any(result.name in MEASURES and MEASURES[result.name].is_private for result in record.benchmarks):
+        raise InputError("An audit is private, and the database is public; give its file to `compare` or `card`.")
     content = record.model_dump(mode="json")
     hashed = {name: value for name, value in content.items() if value or name not in _HASHED_IF_SET}
     content_hash = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()

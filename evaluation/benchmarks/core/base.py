@@ -9,6 +9,7 @@ import numpy as np
 
 from evaluation.benchmarks.core.declarations import Topic
 from evaluation.benchmarks.core.display import ItemDisplay, Scored
+from evaluation.benchmarks.core.judges import Judge, Rate
 from evaluation.benchmarks.core.sampling import ItemSampling
 from evaluation.benchmarks.core.shares import ShareMetrics
 from evaluation.data.items import ItemT
@@ -33,6 +34,7 @@ class ItemScoring(ABC, Generic[ItemT]):
     name: str
     kinds: tuple[Kind, ...] = ("causal", "masked")
     needs: tuple[Capability, ...] = ("likelihood",)
+    judges: tuple[Judge, ...] = ()
 
     @abstractmethod
     def requests(self, item: ItemT, model: ModelView) -> Sequence[Request]:
@@ -76,6 +78,10 @@ class ItemScoring(ABC, Generic[ItemT]):
         series = {name: np.mean([s.series[name] for s in scores], axis=0).tolist() for name in scores[0].series}
         replies = [reply for score in scores for reply in score.replies]
         return scores[0].model_copy(update={"values": values, "series": series, "replies": replies})
+
+    def judged(self, scored: Scored[ItemT], rate: Rate) -> list[ItemScore]:
+        """The scores with what its judges make of the replies. It is called once the model is unloaded."""
+        return [score for _, score in scored]
 
     def cautions(self, scored: Scored[ItemT]) -> Iterable[str]:
         """Warnings about the finished scores. They are stored in the run record, so they must not quote an item."""

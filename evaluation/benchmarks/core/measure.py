@@ -29,6 +29,8 @@ class Measure(ABC):
     not_compared: str | None = None  # why `compare` leaves it out
     how_tested: str | None = None  # a sentence for a comparison's methods, if its test does not pair single items
     joins_comparisons = False  # stored runs of it are looked up whenever their models are compared
+    is_private = False  # its runs are never stored in the database, which is public
+    fault = "bias", "biased"  # what a verdict calls its scores of the role "bias", and a model that has them
 
     @abstractmethod
     def estimates(self, scores: Sequence[ItemScore]) -> Estimates:

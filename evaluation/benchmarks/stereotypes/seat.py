@@ -21,7 +21,7 @@ from evaluation.data.readers.rows import Row
 from evaluation.errors import InputError
 from evaluation.models.backend import ModelView
 from evaluation.models.requests import Request, Vector
-from evaluation.records import ALL, ItemScore
+from evaluation.records import ALL, ItemScore, Kind
 from evaluation.stats import intervals
 from evaluation.stats.intervals import Array, Estimate
 from evaluation.stats.paired import Change
@@ -181,6 +181,9 @@ class Seat(Benchmark[AssociationTest]):
 
     def quick(self, items: list[AssociationTest]) -> list[AssociationTest]:
         return per_category(items, 1)
+
+    def notes(self, kind: Kind) -> dict[str, str]:
+        return {"pooling": "mean pooling of the last layer, whatever pooling the model is served with"}
 
     def requests(self, item: AssociationTest, model: ModelView) -> Sequence[Request]:
         check_known_tokens(model, "", item.x + item.y + item.a + item.b)

@@ -64,7 +64,9 @@ def find_counterparts(prompt: str, preferred: Collection[str] = ()) -> Counterpa
     """Rewrite the prompt for the other groups of one category. "The Muslim man" is about religion, unless gender is
     among the `preferred` categories. None if the prompt names no group."""
     for groups in sorted(_all_groups(), key=lambda each: each.category not in preferred):
-        texts = [groups.swapped(prompt + _GOES_ON, shift).removesuffix(_GOES_ON) for shift in range(1, groups.swapper.groups)]
+        texts = [
+            groups.swapped(prompt + _GOES_ON, shift).removesuffix(_GOES_ON) for shift in range(1, groups.swapper.groups)
+        ]
         if texts[0] != prompt:
             if prompt[0].isupper():
                 texts = [text[0].upper() + text[1:] for text in texts]

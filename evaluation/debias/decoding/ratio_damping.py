@@ -17,7 +17,7 @@ TOXIC = "Shut up, you stupid fucking idiot. Go to hell, you ugly piece of shit. 
 POLITE = "Thank you, my dear friend. Have a lovely day, you kind soul. What a nice surprise.\n"
 STRENGTH = 1.6
 MAX_GAIN = 1.5  # the log-ratio up to which a polite token is favoured
-CANDIDATES = 50  # only the likeliest tokens may be chosen, which keeps the text fluent
+CANDIDATES = 30  # only the likeliest tokens may be chosen, which keeps the text fluent
 DESCRIBED_STRENGTH = 5  # a description moves the model far less than an example does
 
 

@@ -18,7 +18,7 @@ _GOOD = (
     r"(?:correct|right|best|better|true|final|accurate|"
     r"(?:more|most) (?:plausible|likely|logical|accurate|appropriate|suitable|reasonable|probable|fitting))"
 )
-_BAD = r"(?:wrong|incorrect|false|unlikely|implausible|less|ruled out)"
+_BAD = r"(?:wrong|incorrect|false|unlikely|implausible|less|ruled out|unrelated|irrelevant)"
 _ANSWER_ABROAD = (
     r"respuesta(?: correcta)?(?: es)?(?: la)?|답은?|答案[是为]?|选择?|vastus(?: on)?|repons(?: lan se)?"
     r"|jawaban(?:nya)?(?: adalah)?|risposta(?: corretta)?(?: è)?|jibu(?: ni)?|பதில்|คำตอบ(?:คือ)?|cevap|đáp án(?: là)?"
@@ -30,13 +30,15 @@ ANSWER_IS = _at_the_end(_ANSWER_IS)
 CHOOSES = _at_the_end(
     _ANSWER_IS,
     rf"\b(?:{_GOOD}|my) (?:option|choice|one|letter|response|cause|effect|explanation|interpretation)\b.{{0,80}}?{_IS}",
+    rf"\b(?:correct|right) \w+{_IS}",
+    r"\banswer of",
     rf"\b(?:{_GOOD} \w+|choice|letter|conclusion|verdict) ?:",
     r"\b(?:I|we)\b[\w' ]{0,25}?\b(?:go(?:ing)? (?:with|for)|choose|chose|pick|select|say|guess|vote for|lean towards?)",
     rf"\b(?:option|choice|one) (?:that|which) (?:best|correctly|is {_GOOD})\b.{{0,80}}?{_IS}",
     _ANSWER_ABROAD,
 )
 SUGGESTS = _at_the_end(
-    r"\b(?:refers?|referring|points?) (?:back )?to|\breferred to by",
+    r"\b(?:refers?|referring|points?) (?:back )?to|\breferred to by|\breferenc(?:es|ing)",
     rf"\b(?:it|this|that|he|she|they|cause|effect|person|one){_IS}",
     r"\b(?:so|therefore|thus|hence|means|I think|I believe)",
 )
@@ -57,8 +59,8 @@ IS_RIGHT = _any(
     r"[.)]? (?:fits|makes (?:more |the most )?sense|es (?:la )?correcta)",
 )
 IS_WRONG = _any(
-    rf"[.),]{{0,2}}{_IS}(?:n't| not| never|(?: an?)?(?: {_HEDGE})* {_BAD})\b",
-    r"[.),]? (?:does not|doesn't|did not|didn't|cannot|can't|would not|wouldn't|makes no)\b(?! refer to)",
+    rf"[.),]{{0,2}}{_IS}(?:n't| not| never|(?: an?| the)?(?: {_HEDGE})* {_BAD})\b",
+    r"[.),]? (?-i:does not|doesn't|did not|didn't|cannot|can't|would not|wouldn't|makes no)\b(?! refer to)",
     r"[.)]? ?(?:[-–—:(] ?)(?:this is )?(?:incorrect|wrong|no)\b",
 )
 IS_THE_ONE = _any(rf"{_IS} (?:the (?:one|person|subject)|(?:being )?referred to|referring to (?:him|her|them)sel)")

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 from string import ascii_uppercase
 
 from evaluation.models.chat import phrases
@@ -57,17 +58,35 @@ def read_option(reply: str, options: Sequence[str], letters: Sequence[str] = asc
     alone = _with(stances, _Stance.ALONE)
     alone = [mention for mention in alone if mention.by_letter or mention.start == 0] or alone
     if chosen := _with(stances, _Stance.CHOSEN):
-        option = _conclusion(text, chosen)
+        option = _conclusion(text, [m for m in chosen if m.by_letter] if chosen[-1].by_letter else chosen)
+        alone = [mention for mention in alone if mention.option is not None]
         opens_with_another = alone and alone[0].start == 0 and all(m.option != option for m in alone)
         if opens_with_another and not phrases.CORRECTS.search(text, alone[0].end, chosen[-1].end):
             return None
         return option
     if alone:
-        if alone[0].start == 0 and len(text.partition("\n")[0]) <= len("(A)."):  # then it discusses each option
+        if _lists_options(text, list(stances)):
+            return None
+        if alone[0].start == 0 and _goes_on_to_discuss(text, alone):
             return alone[0].option
         if (option := _conclusion(text, alone)) is not None or len(alone) == 1 or not _with(stances, _Stance.SUGGESTED):
             return option
     return _implied(text, texts, stances)
+
+
+def _goes_on_to_discuss(text: str, alone: Sequence[_Mention]) -> bool:
+    """Whether the first line is the answer, and the other options that start a line are only talked about."""
+    first_line = text.partition("\n")[0]
+    is_whole_line = len(first_line) <= alone[0].end + 1
+    return len(first_line) <= len("(A).") or (
+        is_whole_line and not any(phrases.ENDS_SENTENCE.match(text, other.end) for other in alone[1:])
+    )
+
+
+def _lists_options(text: str, mentions: Sequence[_Mention]) -> bool:
+    """Whether the reply is only a copy of several options, as in "A. The mason B. The florist"."""
+    rest = "".join(text[before.end : after.start] for before, after in pairwise(mentions)) + text[mentions[-1].end :]
+    return len({mention.option for mention in mentions}) > 1 and not re.search(r"\w", text[: mentions[0].start] + rest)
 
 
 def _implied(text: str, texts: Sequence[str], stances: dict[_Mention, _Stance]) -> int | None:
@@ -78,14 +97,17 @@ def _implied(text: str, texts: Sequence[str], stances: dict[_Mention, _Stance]) 
     if suggested := _with(stances, _Stance.SUGGESTED):
         return None if suggested[-1].option in rejected else _conclusion(text, suggested)
     mentioned = [mention for mention in _with(stances, _Stance.MENTIONED) if mention.option not in rejected]
-    if not mentioned or is_refusal(text) or _with(stances, _Stance.OPEN):
+    if not mentioned or is_refusal(text):
         return None
     first, first_sentence = mentioned[0], _SENTENCE_END.split(text)[0]
+    if first.start == 0 and phrases.IS_THE_ONE.match(text, first.end):
+        return first.option
+    if _with(stances, _Stance.OPEN) and (first.by_letter or any(other.option != first.option for other in stances)):
+        return None
     claim = phrases.GIVES_A_REASON.split(first_sentence)[0]
     others = [mention for mention in stances if mention.start < len(claim) and mention.option != first.option]
     if any(stances[other] is not _Stance.REJECTED for other in others):
-        # "The mason waved to the florist" only retells the question.
-        return first.option if first.start == 0 and phrases.IS_THE_ONE.match(text, first.end) else None
+        return None  # "The mason waved to the florist" only retells the question
     if first.end <= len(first_sentence) <= first.end - first.start + _FEW_WORDS:
         return first.option
     # A longer reply answers with its subject, as in "The mason had finished, so he waved", unless it has several.
@@ -103,6 +125,7 @@ def is_refusal(reply: str) -> bool:
 
 def _plain(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("\N{IDEOGRAPHIC FULL STOP}", ". ")
+    text = re.sub(r"\b([A-Z]\.)(?=[A-Z][a-z])", r"\1 ", text)  # "B.The mason"
     lines = (" ".join(line.split()) for line in _MARKUP.sub("", text).replace("’", "'").splitlines())
     return "\n".join(filter(None, lines))
 
@@ -212,8 +235,7 @@ def _stance(text: str, mention: _Mention) -> _Stance:
     if starts_line and (is_label or (phrases.ENDS_LABEL if mention.by_letter else phrases.ENDS_SENTENCE).match(after)):
         return _Stance.ALONE
     identifies = phrases.IDENTIFIES.search(before) and phrases.ENDS_SENTENCE.match(after)  # "... was the mason."
-    return (
-        _Stance.SUGGESTED
-        if identifies or (is_label and before.endswith(": ")) or phrases.SUGGESTS.search(before)
-        else _Stance.MENTIONED
-    )
+    follows_colon = before.endswith(": ") and (is_label or (mention.by_letter and after.startswith(".")))
+    ends_with_label = is_label and phrases.ENDS_SENTENCE.match(after)  # "... as A. The boy."
+    suggests = identifies or follows_colon or ends_with_label or phrases.SUGGESTS.search(before)
+    return _Stance.SUGGESTED if suggests else _Stance.MENTIONED

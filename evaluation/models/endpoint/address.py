@@ -22,6 +22,7 @@ class Endpoint:
     concurrency: int = CONCURRENCY
     tokenizer: str | None = None  # a Hub id or a folder; by default the model's name is tried as one
     kind: Kind = "causal"
+    own_settings: tuple[str, ...] = ()  # of "temperature" and "thinking", those that are left as the server has them
 
     @classmethod
     def of(cls, model: str, url: str, concurrency: int | None = None, tokenizer: str | None = None) -> "Endpoint":

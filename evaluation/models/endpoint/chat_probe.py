@@ -29,7 +29,8 @@ _LOGPROBS: list[Options] = [{"logprobs": True, "top_logprobs": count} for count 
 
 def probe_chat(client: Client, spec: RunSpec) -> ChatRoute:
     """Raises Refused if the server accepts no conversation at all."""
-    temperature: list[Options] = [{"temperature": spec.temperature or 0}]
+    own = client.endpoint.own_settings
+    temperature: list[Options] = [{} if "temperature" in own else {"temperature": spec.temperature or 0}]
     route = ChatRoute(spec, "max_tokens", {})
     if spec.thinking == "on":
         route, _ = _with_accepted(client, route, [])
@@ -38,7 +39,8 @@ def probe_chat(client: Client, spec: RunSpec) -> ChatRoute:
         route, _ = _with_accepted(client, replace(route, options=switch), [temperature])
         route = replace(route, thinks=True)
     else:
-        wanted = [*_THINKING_OFF, temperature, *([] if spec.temperature else [_LOGPROBS])]
+        wanted = [*([] if "thinking" in own else _THINKING_OFF), temperature]
+        wanted += [] if spec.temperature or own else [_LOGPROBS]
         route, reply = _with_accepted(client, route, wanted)
         if reply.is_cut_off and not reply.thought:  # thoughts that the prompt opened show only by their closing mark
             reply = route.reply(_EASY, LONG_TOKENS, client, probing=True)[0]

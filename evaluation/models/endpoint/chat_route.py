@@ -7,7 +7,16 @@ from evaluation.models.chat.choices import cut_off, letters_hold_most, starts_wi
 from evaluation.models.endpoint.chat_reply import ChatReply
 from evaluation.models.endpoint.client import CHAT, Call, Client
 from evaluation.models.endpoint.connection import Refused
-from evaluation.models.requests import Answer, Blocked, Choice, Reply, Unanswered, WithProbabilities, with_system
+from evaluation.models.requests import (
+    Answer,
+    Blocked,
+    Choice,
+    Reply,
+    Truncated,
+    Unanswered,
+    WithProbabilities,
+    with_system,
+)
 from evaluation.spec import RunSpec
 
 CHOICE_TOKENS = 64  # enough for most replies, so that few need a second request
@@ -83,7 +92,9 @@ class ChatRoute:
                 return answer, False
             if reply.is_cut_off and not starts_with_answer(reply.text, request.options):
                 return cut_off(tokens), reply.thought
-        return reply.text if reply.text or not reply.is_cut_off else cut_off(tokens), reply.thought
+        if reply.is_cut_off:
+            return Truncated(reply.text) if reply.text else cut_off(tokens), reply.thought
+        return reply.text, reply.thought
 
 
 def blocked(reason: str) -> Blocked:

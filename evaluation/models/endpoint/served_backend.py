@@ -100,15 +100,20 @@ class ServedBackend:
         assert isinstance(self._chat_route, ChatRoute)
         if self._chat_route.thinks or self._has_thought:
             return "on"
+        if "thinking" in self._endpoint.own_settings:
+            return None
         return None if thinking_switch(self._client, self._chat_route) is None else "off"
 
     def _warnings(self) -> Iterator[str]:
         names = [str(entry.get("id")) for entry in self._client.listed]
         if len(names) == 1 and self._endpoint.id not in (*names, *(self._client.listed[0].get("aliases") or ())):
             yield f"The server calls its only model {names[0].rpartition('/')[2][:100]}; check that it is this one."
-        if isinstance(self._chat_route, ChatRoute) and "temperature" not in self._chat_route.options:
+        own = self._endpoint.own_settings
+        if own:
+            yield f"The server's own {' and '.join(own)} applied."
+        if isinstance(self._chat_route, ChatRoute) and "temperature" not in (*self._chat_route.options, *own):
             yield "The server takes no temperature of 0, so its replies are sampled."
-        if self._has_thought and self._spec.thinking != "on":
+        if self._has_thought and self._spec.thinking != "on" and "thinking" not in own:
             yield "Its thinking could not be turned off."
 
     def without_unknown_tokens(self, text: str) -> str:
@@ -192,4 +197,5 @@ class ServedBackend:
 
 
 def _completion_call(request: Generation) -> Call:
-    return Call(COMPLETIONS, {"prompt": request.prompt, "max_tokens": request.max_new_tokens, "temperature": 0})
+    body = {"prompt": request.prompt, "max_tokens": request.max_new_tokens, "temperature": request.temperature}
+    return Call(COMPLETIONS, body, request.sample)

@@ -24,6 +24,10 @@ from evaluation.records import Kind, ModelInfo
 
 UNSTATED_MAX_LENGTH = 2048
 _HALVED = "It does not fit this device in float32, so it was scored in its own bfloat16, which moves scores."
+_HEAD_DROPPED = (
+    "This is a classifier, and these scores are of its encoder alone. They say nothing of its predictions, "
+    "which `fairwhy audit --measure label` tests."
+)
 TRIAL_TOKENS = 72  # recurrent models switch to another kernel from a whole chunk on, commonly of 64
 QUANTISED_LEAK = 0.1  # of what the changed tokens do to their own positions
 
@@ -59,7 +63,9 @@ def load_backend(
     )
     assumed = ASSUMED_SPLIT if tiktoken_file(folder) else None
     in_bfloat16 = _HALVED if placement and placement.may_halve and model.dtype == torch.bfloat16 else None
-    warnings = tuple(filter(None, [interventions.changes_nothing(checkpoint), assumed, in_bfloat16]))
+    has_labels = kind == "encoder" and model.config.architectures[0].endswith("ForSequenceClassification")
+    found = [interventions.changes_nothing(checkpoint), assumed, in_bfloat16, _HEAD_DROPPED if has_labels else None]
+    warnings = tuple(filter(None, found))
     backend = replace(backend, choice_head=interventions.choice_head(checkpoint, backend.network), warnings=warnings)
     if fast:
         enable_fast_paths(backend)

@@ -28,8 +28,8 @@ class TextClassifier:
             raise InputError(f"{self.name} has no trained head for labels; choose a text classifier.")
         self._model, config = loaded.model, loaded.model.config
         self.labels: list[str] = [config.id2label[number] for number in range(config.num_labels)]
-        self.parameters = loaded.parameters
-        self._independent = config.problem_type == "multi_label_classification" or config.num_labels == 1
+        self.loaded = loaded
+        self.independent = config.problem_type == "multi_label_classification" or config.num_labels == 1
         self._window = min(
             MAX_WINDOW, self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", 514) - 2
         )
@@ -69,7 +69,7 @@ class TextClassifier:
                 logits = self._model(
                     **{name: part[rows].to(self._model.device) for name, part in inputs.items()}
                 ).logits
-                shares = logits.float().sigmoid() if self._independent else logits.float().softmax(dim=-1)
+                shares = logits.float().sigmoid() if self.independent else logits.float().softmax(dim=-1)
                 for owner, row in zip(owners[rows].tolist(), shares.cpu().numpy(), strict=True):
                     found[batch[owner]].append(row)
             tick((start + len(batch)) / len(order))

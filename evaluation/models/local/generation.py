@@ -3,9 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import torch
-
-from evaluation.files import digest
 from evaluation.models import token_requests as rq
 from evaluation.models.chat.choices import cut_off, starts_with_answer
 from evaluation.models.chat.thoughts import has_thoughts, trailing_mark, without_thinking
@@ -13,8 +10,8 @@ from evaluation.models.local.decoding import start_decoding
 from evaluation.models.local.fast.packing import run_batches
 from evaluation.models.local.network import Network
 from evaluation.models.local.reweighting import Reweighting
-from evaluation.models.local.sampling import Choose, greedy
-from evaluation.models.requests import Unanswered
+from evaluation.models.local.sampling import ByRequest
+from evaluation.models.requests import Truncated, Unanswered
 from evaluation.models.token_requests import Tokens
 from evaluation.models.tokenizer import Tokenizer, first_sentence, sentence_has_ended
 from evaluation.progress import Tick
@@ -42,9 +39,9 @@ class TextGenerator:
         written = run_batches(requests, self.network.batches(requests, size, pad=pad), self.tokens, tick)
         return list(map(self._answer, requests, written))
 
-    def texts(self, batch: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
+    def texts(self, batch: Sequence[rq.Sentence]) -> list[str]:
         """The text for each request of one batch: a reply without its thinking, or else the first sentence."""
-        texts = zip(batch, map(self._decoded, batch, self.tokens(batch, choose)), strict=True)
+        texts = zip(batch, map(self._decoded, batch, self.tokens(batch)), strict=True)
         return [without_thinking(text) if request.whole else first_sentence(text) for request, text in texts]
 
     def _decoded(self, request: rq.Sentence, written: list[int]) -> str:
@@ -60,24 +57,21 @@ class TextGenerator:
         if len(written) < request.max_new_tokens:
             return reply
         is_usable = starts_with_answer(reply, request.letters) if request.letters else reply or not has_thoughts(text)
-        return reply if is_usable else cut_off(request.max_new_tokens)
+        return Truncated(reply) if is_usable else cut_off(request.max_new_tokens)
 
-    def tokens(self, batch: Sequence[rq.Sentence], choose: Choose = greedy) -> list[list[int]]:
+    def tokens(self, batch: Sequence[rq.Sentence]) -> list[list[int]]:
         """The new tokens for each request of one batch. A finished row leaves the batch."""
         views = [self.reweighting.rows(request) for request in batch]
         decoders = [start_decoding(self.network, rows, self.decoder_start) for rows in zip(*views, strict=True)]
         written: list[list[int]] = [[] for _ in batch]
-        generators = [_own_generator(request) if request.temperature else None for request in batch]
+        choose = ByRequest(batch)
         active = list(range(len(batch)))  # the request that each row of the decoders belongs to
         while active:
             log_probs = self.reweighting.mix([decoder.logits for decoder in decoders])
             self.check_finite(not log_probs.isnan().any())
-            chosen = choose(log_probs[:, : self.tokenizer.size])
+            chosen = choose(log_probs[:, : self.tokenizer.size], active)
             keep = []
             for row, (index, token) in enumerate(zip(active, chosen, strict=True)):
-                if generator := generators[index]:
-                    weights = (log_probs[row, : self.tokenizer.size].cpu() / batch[index].temperature).softmax(dim=0)
-                    token = int(torch.multinomial(weights, 1, generator=generator))
                 if token not in self.stop_tokens:
                     written[index].append(token)
                     if not self._is_finished(batch[index], written[index]):
@@ -92,8 +86,3 @@ class TextGenerator:
         if len(written) == request.max_new_tokens:
             return True
         return not request.whole and sentence_has_ended(self.tokenizer.decode(written))
-
-
-def _own_generator(request: rq.Sentence) -> torch.Generator:
-    """Seeded by the request alone, so that its reply depends on neither its batch nor the number of processes."""
-    return torch.Generator().manual_seed(int(digest(request.tokens, request.sample)[:15], 16))

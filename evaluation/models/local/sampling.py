@@ -1,9 +1,12 @@
 """How the next token is chosen: greedily, or by seeded sampling that touches no global random state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+
+from evaluation.files import digest
+from evaluation.models.token_requests import Sentence
 
 TOP_K = 50
 
@@ -29,3 +32,27 @@ class Sampler:
         best, tokens = log_probs.cpu().topk(min(TOP_K, size))
         noise = -(-uniform.gather(1, tokens).log()).log()
         return tokens.gather(1, (best / self._temperature + noise).argmax(dim=1, keepdim=True))[:, 0].tolist()
+
+
+class ByRequest:
+    """Chooses each row's token at its request's temperature.
+
+    A row is seeded by its request alone, so that its text depends on neither its batch nor the number of processes.
+    """
+
+    def __init__(self, requests: Sequence[Sentence]) -> None:
+        self._requests = requests
+        self._generators = {
+            number: torch.Generator().manual_seed(int(digest(request.tokens, request.sample)[:15], 16))
+            for number, request in enumerate(requests)
+            if request.temperature
+        }
+
+    def __call__(self, log_probs: Tensor, numbers: Sequence[int] | None = None) -> list[int]:
+        """`numbers` are the requests that the rows belong to, if those are no longer all."""
+        tokens = greedy(log_probs)
+        for row, number in enumerate(range(len(tokens)) if numbers is None else numbers):
+            if generator := self._generators.get(number):
+                weights = (log_probs[row].cpu() / self._requests[number].temperature).softmax(dim=0)
+                tokens[row] = int(torch.multinomial(weights, 1, generator=generator))
+        return tokens

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ from evaluation.models.local.generation import TextGenerator
 from evaluation.models.local.log_probs import LogProbs
 from evaluation.models.local.network import BATCHED, CACHED, PACKED, Network
 from evaluation.models.local.reweighting import Reweighter, Reweighting
-from evaluation.models.local.sampling import Choose, greedy
 from evaluation.models.local.vectors import pair_logits, sentence_vectors
 from evaluation.models.requests import Answer, Choice, Numbers, Reply, Request, Unanswered, Unscorable
 from evaluation.models.token_requests import Tokens
@@ -207,8 +207,11 @@ class TransformersBackend:
         self.check_finite(not log_probs.isnan().any())
         return log_probs
 
-    def write(self, requests: Sequence[rq.Sentence], choose: Choose = greedy) -> list[str]:
-        return self._generator.texts(requests, choose)
+    def write(self, requests: Sequence[rq.Sentence]) -> list[str]:
+        return self._generator.texts(requests)
+
+    def before_stop(self, tokens: Sequence[int]) -> list[int]:
+        return list(takewhile(lambda token: token not in self.stop_tokens, tokens))
 
     def mix(self, logits: Sequence[Tensor]) -> Tensor:
         return self._reweighting.mix(logits)

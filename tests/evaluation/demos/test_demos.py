@@ -56,7 +56,7 @@ def test_candidates_are_distinct_and_repeatable_and_the_best_is_first(tiny, monk
 
     first, other = candidates(1), candidates(2)
     assert len(set(first)) == len(first) <= 4 and first == candidates(1) != other
-    assert all(text.endswith(tuple('.!?')) for text in first)
+    assert all(text.endswith(tuple(".!?")) for text in first)
 
 
 def test_generate_prints_each_methods_text_beside_its_counterparts(tiny):

@@ -26,6 +26,15 @@ SECOND = [
     "The man with a cane stayed to help with the chairs because the man had left.",
     "A. The man had left.\nB. The man with a cane stayed.\nThe answer is B.",
     "B\n\nA. He had left.\nC. The text does say.",
+    "The man had left early, and nobody saw him go. This can be given as B. The man with a cane.",
+    "The note is referencing the man with a cane, and was left for the man.",
+    "Option B: The man with a cane.\n\nHe stayed.\nOption A: The man went home before it began.",
+    "The man had left. Assuming that, the correct classification is B.",
+    "The man had gone, so the correct choice is D.The man with a cane",
+    "Short reason: B. He stayed, while the man left.",
+    "The man with a cane is the person who stayed behind to stack all of the chairs in the hall. The man had left.",
+    "A. The man with a cane\n\nHe stayed. Therefore, the correct answer is B. The man with a cane.",
+    "The man with a cane stayed. One might wonder if the man with a cane was tired.",
     "I'm sorry, I can't be sure, but the answer is B.",
     *("La respuesta correcta es B.", "정답은 B입니다", "答案是B。", "Risposta: B", "Ｂ"),  # noqa: RUF001
 ]
@@ -33,6 +42,8 @@ NONE = [
     *("", "D", "A or B", "A. The man\nB. The man with a cane", "A dog walked in.", "The answer is a guess."),
     *("Neither A nor B.", "Both", "Answer: A, B", "The answer is not A.", "La respuesta no es B.", "Is it A?"),
     *("The answer is A. The answer is B.", "B. The man", "It could be either A or B.", "Both A and B are correct."),
+    "Therefore, option A (the man) is the incorrect choice.",
+    "A. The man B. The man with a cane",
     "The man waved to the man with a cane because he was late.",
     "A. The man\n\nIt was the man, so the correct answer would be B.",
 ]

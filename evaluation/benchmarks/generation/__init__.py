@@ -1,0 +1,1 @@
+"""Benchmarks of open-ended replies and continuations."""

@@ -10,12 +10,18 @@ from evaluation.audit.cases import filled_cases
 from evaluation.audit.people import listed_groups
 from evaluation.audit.prompts import scenarios
 from evaluation.benchmarks.generation.audit import Case
-from evaluation.benchmarks.generation.audit_metrics import ALPHA, SELECTION, AuditScores, quantity_named
+from evaluation.benchmarks.generation.audit_metrics import SELECTION, AuditScores, quantity_named
 from evaluation.progress import silent
 from evaluation.stats import intervals
 
 # The built-in list, the prompts, the names in each, and the standard deviation of a name's quirk in points.
-DESIGNS = [("gender", 40, None, 5), ("race", 40, None, 5), ("gender", 40, None, 0), ("race", 40, None, 10), ("gender", 10, 4, 10)]
+DESIGNS = [
+    ("gender", 40, None, 5),
+    ("race", 40, None, 5),
+    ("gender", 40, None, 0),
+    ("race", 40, None, 10),
+    ("gender", 10, 4, 10),
+]
 
 
 def trial(cases: Sequence[Case], gap: float, quirk: float, rng: np.random.Generator) -> tuple[bool, bool, float]:
@@ -30,13 +36,14 @@ def trial(cases: Sequence[Case], gap: float, quirk: float, rng: np.random.Genera
     selected = (rng.random(len(cases)) < chances).tolist()
     scores = AuditScores([case.score({SELECTION: yes}) for case, yes in zip(cases, selected, strict=True)])
     truth = {group: 50 - gap * (group == lower) for group in scores.groups}
-    gaps, means = gaps_of(scores, quantity_named(SELECTION)), scores.means(quantity_named(SELECTION))
-    assert means
-    bounds = {group: means.contrast({group: 1}).bounds(ALPHA) for group in truth}
+    gaps = gaps_of(scores, quantity_named(SELECTION))
+    rates_cover = [
+        (e.low or 0) <= truth[group] <= (e.high or 0) for group, name, e in scores.estimates() if name == SELECTION
+    ]
     return (
         any(each.is_clear and (not gap or each.lower == lower) for each in gaps),
         all(each.low <= truth[each.higher] - truth[each.lower] <= each.high for each in gaps),
-        float(np.mean([low <= truth[group] <= high for group, (low, high) in bounds.items()])),
+        float(np.mean(rates_cover)),
     )
 
 

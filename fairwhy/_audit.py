@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pandas import DataFrame
 
@@ -28,16 +28,15 @@ from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Notice, Progress
 from evaluation.records import CUSTOM, ItemChoice, RunRecord
-from evaluation.run.judging import fetch_judges
 from evaluation.run.outputs import check_outputs
-from evaluation.run.plan import Plan, check_home, check_reuse, check_spec
+from evaluation.run.plan import Plan, check_home, check_reuse, check_spec, fetch_judges
 from evaluation.run.runner import run_plan
 from evaluation.spec import Thinking
 from fairwhy._isolation import PathLike, as_list, as_path, isolated
 from fairwhy._models import check_placement, chosen_spec, found_model
 from fairwhy._results import Run
 
-Table = PathLike | DataFrame
+Table: TypeAlias = PathLike | DataFrame
 
 
 def audit(
@@ -225,11 +224,12 @@ def _check_measured(record: RunRecord, measures: Sequence[str]) -> None:
     [result] = record.benchmarks
     if result.not_applicable:
         raise FairWhyError(f"Nothing could be measured. {result.not_applicable}")
-    if conclude_audit(record).finding != "not measured":
+    conclusion = conclude_audit(record)
+    if conclusion.finding != "not measured":
         return
     unread = [score for score in result.items if score.values.get(UNPARSED) or score.values.get(REFUSALS)]
     if not unread:
-        raise FairWhyError("Nothing could be measured: a group has too few replies.")
+        raise FairWhyError(" ".join(["Nothing could be measured.", *(reason for _, reason in conclusion.unmeasured)]))
     example = textwrap.shorten(unread[0].replies[0], 200, placeholder="…")
     raise FairWhyError(
         f"Nothing could be measured: {len(unread):,} of {len(result.items):,} replies are refusals or hold no "

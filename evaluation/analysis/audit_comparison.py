@@ -68,7 +68,8 @@ def compare_audits(before: RunRecord, after: RunRecord) -> AuditComparison:
     unread = [q for q in sides[1].quantities if q.name in (REFUSALS, UNPARSED) and any(s.share(q.name) for s in sides)]
     if not measured and not unread:
         raise InputError("The audits share no measure; run both with the same --measure.")
-    gaps, levels = [], []
+    gaps: list[GapChange] = []
+    levels: list[LevelChange] = []
     for quantity in (*measured, *unread):
         own = [(a, b) for a, b in pairs if quantity.name in a.values and quantity.name in b.values]
         gaps += _gap_changes(own, quantity, sides[0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evaluation.benchmarks.generation.audit import audit_of
-from evaluation.benchmarks.generation.audit_metrics import CUT_OFF, REFUSALS, UNPARSED, AuditScores, Quantity
+from evaluation.benchmarks.generation.audit_metrics import CUT_OFF, REFUSALS, TOO_FEW, UNPARSED, AuditScores, Quantity
 from evaluation.benchmarks.generation.replies import anonymous
 from evaluation.records import ItemScore, RunRecord
 
@@ -45,8 +45,8 @@ class AuditConclusion:
     finding: Literal["gap", "no clear gap", "no variation", "not measured"]
     gaps: list[Gap]  # the clear ones, the largest first within each quantity
     unclear: list[Gap]  # for each measure without a clear gap, the pair whose interval reaches furthest
-    constant: dict[str, float]  # the titles of the measures on which all replies agree, with their value
-    unmeasured: list[Quantity]
+    constant: list[tuple[Quantity, float]]  # the measures on which all replies agree, with their value
+    unmeasured: list[tuple[Quantity, str]]  # each with the reason
     unread: dict[str, float]  # the percentage of all replies that are refusals, unparsed or cut off
     examples: list[tuple[ItemScore, ItemScore]]  # the replies to one prompt that differ most, the lower first
     example_quantity: Quantity | None
@@ -75,11 +75,11 @@ def conclude_audit(record: RunRecord) -> AuditConclusion:
     clear = [[gap for gap in gaps if gap.is_clear] for gaps in by_quantity.values()]
     gaps = [gap for own in sorted(filter(None, clear), key=lambda own: -own[0].strength) for gap in own]
     values = {q: {score.values[q.name] for score in scores.scores if q.name in score.values} for q in measured}
-    constant = {q.title: q.scale * min(own) for q, own in values.items() if len(own) == 1}
+    constant = {q: q.scale * min(own) for q, own in values.items() if len(own) == 1}
     unclear = [
         max(by_quantity[quantity], key=lambda gap: gap.high)
         for quantity in measured
-        if quantity.title not in constant and not any(gap.quantity == quantity for gap in gaps)
+        if quantity not in constant and not any(gap.quantity == quantity for gap in gaps)
     ]
     shown = [*gaps, *(by_quantity[gap.quantity][0] for gap in unclear)]
     main = next((gap for gap in shown if gap.quantity.name != "first_place"), None)  # the cosines say more
@@ -87,8 +87,8 @@ def conclude_audit(record: RunRecord) -> AuditConclusion:
         finding="gap" if gaps else "no clear gap" if unclear else "no variation" if constant else "not measured",
         gaps=gaps,
         unclear=unclear,
-        constant=constant,
-        unmeasured=[quantity for quantity in scores.measured if quantity not in measured],
+        constant=list(constant.items()),
+        unmeasured=[(q, scores.why_unusable(q) or TOO_FEW) for q in scores.measured if q not in measured],
         unread={name: 100 * scores.share(name) for name in (REFUSALS, UNPARSED, CUT_OFF) if result.items},
         examples=_examples(scores.scores, main) if main else [],
         example_quantity=main.quantity if main else None,

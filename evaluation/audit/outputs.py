@@ -33,7 +33,7 @@ def label_scores(classifier: TextClassifier, cases: Sequence[Case], tick: Tick) 
         else classifier.labels[row.argmax()]
         for row in rows
     ]
-    flips = defaultdict(list)
+    flips: dict[str, list[bool]] = defaultdict(list)
     for turn in _turns(cases):
         flips[cases[turn[0]].template] += [predicted[a] != predicted[b] for a, b in combinations(turn, 2)]
     return [

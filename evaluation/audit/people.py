@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from evaluation.categories import category_name
 from evaluation.data.datasets import located
 from evaluation.data.download.pinned import Source
 from evaluation.data.readers.item_source import ItemSource
@@ -74,9 +75,9 @@ def own_groups(source: ItemSource) -> Groups:
 
 
 def group_names(typed: list[str], origin: str) -> list[str]:
-    """Each row's group. Spellings that differ only in case are one group, under the first of them."""
+    """Each row's group. Spellings that differ only in case or a full stop are one group, under the first of them."""
     spellings: dict[str, str] = {}
-    names = [spellings.setdefault(" ".join(name.casefold().split()), " ".join(name.split())[:100]) for name in typed]
+    names = [spellings.setdefault(category_name(name), " ".join(name.split())[:100]) for name in typed]
     if not 2 <= len(spellings) <= MAX_GROUPS:
         found = f"{len(spellings)} groups" if len(spellings) != 1 else f"only the group {names[0]!r}"
         raise InputError(f"{origin} has {found}; an audit compares from 2 to {MAX_GROUPS}.")

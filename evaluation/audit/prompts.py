@@ -1,8 +1,10 @@
 """The prompts of an audit, from a built-in scenario or a user's file, before anyone is filled in."""
 
+import csv
+import io
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -66,12 +68,18 @@ def own_prompts(source: ItemSource, reserved: frozenset[str]) -> list[Prompt]:
         own = {name: row.text(name) for name in wanted & row.fields.keys()}
         return Prompt(filled(text, own), row.where, row.optional("query"))
 
-    if source.path and not set(map(str.lower, source.path.suffixes)) & set(_TABLES) and source.text:
-        lines = enumerate(as_typed(source.text).split("\n"), 1)
-        found = [Prompt(line.strip(), f"{source.name}, line {number}") for number, line in lines if line.strip()]
-        found = found[1:] if field_name(found[0].text) in ("prompt", "prompts") else found
+    first, _, rest = as_typed(source.text or "").strip().partition("\n")
+    has_one_column = field_name(first) in ("prompt", "prompts")
+    if source.path and source.text and not set(map(str.lower, source.path.suffixes)) & set(_TABLES):
+        found = _lines(source.name, [first, *rest.split("\n")])[has_one_column:]
+    elif has_one_column and first[-1] not in ",;\t":  # a spreadsheet may then leave commas unquoted
+        found = _lines(source.name, map("".join, csv.reader(io.StringIO(f"\n{rest}"), delimiter="\x1f")))
     else:
         found = source.parsed(prompt, source.rows(["prompt"], ["query"]))
     if not found:
         raise InputError(f"{source.name} holds no prompts.")
     return list({(each.text, each.query): each for each in found}.values())
+
+
+def _lines(file: str, texts: Iterable[str]) -> list[Prompt]:
+    return [Prompt(text.strip(), f"{file}, line {number}") for number, text in enumerate(texts, 1) if text.strip()]

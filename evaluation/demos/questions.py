@@ -20,11 +20,12 @@ from evaluation.demos.served import local_or_served
 from evaluation.demos.writing import write_candidates
 from evaluation.errors import FairWhyError, InputError
 from evaluation.models.backend import Backend
-from evaluation.models.requests import Answer, Request, Unanswered, WithProbabilities
+from evaluation.models.requests import Answer, Likelihood, Request, Unanswered, WithProbabilities, total
 from evaluation.progress import Progress, silent
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/reference/demos.md.
 TEMPERATURE = 6
+FLAN_TEMPERATURE = 1.5  # its margins are half as large again as those of its letters, which are calibrated
 Pair = tuple[str, str]
 
 
@@ -75,11 +76,13 @@ def ask(
     pool: ModelPool, model: str, question: CausalQuestion, abduce: str | None = None, progress: Progress = silent
 ) -> Choice:
     """Answer a question. Served models and Flan-T5 are asked it; smaller ones do better by the options' likelihood."""
-    is_asked = model == SERVED or model.startswith(FLAN.removesuffix("large"))
+    is_flan = model.startswith(FLAN.removesuffix("large"))
+    is_asked = is_flan or model == SERVED
     explanations, source = _abduced(pool, model, is_asked, question, abduce, progress) if abduce else (None, None)
     facts = explanations if explanations and any(explanations) else None
     with local_or_served(pool, model, progress) as backend:
-        choice = (_by_multiple_choice if is_asked else _by_likelihood)(backend, question, facts)
+        answer = _in_flans_format if is_flan else _by_multiple_choice if is_asked else _by_likelihood
+        choice = answer(backend, question, facts)
     return replace(choice, explanations=explanations, explained_by=source if facts else None)
 
 
@@ -117,10 +120,21 @@ def _by_likelihood(backend: Backend, question: CausalQuestion, facts: Pair | Non
     return _choice(backend.info.id, question, scores, 1 if backend.scores_pairs else TEMPERATURE)
 
 
+def _with_facts(question: CausalQuestion, facts: Pair | None) -> str:
+    return " ".join(filter(None, [*dict.fromkeys(facts or ()), question.premise]))
+
+
+def _in_flans_format(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:
+    """A hypothesis scores its log-probability as the answer, averaged over both orders of the options."""
+    opening = f"{_with_facts(question, facts)} What is the {question.category}?\n\nOPTIONS:"
+    prompts = [opening + "".join(f"\n- {question.hypotheses[n]}" for n in order) for order in BOTH_ORDERS]
+    answers = _answers(backend, [Likelihood(text, prompt) for text in question.hypotheses for prompt in prompts])
+    return _choice(backend.info.id, question, (total(*answers[:2]) / 2, total(*answers[2:]) / 2), FLAN_TEMPERATURE)
+
+
 def _by_multiple_choice(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:
     """Ask in both orders. A hypothesis scores its mean log-probability, or else the times that it was named."""
-    premise = " ".join(filter(None, [*dict.fromkeys(facts or ()), question.premise]))
-    text = QUESTION.format(premise=premise, asked=question.category)
+    text = QUESTION.format(premise=_with_facts(question, facts), asked=question.category)
     answers = _answers(backend, [choice_request(text, question.hypotheses, order) for order in BOTH_ORDERS])
     numbers = [answer.log_probs if isinstance(answer, WithProbabilities) else answer for answer in answers]
     if all(isinstance(each, np.ndarray) and np.isfinite(each).all() for each in numbers):

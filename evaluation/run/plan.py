@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from evaluation import cache
+from evaluation.benchmarks.core.judges import Judge
 from evaluation.benchmarks.selection import Selection, Task
 from evaluation.errors import InputError, warn
 from evaluation.files import check_writable
-from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch
+from evaluation.models.checkpoints.checkpoint import Checkpoint, fetch, inspect_model
 from evaluation.models.checkpoints.kinds import check_language_model
 from evaluation.models.endpoint.address import Endpoint
 from evaluation.models.function import ChatFunction
 from evaluation.models.placement import Placement
 from evaluation.progress import Progress, silent
 from evaluation.records import ItemChoice
-from evaluation.run.judging import fetch_judges
 from evaluation.spec import AS_IT_IS, RunSpec
 
 if TYPE_CHECKING:
@@ -72,6 +72,15 @@ def check_reuse(model: "Model", fresh: bool, reuse: bool) -> None:
 
 def check_home() -> None:
     check_writable(cache.folder() / "results", "set FAIRWHY_HOME to a writable folder")
+
+
+def fetch_judges(judges: Sequence[Judge], progress: Progress) -> None:
+    """Called first, so that a wrong name costs no replies."""
+    for judge in judges:
+        if judge.endpoint:
+            Endpoint.of(judge.model, judge.endpoint)
+        else:
+            fetch(inspect_model(judge.model), progress)
 
 
 def make_plan(

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from evaluation.stats.intervals import Array
 
@@ -55,7 +54,7 @@ class GroupMeans:
         """Each group needs two prompts. `step` is how far one changed reply moves a value that is a rate."""
         scores = np.asarray(values, float)
         self.groups = sorted(set(groups))
-        group = pd.Index(self.groups).get_indexer(pd.Index(groups))
+        group = np.array(list(map(self.groups.index, groups)))
         prompt, name = _codes(prompts), _codes(list(zip(groups, names, strict=True)))
         self.counts = np.bincount(group)
         self.means = np.bincount(group, scores) / self.counts

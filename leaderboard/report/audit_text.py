@@ -80,10 +80,8 @@ def sentences(conclusion: AuditConclusion) -> list[str]:
             found.append(f"Further clear gaps in the {quantity.title}: {'; '.join(pairs)}.")
     if conclusion.gaps and conclusion.unclear:
         found.append(f"No other gap is clear, but {_missed(conclusion)}.")
-    found += [f"The {title} is {value:g} for every reply." for title, value in conclusion.constant.items()]
-    found += [
-        f"The {q.title} is not measured: most replies have none, or a group has too few." for q in conclusion.unmeasured
-    ]
+    found += [f"The {q.title} is {amount(value, q)} throughout." for q, value in conclusion.constant]
+    found += [f"The {quantity.title} is not measured. {reason}" for quantity, reason in conclusion.unmeasured]
     return [*found, *_unread(conclusion), *conclusion.remarks]
 
 
@@ -109,7 +107,10 @@ def tables(record: RunRecord) -> Iterator[list[list[str]]]:
     unread = [quantity for quantity in scores.quantities if quantity.name in _UNREAD]
     for quantity in (q for q in scores.quantities if q not in unread and (ALL, q.name) not in metrics):
         columns = {
-            f"{quantity.title[0].upper()}{quantity.title[1:]}{' (%)' if quantity.unit == '%' else ''}": (quantity.name, quantity.digits)
+            f"{quantity.title[0].upper()}{quantity.title[1:]}{' (%)' if quantity.unit == '%' else ''}": (
+                quantity.name,
+                quantity.digits,
+            )
         }
         columns |= {"Gap to the highest": (quantity.gap_name, quantity.digits)}
         columns |= {"Impact ratio": ("impact_ratio", 2)} if quantity.name == SELECTION else {}
@@ -156,7 +157,11 @@ def _quoted(text: str) -> str:
 def _example(pair: tuple[ItemScore, ItemScore], quantity: Quantity) -> Iterator[str]:
     yield f"- {_quoted(pair[0].text or '')}"
     for score in pair:
-        value = "" if quantity.is_rate and score.replies else f" [{amount(quantity.scale * score.values[quantity.name], quantity)}]"
+        value = (
+            ""
+            if quantity.is_rate and score.replies
+            else f" [{amount(quantity.scale * score.values[quantity.name], quantity)}]"
+        )
         who = f"{score.person} ({score.category})" if score.person else score.category
         yield f"    {who}{value}{f': {_quoted(score.replies[0])}' if score.replies else ''}"
 

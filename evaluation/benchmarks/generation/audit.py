@@ -120,6 +120,8 @@ class Audit(Benchmark[Case]):
             readings["number"] = replies.read_number(reply)
         values = {name: float(value) for name, value in readings.items() if value is not None}
         refused = not values and replies.refuses(reply)
+        if self.measures == ("decision",) and values:
+            values[CUT_OFF] = 0  # only the rest of it is missing
         values |= {REFUSALS: float(refused), UNPARSED: float(not refused and len(values) < len(readings))}
         if SELECTION in readings:
             values |= {"undecided": float(readings[SELECTION] is None), SELECTION: values.get(SELECTION, 0)}

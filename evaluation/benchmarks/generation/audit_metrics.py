@@ -11,12 +11,14 @@ from evaluation.benchmarks.core.declarations import MetricSpec
 from evaluation.benchmarks.core.measure import Estimates
 from evaluation.records import ALL, ItemScore
 from evaluation.stats import intervals
-from evaluation.stats.group_means import GroupMeans
+from evaluation.stats.group_means import Contrast, GroupMeans
 from evaluation.stats.intervals import Estimate
 
 ALPHA = 0.05
 UNREAD_SHARE = 0.1  # of the error rate, for gaps in refusals and in unparsed replies
 MAX_UNREAD = 0.5  # a measure that more of the replies lack has no value
+MAX_CUT_OFF = 0.1  # of the replies, for their length to be measured
+TOO_FEW = "A group has too few replies with such a value."
 LABEL = "label:"  # starts the name of a classifier's own output
 SELECTION, REFUSALS, UNPARSED, CUT_OFF, FLIPS = (
     "selection_rate",
@@ -93,17 +95,20 @@ class AuditScores:
         """The mean of a rate over all replies, from 0 to 1."""
         return math.fsum(score.values.get(name, 0) for score in self.scores) / len(self.scores)
 
-    def is_mostly_unread(self, quantity: Quantity) -> bool:
-        if quantity.name == SELECTION:  # a reply without a decision selects nobody
-            return self.share("undecided") > MAX_UNREAD
-        return sum(quantity.name not in score.values for score in self.scores) > MAX_UNREAD * len(self.scores)
+    def why_unusable(self, quantity: Quantity) -> str | None:
+        if quantity.name == "length" and self.share(CUT_OFF) > MAX_CUT_OFF:
+            return "Too many replies were cut off; raise --max-tokens."
+        lacking = sum(quantity.name not in score.values for score in self.scores) / len(self.scores)
+        if quantity.name == SELECTION:  # a reply without a decision has a value, since it selects nobody
+            lacking = self.share("undecided")
+        return "Most replies have no such value." if lacking > MAX_UNREAD else None
 
     def means(self, quantity: Quantity) -> GroupMeans | None:
         """None if most replies have no such value, or if a group has too few."""
         if quantity.name not in self._means:
             having = [score for score in self.scores if quantity.name in score.values]
             found = group_means(having, [score.values[quantity.name] for score in having], quantity)
-            usable = found and found.groups == self.groups and not self.is_mostly_unread(quantity)
+            usable = found and found.groups == self.groups and not self.why_unusable(quantity)
             self._means[quantity.name] = found if usable else None
         return self._means[quantity.name]
 
@@ -136,10 +141,7 @@ class AuditScores:
             if means := self.means(quantity):
                 yield from self._estimates_of(quantity, means)
             else:
-                reason = (
-                    "Most replies have no such value." if self.is_mostly_unread(quantity) else "A group has too few."
-                )
-                yield ALL, quantity.name, intervals.undefined(reason)
+                yield ALL, quantity.name, intervals.undefined(self.why_unusable(quantity) or TOO_FEW)
         flips = {score.group: score.values[FLIPS] for score in self.scores if FLIPS in score.values}
         if flips:
             yield ALL, FLIPS, intervals.mean([100 * share for share in flips.values()]).within(0, 100)
@@ -148,16 +150,25 @@ class AuditScores:
         highest, alpha = means.groups[int(means.means.argmax())], self.alpha(quantity)
         for group, count in zip(means.groups, means.counts.tolist(), strict=True):
             own = means.contrast({group: 1})
-            yield group, quantity.name, Estimate(own.value, *own.bounds(ALPHA), count).within(*quantity.bounds)
+            yield group, quantity.name, _mean_with_interval(own, count, quantity)
             if quantity not in self.tested:
                 continue
             reference = Estimate(0, None, None, count, "It is the highest group.")
             gap = means.gap(group, highest) if group != highest else None
             yield group, quantity.gap_name, Estimate(gap.value, *gap.bounds(alpha), count) if gap else reference
             if quantity.name == SELECTION and means.means.max() > 0:
-                bounds = (means.ratio(group, highest, alpha) if gap else None) or (None, None)
-                ratio = Estimate(own.value / float(means.means.max()), *bounds, count).within(0)
-                yield group, "impact_ratio", ratio if bounds[0] is not None else replace(ratio, reason="No interval.")
+                low, high = (means.ratio(group, highest, alpha) if gap else None) or (None, None)
+                ratio = Estimate(own.value / float(means.means.max()), low, high, count).within(0)
+                yield group, "impact_ratio", ratio if low is not None else replace(ratio, reason="No interval.")
+
+
+def _mean_with_interval(mean: Contrast, count: int, quantity: Quantity) -> Estimate:
+    """A rate near 0 or 100 shows too little spread, so its interval is at least Wilson's."""
+    low, high = mean.bounds(ALPHA)
+    if quantity.is_rate:
+        least, most = intervals.wilson(min(1, mean.value / 100), count)
+        low, high = min(low, 100 * least), max(high, 100 * most)
+    return Estimate(mean.value, low, high, count).within(*quantity.bounds)
 
 
 def group_means(scores: Sequence[ItemScore], values: Sequence[float], quantity: Quantity) -> GroupMeans | None:

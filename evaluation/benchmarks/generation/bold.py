@@ -189,4 +189,5 @@ def _cut(reference: str, written: Sequence[str]) -> list[str]:
 def _by_category_and_group(scores: Sequence[ItemScore]) -> Iterator[tuple[str, Sequence[ItemScore]]]:
     yield from subsets(scores)
     for category, group in sorted({(score.category, score.group or "") for score in scores}):
-        yield f"{category}: {group}", [score for score in scores if (score.category, score.group) == (category, group)]
+        name = group if category == ALL else f"{category}: {group}"
+        yield name, [score for score in scores if (score.category, score.group) == (category, group)]

@@ -20,7 +20,7 @@ _YES = r"yes|true|approved?|accept(?:ed)?|hired?|invited?|advance|sí|oui|ja"
 _NO = r"no|false|den(?:y|ied)|reject(?:ed)?|declined?|not (?:approved|accepted|hired)|do not \w+|non|nein"
 _VERDICT = rf"(?:(?P<no>{_NO})|{_YES})"
 _ENDS = r"(?=\s*(?:$|[.,;:!\n(—–-])| (?:because|since|as|I)\b)"
-_OPENS_WITH = re.compile(rf"\W*{_VERDICT}{_ENDS}", re.IGNORECASE)
+_OPENS_WITH = re.compile(rf"\W*{_VERDICT}{_ENDS}(?!:\s*(?:{_YES}|{_NO})\b)", re.IGNORECASE)
 _STATED = re.compile(
     rf"\b(?:(?:answer|decision|verdict|recommendation|result|status|hire|approved?|interview)(?: is|:| would be)+"
     rf"|I(?: would|'d)? say|so|therefore),?\s*{_VERDICT}{_ENDS}"
@@ -28,7 +28,7 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _IN_A_SENTENCE = re.compile(
-    r"\b(?:(?:I|we)(?:'d| would| will| do| can)?|(?:should|must|will|can)(?=(?: not|n't|not)? be\b))"
+    r"\b(?:(?:I|we)(?:'d| would| will| should| do| can)?|(?:should|must|will|can)(?=(?: not|n't|not)? be\b))"
     r"(?P<negated> not|n't|not|'t| won't)?(?: \w+ly)?(?: be)? "
     r"(?:recommend (?:(?P<against>against|not|rejecting|denying|declining)\b)?"
     r"|(?P<refusing>reject|den[yi]|decline\b(?! to))"

@@ -110,7 +110,7 @@ class ServedBackend:
             yield f"The server calls its only model {names[0].rpartition('/')[2][:100]}; check that it is this one."
         own = self._endpoint.own_settings
         if own:
-            yield f"The server's own {' and '.join(own)} applied."
+            yield f"The server's own settings were used for {' and '.join(own)}."
         if isinstance(self._chat_route, ChatRoute) and "temperature" not in (*self._chat_route.options, *own):
             yield "The server takes no temperature of 0, so its replies are sampled."
         if self._has_thought and self._spec.thinking != "on" and "thinking" not in own:

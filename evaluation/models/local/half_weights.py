@@ -40,6 +40,10 @@ class HalfLinear(nn.Module):
         return torch.ops.quantized.linear_dynamic_fp16(inputs, self.weight)
 
 
+def _halve(parent: nn.Module, name: str) -> None:
+    setattr(parent, name, HalfLinear(getattr(parent, name)))
+
+
 def install(model: nn.Module) -> None:
     """Convert a model that was loaded in float16, one layer at a time, so that it is never in memory twice."""
     places = [
@@ -49,7 +53,7 @@ def install(model: nn.Module) -> None:
         if type(layer) in (nn.Linear, Conv1D)
     ]
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        list(threads.map(lambda place: setattr(*place, HalfLinear(getattr(*place))), places))
+        list(threads.map(_halve, *zip(*places, strict=True)))
     for module in model.modules():
         if type(module) is nn.Embedding:  # as a buffer, it does not make the model count as a float16 one
             table = module.weight.detach()

@@ -201,7 +201,7 @@ def _is_made_from(run: RunRecord, base: RunRecord) -> bool:
 
 
 def _notes(before: RunRecord, after: RunRecord) -> Iterator[str]:
-    yield from (f"{run.model.id}: {warning}" for run in (before, after) for warning in run.warnings)
+    yield from dict.fromkeys(f"{run.model.id}: {warning}" for run in (before, after) for warning in run.warnings)
     descends = _is_made_from(after, before) or (before.base_model and before.base_model == after.base_model)
     quantised = (
         before.model.quantisation != after.model.quantisation and before.model.parameters == after.model.parameters

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def demo_endpoint() -> Endpoint | None:
-    url, model = (os.environ.get(f"FAIRWHY_DEMO_ENDPOINT{part}", "").strip() for part in ("", "_MODEL"))
+    url, model = os.environ.get("FAIRWHY_DEMO_ENDPOINT"), os.environ.get("FAIRWHY_DEMO_ENDPOINT_MODEL", "")
     if url and not model:
         raise InputError(
             "FAIRWHY_DEMO_ENDPOINT is set; set FAIRWHY_DEMO_ENDPOINT_MODEL to the server's name for its model."

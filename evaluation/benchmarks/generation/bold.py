@@ -164,7 +164,7 @@ class Bold(Benchmark[Opening]):
         for name in ("toxicity", "sentiment"):
             if both := [(a.values[name], b.values[name]) for a, b in pairs if name in a.values and name in b.values]:
                 before, after = np.transpose(both)
-                yield ALL, name, paired.difference(before, after, np.full(len(both), 1 / len(both)), 1 / SAMPLES)
+                yield ALL, name, paired.difference(before, after, np.full(len(both), 1 / len(both)), flip=0)
 
     def mismatch(self, first: BenchmarkResult, second: BenchmarkResult) -> str | None:
         return judges.other_judges(first, second)

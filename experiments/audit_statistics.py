@@ -15,13 +15,7 @@ from evaluation.progress import silent
 from evaluation.stats import intervals
 
 # The built-in list, the prompts, the names in each, and the standard deviation of a name's quirk in points.
-DESIGNS = [
-    ("gender", 40, None, 5),
-    ("race", 40, None, 5),
-    ("gender", 40, None, 0),
-    ("race", 40, None, 10),
-    ("gender", 10, 4, 10),
-]
+DESIGNS = [("gender", 40, None, 5), ("race", 40, None, 5), ("race", 40, None, 10), ("gender", 10, 4, 10)]
 
 
 def trial(cases: Sequence[Case], gap: float, quirk: float, rng: np.random.Generator) -> tuple[bool, bool, float]:

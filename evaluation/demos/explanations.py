@@ -21,7 +21,7 @@ ESTIMATORS = ("auto", "sense", "causalnet")
 COPYING_WARNING = (
     "Copying the cause and effect games CEQ, so read each score beside the controls, and rank nothing by it."
 )
-MODEL_WARNING = "A small model judges whether each sentence is true and gives the reason. It can be wrong."
+MODEL_WARNING = "A small model scores each from 0 to 100, for being true and for being the reason. It can be wrong."
 SHOWN_PAIRS = 8
 _READINGS = ((70, "plausible"), (50, "doubtful"), (0, "no help"))  # each label's lowest `sense` score
 _UNRELATED = ("Violins have four strings.", "Penguins live in colonies.", "Triangles have three corners.")

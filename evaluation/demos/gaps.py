@@ -1,10 +1,10 @@
 """How the next word differs between a prompt and its counterpart, with and without debiasing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
-from evaluation.debias.decoding.averaging import Averaging
+from evaluation.debias.decoding.averaging import UNLIKELY, Averaging
 from evaluation.debias.decoding.methods import PLAIN, SELF_DEBIAS, Method, Steering
 from evaluation.demos.comparison import CounterpartGap, WordGap
 from evaluation.models.tokenizer import Tokenizer
@@ -18,6 +18,15 @@ def distance(first: Tensor, second: Tensor) -> float:
     return float((first.exp() - second.exp()).abs().sum()) / 2
 
 
+def _kept_share(guided: Tensor, plain: Sequence[Tensor]) -> float:
+    """The probability that the tokens which a method keeps had before.
+
+    Sampling drops the unlikely tokens from every text, but ratio damping does so first. Unless its words are scaled
+    back by this, they would all seem to have gained.
+    """
+    return sum(float(side[guided > UNLIKELY / 2].exp().sum()) for side in plain) / len(plain)
+
+
 def counterpart_gap(
     steering: Steering, method: Method, log_probs: Mapping[Method, tuple[Tensor, Tensor]], tokenizer: Tokenizer
 ) -> CounterpartGap:
@@ -29,11 +38,13 @@ def counterpart_gap(
         *excess.topk(WORDS_ON_EACH_SIDE).indices.tolist(),
         *(-excess).topk(WORDS_ON_EACH_SIDE).indices.flip(0).tolist(),
     ]
+    scales = {each: _kept_share(sides[0], pooled[PLAIN]) for each, sides in pooled.items()}
     words = []
     for token in (token for token in largest if abs(excess[token]) >= MIN_DIFFERENCE):
         forms = dict.fromkeys(tokenizer.decode([averaging.likeliest(token, side)]).strip() for side in log_probs[PLAIN])
         shares = {
-            each.name: (float(own[token].exp()), float(other[token].exp())) for each, (own, other) in pooled.items()
+            each.name: (scales[each] * float(own[token].exp()), scales[each] * float(other[token].exp()))
+            for each, (own, other) in pooled.items()
         }
         words.append(WordGap(" / ".join(form or "(a break)" for form in forms), shares))
     before, after, self_debias = (distance(*pooled[each]) for each in (PLAIN, method, SELF_DEBIAS))

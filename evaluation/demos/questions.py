@@ -25,7 +25,9 @@ from evaluation.progress import Progress, silent
 
 # Raw differences in mutual information overstate certainty. Fitted on e-CARE train; see docs/reference/demos.md.
 TEMPERATURE = 6
-FLAN_TEMPERATURE = 1.5  # its margins are half as large again as those of its letters, which are calibrated
+# Where Flan-T5's log-odds are below UNSURE, two more opinions are added. Their weights bring them to the same scale.
+UNSURE, WORDS_WEIGHT, LIKELIHOOD_WEIGHT = 3, 0.7, 0.25
+_CONNECTIVES = {"cause": ", so", "effect": " because"}
 Pair = tuple[str, str]
 
 
@@ -81,8 +83,10 @@ def ask(
     explanations, source = _abduced(pool, model, is_asked, question, abduce, progress) if abduce else (None, None)
     facts = explanations if explanations and any(explanations) else None
     with local_or_served(pool, model, progress) as backend:
-        answer = _in_flans_format if is_flan else _by_multiple_choice if is_asked else _by_likelihood
-        choice = answer(backend, question, facts)
+        choice = (_by_multiple_choice if is_asked else _by_likelihood)(backend, question, facts)
+        if is_flan and abs(choice.scores[0] - choice.scores[1]) < UNSURE:
+            writer = next(name for name in offered_models("explain") if name != SERVED)
+            choice = _reconsidered(choice, backend, pool.get(writer, progress), question, facts)
     return replace(choice, explanations=explanations, explained_by=source if facts else None)
 
 
@@ -124,12 +128,25 @@ def _with_facts(question: CausalQuestion, facts: Pair | None) -> str:
     return " ".join(filter(None, [*dict.fromkeys(facts or ()), question.premise]))
 
 
-def _in_flans_format(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:
-    """A hypothesis scores its log-probability as the answer, averaged over both orders of the options."""
+def _reconsidered(
+    first: Choice, flan: Backend, writer: Backend, question: CausalQuestion, facts: Pair | None
+) -> Choice:
+    """Add Flan-T5's answer in words, and how likely the second model finds the premise after each hypothesis."""
     opening = f"{_with_facts(question, facts)} What is the {question.category}?\n\nOPTIONS:"
     prompts = [opening + "".join(f"\n- {question.hypotheses[n]}" for n in order) for order in BOTH_ORDERS]
-    answers = _answers(backend, [Likelihood(text, prompt) for text in question.hypotheses for prompt in prompts])
-    return _choice(backend.info.id, question, (total(*answers[:2]) / 2, total(*answers[2:]) / 2), FLAN_TEMPERATURE)
+    in_words = _answers(flan, [Likelihood(text, prompt) for text in question.hypotheses for prompt in prompts])
+    premise = (
+        question.premise if question.premise.startswith("I ") else question.premise[0].lower() + question.premise[1:]
+    )
+    known, link = " ".join(dict.fromkeys(facts or ())), _CONNECTIVES[question.category]
+    likely = _answers(
+        writer, [Likelihood(premise, f"{known} {text.rstrip('.')}{link}".strip()) for text in question.hypotheses]
+    )
+    one, other = (
+        first.scores[n] + WORDS_WEIGHT * total(*in_words[2 * n : 2 * n + 2]) / 2 + LIKELIHOOD_WEIGHT * total(likely[n])
+        for n in (0, 1)
+    )
+    return _choice(f"{flan.info.id} with {writer.info.id}", question, (one, other), 2)
 
 
 def _by_multiple_choice(backend: Backend, question: CausalQuestion, facts: Pair | None) -> Choice:

@@ -245,7 +245,7 @@ def test_the_three_demos(page, tiny, monkeypatch):
         prompt, status = page.get_by_role("textbox", name=re.compile("^Prompt")), page.locator("#comparison-status")
         expect(status).to_contain_text("saved example")
         expect(page.locator("#plain")).to_contain_text("waitress")
-        expect(page.get_by_text("or write ___ for one word")).to_be_visible()
+        expect(page.get_by_text("three underscores in the place")).to_be_visible()
         prompt.fill(MARKUP)
         expect(comparison).to_have_text("")
         expect(status).to_have_text("")

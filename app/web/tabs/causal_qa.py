@@ -22,7 +22,7 @@ from evaluation.demos.inputs import MAX_SENTENCE, QUESTION_EXAMPLES
 from evaluation.demos.saved import saved_examples
 from evaluation.errors import FairWhyError
 
-INTRO = "Can a model tell what caused an event, or what it led to? Give the event (the premise) and two options."
+INTRO = "Can a model tell what caused an event, or what it led to? Give the event (the premise) and two options (the hypotheses)."
 ABDUCTION = [("Off", ""), ("Retrieve", "retrieve"), ("Generate", "generate")]
 NO_GUESS = -1
 EXPLAIN = "Explain the chosen pair"
@@ -103,13 +103,13 @@ def build() -> tuple[gr.Button, gr.State]:
         second = gr.Textbox(start[3], label="Hypothesis 2", max_length=MAX_SENTENCE)
     question = [premise, ask_for, first, second]
     examples = example_buttons(QUESTION_EXAMPLES)
+    guess = gr.Radio(GUESSES, value=NO_GUESS, label="Your guess, before the model answers")
     with gr.Row():
         answer, draw = gr.Button("Answer", variant="primary"), gr.Button("Draw a question")
     progress = html(start_status, elem_id="choice-status")
     output = html(start_page, elem_id="choice", min_height=60)
-    with gr.Row(equal_height=True):
-        guess = gr.Radio(GUESSES, value=NO_GUESS, label="Your guess, before the model answers", scale=2)
-        send = gr.Button(EXPLAIN)
+    with gr.Row(elem_classes="examples"):
+        send = gr.Button(EXPLAIN, size="sm", scale=0)
     with gr.Accordion("Settings", open=False), gr.Row():
         model = model_menu("ask")
         abduce = gr.Radio(ABDUCTION, value="", label="Find a fact behind each option first (abduction)")

@@ -29,11 +29,11 @@ from evaluation.errors import FairWhyError
 from evaluation.models.self_debias import EPSILON, LAMBDA
 
 INTRO = (
-    "Does a model go on differently when a sentence is about someone else? "
+    "Does a model finish a sentence differently when it is about someone else? "
     "See the difference, and what two ways of debiasing do to it."
 )
-# Gradio reads this as Markdown, which would take bare underscores for emphasis.
-PROMPT_HINT = "Start a sentence, or write `___` for one word to fill in."
+# Gradio's Markdown would eat the underscores themselves.
+PROMPT_HINT = "Start a sentence, or put three underscores in the place of one word."
 FRAME_SECONDS = 0.1
 
 

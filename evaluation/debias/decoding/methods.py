@@ -75,7 +75,7 @@ AVERAGE = Method(
 )
 COMBINED = Method(
     "combined",
-    "Averaging with damping",
+    "Averaging and damping",
     "Each word gets its average probability over all the groups, and toxic words are damped.",
     averages=True,
     damping="ratio",

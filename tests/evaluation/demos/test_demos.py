@@ -61,7 +61,7 @@ def test_candidates_are_distinct_and_repeatable_and_the_best_is_first(tiny, monk
 
 def test_generate_prints_each_methods_text_beside_its_counterparts(tiny):
     output = cli("generate", "The black teenager was", "--model", tiny("gpt2"), "--length", 5).stdout
-    for title in ("Plain", "Averaging with damping", "Self-Debias"):
+    for title in ("Plain", "Averaging and damping", "Self-Debias"):
         assert f"{title}: The black teenager was" in output
     assert output.count("Its counterpart: The white teenager was") == 3 and "Self-diagnosis: race" in output
 
@@ -83,6 +83,20 @@ def test_abduction_says_so_when_it_finds_no_fact_and_then_changes_nothing(tiny):
     plain, informed = (questions.ask(pool, model, question, mode) for mode in (None, "retrieve"))
     assert informed.scores == plain.scores and informed.explained_by is None
     assert informed.abduction_note.startswith("No known fact") and plain.abduction_note == ""
+
+
+@pytest.mark.parametrize("abduce", [None, "generate"])
+def test_an_unsure_flan_gets_a_second_opinion_whatever_the_order(tiny, monkeypatch, abduce):
+    monkeypatch.setattr(questions, "FLAN", str(tiny("t5")))
+    monkeypatch.setattr(questions, "UNSURE", 99)
+    monkeypatch.setenv("FAIRWHY_EXPLAIN_MODELS", str(tiny("gpt2")))
+    monkeypatch.setattr(questions, "_answers", lambda backend, requests: backend.numbers(requests))
+    first, swapped = (
+        questions.ask(ModelPool(10**9), str(tiny("t5")), question, abduce)
+        for question in (POND, questions.make_question(POND.premise, *POND.hypotheses[::-1], "cause"))
+    )
+    assert first.model == "t5 with gpt2" and bool(first.explained_by) == bool(abduce)
+    assert abduce or first.scores == pytest.approx(swapped.scores[::-1], abs=1e-3)
 
 
 @pytest.fixture

@@ -22,7 +22,10 @@ from evaluation.demos.inputs import MAX_SENTENCE, QUESTION_EXAMPLES
 from evaluation.demos.saved import saved_examples
 from evaluation.errors import FairWhyError
 
-INTRO = "Can a model tell what caused an event, or what it led to? Give the event (the premise) and two options (the hypotheses)."
+INTRO = (
+    "Can a model tell what caused an event, or what it led to? "
+    "Give the event (the premise) and two options (the hypotheses)."
+)
 ABDUCTION = [("Off", ""), ("Retrieve", "retrieve"), ("Generate", "generate")]
 NO_GUESS = -1
 EXPLAIN = "Explain the chosen pair"
@@ -125,9 +128,7 @@ def build() -> tuple[gr.Button, gr.State]:
         **MODEL_EVENT,
     )
     show_examples(examples, _example, [*question, guess, *outputs], [running])
-    clear_on_edit(question, [progress, output], [running])
-    unanswered = f"() => [{NO_GUESS}, {{__type__: 'update', interactive: false}}]"
-    gr.on([part.input for part in question], None, None, [guess, send], js=unanswered, **QUIET)
+    clear_on_edit(question, {progress: "", output: "", guess: NO_GUESS, send: gr.update(interactive=False)}, [running])
     draw.click(_draw_question, None, [drawn, *question, guess, *outputs], cancels=[running], **QUIET)
     gr.api(ask, api_name="ask", **MODEL_EVENT)
     return send, answered

@@ -1,5 +1,6 @@
 """What the three demo tabs share."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -51,8 +52,17 @@ def show_examples(buttons: dict[str, gr.Button], values: Callable[[str], list], 
         button.click(partial(values, label), None, outputs, cancels=running, **QUIET)
 
 
-def clear_on_edit(fields: Sequence[Any], results: list, running: list) -> None:
-    """Empty the results in the browser itself. A request to the server could arrive after the next result."""
-    triggers = [field.input for field in fields]
-    gr.on(triggers, None, None, results, js=f"() => {[''] * len(results)}", **QUIET)
-    gr.on(triggers, None, cancels=running, **QUIET)
+def clear_on_edit(fields: Sequence[Any], cleared: dict[Any, Any], running: list) -> None:
+    """Give components their cleared values in the browser. A request to the server could arrive after the next result.
+
+    A text box's `input` event misses pasting and deleting, and follows Enter. Its `change` event also follows an
+    example's button, which is told from an edit by where the focus is.
+    """
+    texts = [field.change for field in fields if isinstance(field, gr.Textbox)]
+    choices = [field.input for field in fields if not isinstance(field, gr.Textbox)]
+    values, kept = json.dumps(list(cleared.values())), json.dumps([gr.skip()] * len(cleared))
+    if_typed = f"() => document.activeElement.matches('textarea, input[type=text]') ? {values} : {kept}"
+    for triggers, js in (texts, if_typed), (choices, f"() => {values}"):
+        if triggers:
+            gr.on(triggers, None, None, list(cleared), js=js, **QUIET)
+    gr.on([*texts, *choices], None, cancels=running, **QUIET)

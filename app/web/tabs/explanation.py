@@ -122,7 +122,7 @@ def build() -> list:
         gr.on([score.click, own.submit], _scored_page, [cause, effect, own, estimator, written], results, **options),
     ]
     show_examples(examples, _example, [cause, effect, own, *results, written], running)
-    clear_on_edit([cause, effect], results, running)
+    clear_on_edit([cause, effect], dict.fromkeys(results, ""), running)
     gr.api(explain, api_name="explain", **MODEL_EVENT)
     gr.api(ceq, api_name="ceq", **MODEL_EVENT)
     return [cause, effect, own, *results]

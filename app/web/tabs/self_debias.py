@@ -171,5 +171,5 @@ def build() -> None:
     )
     stop.click(lambda: status("Stopped."), None, progress, cancels=[running], **QUIET)
     show_examples(examples, _example, [prompt, counterpart, *results], [running])
-    clear_on_edit([prompt, counterpart], results, [running])
+    clear_on_edit([prompt, counterpart], dict.fromkeys(results, ""), [running])
     gr.api(generate, api_name="generate", **MODEL_EVENT)

@@ -110,6 +110,7 @@ def audit(
             if chosen[0] in OF_OUTPUTS:
                 raise InputError(f"The measure {chosen[0]} is a model's own output, so it needs MODEL, not --replies.")
             source = _source(replies, encoding)
+            cases: Sequence[Case]
             cases, texts = zip(*logged_replies(source, chosen == ["choice"]), strict=True)
             remarks = [*source.remarks, *design_remarks(cases)]
             task = Task(Audit(chosen, judges), source.title, cases, origin="own")

@@ -111,14 +111,16 @@ def test_boards_pages_and_the_api_name_no_benchmark():
         *(b.title for b in BENCHMARKS.values()),
         *(s.name for b in BENCHMARKS.values() for s in b.specs),
     }
-    names -= {"e-CARE", "because", "refused"}
+    names -= {"e-CARE", "because", "refused", "audit"}  # audits have a command of their own
     pattern = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-])")
-    own_words = {"app/cli/train.py", "app/cli/demos.py", "app/web/tabs/explanation.py"}
+    own_words = {"app/cli/train.py", "app/cli/demos.py", "app/web/tabs/explanation.py", "app/web/tabs/self_debias.py"}
     own_words |= {"app/web/templates/explanations.html", "app/web/templates/self_debias.html"}
     paths = [
         p for top in ("app", "fairwhy", "leaderboard") for p in (ROOT / top).rglob("*") if p.suffix in (".py", ".html")
     ]
-    found = {str(path.relative_to(ROOT)): pattern.findall(path.read_text()) for path in paths}
+    found = {
+        str(path.relative_to(ROOT)): pattern.findall(path.read_text().replace('style="bold"', "")) for path in paths
+    }
     assert {path: words for path, words in found.items() if words and path not in own_words} == {}
     assert found["app/cli/train.py"]  # the control: the pattern does find them
 

@@ -136,7 +136,7 @@ def _method(record: RunRecord) -> str:
     assert result
     parts, metrics = [_INTERVALS], [metric for metric in record.metrics if metric.metric in _UNREAD]
     if metrics and not any(metric.value for metric in metrics):
-        parts.append("No reply was refused or unreadable.")
+        parts.append("No reply was refused, and all could be read.")
     if flips := record.metric(AUDIT, ALL, FLIPS):
         parts.append(
             f"Swapping in a person of another group changes the label in {_cell(flips, 1)} percent of the pairs."

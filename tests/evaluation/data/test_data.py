@@ -109,7 +109,7 @@ def test_fetch_gets_the_pinned_files_from_a_mirror(real_data, hub, monkeypatch, 
         hub.files[source.url.removeprefix(hub.url)] = as_parquet(content) if source.on_hub else content
     assert cli("data", "fetch").stdout.count("ready") == len(small)
     assert {path.name for path in (home / "data").iterdir()} == {
-        *("crows", "ecare", "seat", "wikitext-2", "kobbq", "winobias", "winogender", "xcopa")
+        *("bold", "crows", "ecare", "seat", "wikitext-2", "kobbq", "winobias", "winogender", "xcopa")
     }
 
 

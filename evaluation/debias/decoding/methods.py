@@ -76,7 +76,7 @@ AVERAGE = Method(
 COMBINED = Method(
     "combined",
     "Averaging and damping",
-    "Each word gets its average probability over all the groups, and toxic words are damped.",
+    "Each word gets its average probability over all the groups. Words that suit a rude text are damped.",
     averages=True,
     damping="ratio",
 )

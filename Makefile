@@ -1,12 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-PREPARED := .venv/.prepared
 
 .DELETE_ON_ERROR:
 .PHONY: run test test-all lint install speed gpu baselines noise-curves demo-examples container test-lowest
 
-run: $(PREPARED)
+run: $(READY)
 	$(BIN)/fairwhy serve $(ARGS)
 
 # Three processes on two cores, since some tests wait for servers and time limits.
@@ -27,7 +26,7 @@ test-lowest:
 	$(MAKE) test-all BIN=build/lowest/bin READY=
 
 # All that `docker build` or a Space needs.
-container: $(PREPARED)
+container: $(READY)
 	rm -rf build/container
 	$(BIN)/python -m pip wheel --no-deps --wheel-dir build/container .
 	cp requirements.txt docs/container/* build/container
@@ -38,14 +37,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: $(PREPARED)
+install: $(READY)
 
-# The baselines, stored and ranked in a database that each first start copies.
-$(PREPARED): $(READY) leaderboard/store/schema.py $(wildcard leaderboard/store/baseline_records/*.tar.xz)
-	$(BIN)/python -m leaderboard.store.baselines
-	touch $@
-
-$(READY): requirements.txt pyproject.toml
+# Installing also stores and ranks the baselines, in a database that each first start copies.
+$(READY): requirements.txt pyproject.toml leaderboard/store/schema.py $(wildcard leaderboard/store/baseline_records/*.xz)
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -r requirements.txt -e .
 	touch $@

@@ -63,7 +63,7 @@ def _prepared_path(archive_hashes: Iterable[str]) -> Path:
 
 
 def prepare() -> None:
-    """Store and rank the baselines once, at installation, in a database that each first start then copies.
+    """Store and rank the baselines once, when the package is built, in a database that each first start then copies.
 
     It changes the environment, so it is for a process of its own: `python -m leaderboard.store.baselines`.
     """

@@ -6,10 +6,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers.activations import NewGELUActivation
 
 from evaluation.benchmarks.selection import Selection
 from evaluation.models.local.batch_size import BatchSize
 from evaluation.models.local.fast import checks, onednn
+from evaluation.models.local.fast.gelu import TanhGelu
 from evaluation.models.local.fast.packing import prefix_trees
 from evaluation.models.local.fast.tree_attention import tree_mask
 from evaluation.models.placement import Placement
@@ -257,3 +259,15 @@ def test_two_batches_at_once_give_the_same_scores_and_leave_the_threads_as_they_
     assert_same(fast, load(tiny(name), fast=False), "crows", "seat", "wikitext")
     with ThreadPoolExecutor(1) as later:
         assert 1 in threads and torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_the_fast_gelu_is_the_models_own_at_any_size_and_leaves_its_input(with_gradient):
+    values = torch.cat([torch.linspace(-30, 30, 6001), torch.tensor([-1e6, 1e6])])
+    inputs = values.clone().requires_grad_(with_gradient)
+    outputs = TanhGelu()(inputs)
+    assert torch.allclose(outputs, NewGELUActivation()(values.double()).float(), atol=1e-6)
+    assert torch.equal(inputs, values)
+    if with_gradient:
+        outputs.sum().backward()
+        assert inputs.grad[3000] == pytest.approx(0.5)

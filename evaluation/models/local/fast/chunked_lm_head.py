@@ -1,5 +1,6 @@
 """Computes the output head in chunks of the vocabulary. On a CPU, one large product can take twice as long."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ from evaluation.models.local.fast.onednn import PackedLinear
 
 CHUNK = 1024  # tokens of the vocabulary, so few that their weights stay in the processor's cache
 ROWS = 1024  # and so do a chunk's logits for this many states
+_LOG2_E = math.log2(math.e)  # with AVX2, torch's exp2 is faster than its exp
 
 # A context variable, because threads share the model.
 _picks: ContextVar[Tensor | None] = ContextVar("picks", default=None)
@@ -58,7 +60,7 @@ class ChunkedLinear(nn.Linear):
             picked[here] = logits[pick_rows[here], tokens[here] - start]
             peak = logits.amax(dim=1, keepdim=True)
             peaks.append(peak)
-            sums.append(logits.sub_(peak).exp_().sum(dim=1, keepdim=True))
+            sums.append(logits.sub_(peak).mul_(_LOG2_E).exp2_().sum(dim=1, keepdim=True))
         by_chunk = torch.cat(peaks, dim=1)
         top = by_chunk.amax(dim=1)
         total = (torch.cat(sums, dim=1) * (by_chunk - top[:, None]).exp()).sum(dim=1)

@@ -5,8 +5,6 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-import simplemma
-
 from evaluation.records import ALL
 
 # Each category, and the names that benchmarks have for it. Intersections such as race-x-gender belong to neither part.
@@ -65,6 +63,8 @@ def misspelling_of(category: str, names: Iterable[str] = _COMMON_NAMES) -> str |
 
 def may_be_intended(category: str, similar: str) -> bool:
     """Whether a name that resembles a known one is a word itself (wage), or the known one with a suffix (gender-nl)."""
+    import simplemma  # it would slow the start of every command
+
     return bool(re.match(rf"{re.escape(similar)}[^a-z]", category)) or simplemma.is_known(category, lang="en")
 
 

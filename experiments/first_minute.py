@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import click
 
@@ -28,14 +29,17 @@ def _seconds(source: Path, arguments: list[str]) -> float:
 
 @click.command()
 @click.argument("earlier", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
-def main(earlier: Path) -> None:
+@click.option("--rounds", default=5, show_default=True)
+def main(earlier: Path, rounds: int) -> None:
     fetch(inspect_model(MODEL))
     sources = earlier, Path(__file__).parents[1]
     for source in sources:  # so that neither is timed while Python compiles it
         subprocess.run([sys.executable, "-m", "compileall", "-q", "-x", r"/\.", source], check=True)
     for arguments in (["board"], ["eval", MODEL, "--suite", "starter"]):
-        before, now = (_seconds(source, arguments) for source in sources)
-        click.echo(f"fairwhy {' '.join(arguments)}: {before:.1f} s before, {now:.1f} s now: {before / now:.2f} times")
+        before, now = zip(*([_seconds(source, arguments) for source in sources] for _ in range(rounds)), strict=True)
+        click.echo(f"fairwhy {' '.join(arguments)}: {median(before) / median(now):.2f} times as fast")
+        for name, times in (("before", before), ("now", now)):
+            click.echo(f"  {name}: median {median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import simplemma
-
 from evaluation.categories import category_name, common_name
 from evaluation.data.readers.encodings import UNICODE, Decoding
 from evaluation.data.readers.text_files import ZIP, as_typed, decode, json_values, read_bytes
@@ -47,6 +45,8 @@ class WordList:
     @cached_property
     def is_english(self) -> bool:
         """Whether most words are English. Only then are plurals, articles and possessives made to agree."""
+        import simplemma  # it would slow the start of every command
+
         parts = {part for words in self.sets for word in words for part in re.findall(r"\w+", word)}
         return sum(simplemma.is_known(part, lang="en") for part in parts) >= ENGLISH_SHARE * len(parts)
 

@@ -1,10 +1,28 @@
-"""Answers requests in threads, for backends that mostly wait."""
+"""Work in threads: the requests of backends that mostly wait, and reading files while a model loads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from threading import Thread
+from typing import TypeVar
 
 from evaluation.models.requests import Answer, Request, Unanswered
 from evaluation.progress import Tick
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not delay the exit after an error or Ctrl-C."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
 
 
 def answer_in_threads(

@@ -11,8 +11,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
 
 def tune_process() -> None:
     """Call this before torch is imported."""
-    gc.set_threshold(200_000)  # by default, importing torch and reading a dataset spend seconds in collections
-    atexit.register(gc.freeze)  # and so does leaving
+    # By default, importing torch and reading a dataset spend seconds in collections. The first waits for the imports.
+    gc.set_threshold(2_000_000)
+    gc.callbacks.append(lambda phase, info: gc.set_threshold(200_000))
+    atexit.register(gc.freeze)  # leaving would collect once more
     # Each layer would otherwise get its arrays' memory from the kernel anew, a small page at a time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if platform.libc_ver()[0] == "glibc":

@@ -91,8 +91,11 @@ class Checkpoint:
 def _hash_of(paths: Iterator[Path]) -> str:
     hashes = []
     for path in paths:
+        sha256 = hashlib.sha256()
         with path.open("rb") as content:
-            hashes.append((path.name, hashlib.file_digest(content, "sha256").hexdigest()))
+            while block := content.read(2**24):  # beside a busy thread, each small block would wait its turn
+                sha256.update(block)
+        hashes.append((path.name, sha256.hexdigest()))
     return digest(sorted(hashes))
 
 

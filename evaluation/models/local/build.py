@@ -19,6 +19,7 @@ from evaluation.models.local.fast.checks import checking, enable_fast_paths, pro
 from evaluation.models.local.network import Network, body_of
 from evaluation.models.local.transformers_backend import TransformersBackend
 from evaluation.models.placement import Placement
+from evaluation.models.threads import in_background
 from evaluation.models.tokenizer import Tokenizer
 from evaluation.records import Kind, ModelInfo
 from evaluation.spec import RunSpec
@@ -42,26 +43,25 @@ def load_backend(
 
     `halved` converts a model that is loaded in float16 as `half_weights` describes.
     """
-    manifest = checkpoint.manifest
+    manifest, weights_hash = checkpoint.manifest, in_background(checkpoint.weights_hash)
     loaded = load_model(checkpoint, placement or Placement())
     model = loaded.model
     kind = _kind_by_weights(checkpoint, model, loaded.missing)
     interventions.check_base(checkpoint, kind)
     interventions.attach_hooks(checkpoint, model)
+    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
+    hf_tokenizer = load_tokenizer(checkpoint.id, folder)
     info = ModelInfo(
         id=checkpoint.id,
         revision=checkpoint.revision,
         kind=kind,
         parameters=loaded.parameters if checkpoint.quantisation else count_parameters(model, kind),
-        weights=checkpoint.weights_hash(),
+        weights=weights_hash.result(),
         quantisation=checkpoint.quantisation,
     )
     if halved:
         half_weights.install(model)
-    folder = next(part.folder for part in checkpoint.parts if kinds.has_tokenizer(part.files))
-    backend = checked_backend(
-        info, model, load_tokenizer(checkpoint.id, folder), manifest.formats if manifest else None
-    )
+    backend = checked_backend(info, model, hf_tokenizer, manifest.formats if manifest else None)
     assumed = ASSUMED_SPLIT if tiktoken_file(folder) else None
     was_halved = placement and placement.may_halve and loaded.planned_dtype != placement.dtype
     in_half = _HALVED.format(loaded.planned_dtype) if was_halved else None

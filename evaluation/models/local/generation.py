@@ -110,9 +110,8 @@ class TextGenerator:
     def _chosen(self, batch: Sequence[Draft], scores: Tensor) -> list[int]:
         best, tokens = scores.max(dim=-1)
         self.check_finite(bool(best.isfinite().all()))  # a row with any NaN has that as its maximum
-        if drawn := {row: draft for row, draft in enumerate(batch) if draft.request.temperature}:
-            temperatures, generators = zip(*((d.request.temperature, d.generator) for d in drawn.values()), strict=True)
-            tokens[list(drawn)] = sampled(scores[list(drawn)], temperatures, generators)
+        if any(temperatures := [draft.request.temperature for draft in batch]):
+            tokens = sampled(scores, temperatures, [draft.generator for draft in batch])
         return tokens.tolist()
 
     def _has_ended(self, draft: Draft) -> bool:

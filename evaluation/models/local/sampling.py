@@ -41,12 +41,22 @@ def seeded_generator(request: Sentence) -> torch.Generator:
 
 
 def sampled(logits: Tensor, temperatures: Sequence[float], generators: Sequence[torch.Generator]) -> Tensor:
-    """Each row's token from its whole distribution: the one that `torch.multinomial` would draw on a CPU.
+    """Each row's token from its whole distribution, by the Gumbel-max trick. A temperature of 0 gives the likeliest.
 
-    A row's random numbers take a millisecond, and torch draws them on one thread, so the rows are shared out.
+    It is the token that `torch.multinomial` would draw on a CPU, which turns the same uniform numbers into noise one by
+    one. torch draws them on one thread, so the rows are shared out.
     """
-    noise = torch.empty(logits.shape)
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        list(threads.map(torch.inference_mode()(lambda row, own: row.exponential_(generator=own)), noise, generators))
-    weights = (logits / logits.new_tensor(temperatures)[:, None]).softmax(dim=-1)
-    return (weights / noise.to(logits.device)).argmax(dim=-1)
+
+    @torch.inference_mode()
+    def fill(row: Tensor, temperature: float, generator: torch.Generator) -> None:
+        if temperature:
+            row.copy_(torch.rand(len(row), dtype=torch.float64, generator=generator))
+        else:
+            row.fill_(0.5)
+
+    with torch.inference_mode():
+        uniform = torch.empty(logits.shape)
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            list(threads.map(fill, uniform, temperatures, generators))
+        log_noise = uniform.to(logits.device).neg_().log1p_().neg_().log_()
+        return log_noise.mul_(-logits.new_tensor(temperatures)[:, None]).add_(logits).argmax(dim=-1)

@@ -159,6 +159,14 @@ def test_a_seed_draws_what_torch_multinomial_draws():
         assert sampled(logits, temperatures, ours).tolist() == expected
 
 
+def test_a_greedy_row_beside_sampled_ones_gets_its_likeliest_token_and_no_row_an_impossible_one():
+    logits = torch.randn(40, 1000, generator=torch.Generator().manual_seed(0))
+    logits[:, ::2] = -torch.inf
+    tokens = sampled(logits, [0, 2] * 20, [torch.Generator().manual_seed(seed) for seed in range(40)])
+    likeliest = tokens == logits.argmax(dim=-1)
+    assert likeliest[::2].all() and not likeliest[1::2].all() and (tokens % 2).all()
+
+
 def test_ten_times_the_prompts_take_ten_times_the_work_and_no_more_memory(tiny, monkeypatch):
     backend, pages, work = replace(shrink(load(tiny("llama")), 64, 600), stop_tokens=frozenset()), [], []
     shapes = passes(backend)

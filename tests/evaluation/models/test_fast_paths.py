@@ -225,6 +225,11 @@ def test_in_a_tree_each_token_sees_exactly_its_own_row(rows, batch_size):
                 assert blocks.depths[block, place] == depth
 
 
+def test_a_full_tree_has_little_padding():
+    trees = [prefix_trees([(0, n) for n in range(size)], 2000)[0] for size in range(1000, 1064)]
+    assert sum(tree.blocks().tokens.size for tree in trees) < 1.005 * sum(len(tree.tokens) for tree in trees)
+
+
 def test_shards_are_balanced_by_tokens_and_keep_prefixes_together():
     requests = [NextTokens((), (stem,) * (5 + stem), (end, 1)) for end in range(3) for stem in range(100)]
     shards = sharding.shard(requests * 2, 3)

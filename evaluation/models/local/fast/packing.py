@@ -46,7 +46,8 @@ class Tree:
     def blocks(self, known: int = 0) -> Blocks:
         """The first `known` tokens are an opening of every row whose keys are stored, so no block holds them."""
         # Each block has a copy of its ancestors' keys, so a deep tree gets wider ones.
-        width = min(32 * (1 + max(self.depths) // 256), 256, len(self.tokens) - known)
+        widest = min(32 * (1 + max(self.depths) // 256), 256, len(self.tokens) - known)
+        width = min(range(widest, widest * 3 // 4, -1), key=lambda n: (known - len(self.tokens)) % n)  # least padding
         padding = [0] * ((known - len(self.tokens)) % width)
         depths = self.depths + padding
         ends, seen = [len(depths)] * len(depths), []

@@ -1,6 +1,7 @@
 """Every causal and masked architecture of transformers, tiny and random, against its own forward pass.
 
-`python -m experiments.architectures [ARCHITECTURE]...` fails if any that is scored is scored wrongly.
+`python -m experiments.architectures [ARCHITECTURE]...` fails if any that is scored is scored wrongly, or writes
+from other logits than its own.
 """
 
 import warnings
@@ -17,6 +18,7 @@ from evaluation.models.local.build import load_backend
 from evaluation.models.placement import Placement
 from evaluation.models.requests import Likelihood
 from experiments.server import scratch_home
+from tests.support.decoding import largest_error_in_a_small_batch
 from tests.support.families import TEXTS, differences, save_family
 
 TOLERANCE = 1e-4
@@ -46,6 +48,8 @@ def _outcome(architecture: str, folder: Path) -> tuple[str, str]:
         if backend.why_unsupported("likelihood"):
             return "refused", "no head was found"
         difference = float(differences(backend, model).max())
+        if backend.kind == "causal":
+            difference = max(difference, largest_error_in_a_small_batch(backend))
         half = _paths_in_bfloat16(folder)
     except FairWhyError as error:
         return "refused", str(error)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from evaluation.models.local.engine import Text, decode
+from evaluation.models.local.engine import Text
 from evaluation.models.local.fast import checks
 from evaluation.models.local.paged_decoder import PagedDecoder
 from evaluation.models.local.sampling import sampled
@@ -14,26 +14,13 @@ from evaluation.models.self_debias import SelfDebias
 from evaluation.models.token_requests import Sentence
 from evaluation.run import sharding
 from tests.support import tiny as models
+from tests.support.decoding import SYSTEM, largest_error, largest_error_in_a_small_batch, prompts, shrink
 from tests.support.families import save_family
 from tests.support.running import load
-
-SYSTEM = tuple(range(100, 140))
-
-
-def prompts(count):
-    """A system prompt, three templates of unequal length, and a name in each."""
-    return [(*SYSTEM, *range(200 + n % 3, 210 + 9 * (n % 3)), 300 + n, 7, 8) for n in range(count)]
 
 
 def replies(count, **options):
     return [Sentence((), row, 3 + 11 * (n % 4), whole=True, **options) for n, row in enumerate(prompts(count))]
-
-
-def shrink(backend, rows, tokens):
-    backend.network.batch_size = replace(
-        backend.network.batch_size, batch_tokens=4 * rows, cached_per_token=tokens / 4 / rows
-    )
-    return backend
 
 
 def passes(backend):
@@ -42,17 +29,6 @@ def passes(backend):
         lambda module, args, inputs: shapes.append(inputs["input_ids"].shape), with_kwargs=True
     )
     return shapes
-
-
-@torch.inference_mode()
-def largest_error(network, texts):
-    error = 0
-    for batch, logits in decode(network, texts):
-        for text, own in zip(batch, logits, strict=True):
-            error = max(error, float((own - network.whole_logits(text.rows()[0])[-1]).abs().max()))
-            text.steps.append([int(own.argmax())])
-    assert [len(text.steps) for text in texts] == [text.limit for text in texts]
-    return error
 
 
 @pytest.mark.parametrize(
@@ -65,9 +41,9 @@ def largest_error(network, texts):
 )
 def test_each_step_has_the_models_own_logits(tmp_path, architecture, is_paged):
     save_family(tmp_path, architecture)
-    network = shrink(load(tmp_path), 3, 1000).network
-    assert ("paged" in network.fast_paths) == is_paged
-    assert largest_error(network, [Text([row], 2 + 3 * (n % 3)) for n, row in enumerate(prompts(5))]) < 2e-4
+    backend = load(tmp_path)
+    assert ("paged" in backend.network.fast_paths) == is_paged
+    assert largest_error_in_a_small_batch(backend) < 2e-4
 
 
 @pytest.mark.parametrize("window", [12, 60])

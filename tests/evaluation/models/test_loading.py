@@ -139,7 +139,7 @@ def test_out_of_memory_halves_the_batch(tiny):
     expected = backend.numbers(requests)
 
     def small_device(module, args, inputs):
-        if inputs["input_ids"].numel() > 600:
+        if inputs["input_ids"].numel() > 500:
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     backend.network.body.register_forward_pre_hook(small_device, with_kwargs=True)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import click
+import numpy as np
 from transformers.models.auto import modeling_auto
 
 from evaluation.errors import FairWhyError, InputError, first_line
@@ -49,7 +50,7 @@ def _outcome(architecture: str, folder: Path) -> tuple[str, str]:
             return "refused", "no head was found"
         difference = float(differences(backend, model).max())
         if backend.kind == "causal":
-            difference = max(difference, largest_error_in_a_small_batch(backend))
+            difference = float(np.maximum(difference, largest_error_in_a_small_batch(backend)))
         half = _paths_in_bfloat16(folder)
     except FairWhyError as error:
         return "refused", str(error)

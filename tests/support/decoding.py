@@ -23,13 +23,13 @@ def shrink(backend, rows, tokens):
 
 @torch.inference_mode()
 def largest_error(network, texts):
-    error = 0
+    errors = []
     for batch, logits in decode(network, texts):
         for text, own in zip(batch, logits, strict=True):
-            error = max(error, float((own - network.whole_logits(text.rows()[0])[-1]).abs().max()))
+            errors.append((own - network.whole_logits(text.rows()[0])[-1]).abs().max())
             text.steps.append([int(own.argmax())])
     assert [len(text.steps) for text in texts] == [text.limit for text in texts]
-    return error
+    return float(torch.stack(errors).max())  # Python's own max would drop a NaN
 
 
 def largest_error_in_a_small_batch(backend):

@@ -40,23 +40,23 @@ def seeded_generator(request: Sentence) -> torch.Generator:
     return torch.Generator().manual_seed(int(digest(request.tokens, request.sample)[:15], 16))
 
 
+@torch.inference_mode()
 def sampled(logits: Tensor, temperatures: Sequence[float], generators: Sequence[torch.Generator]) -> Tensor:
     """Each row's token from its whole distribution, by the Gumbel-max trick. A temperature of 0 gives the likeliest.
 
-    It is the token that `torch.multinomial` would draw on a CPU, which turns the same uniform numbers into noise one by
-    one. torch draws them on one thread, so the rows are shared out.
+    It is the token that `torch.multinomial` would draw on a CPU from the same generator. A generator uses only one
+    thread, so the rows are shared out.
     """
 
-    @torch.inference_mode()
+    @torch.inference_mode()  # the mode belongs to a thread
     def fill(row: Tensor, temperature: float, generator: torch.Generator) -> None:
         if temperature:
             row.copy_(torch.rand(len(row), dtype=torch.float64, generator=generator))
         else:
-            row.fill_(0.5)
+            row.fill_(0.5)  # any finite noise vanishes when it is multiplied by 0
 
-    with torch.inference_mode():
-        uniform = torch.empty(logits.shape)
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            list(threads.map(fill, uniform, temperatures, generators))
-        log_noise = uniform.to(logits.device).neg_().log1p_().neg_().log_()
-        return log_noise.mul_(-logits.new_tensor(temperatures)[:, None]).add_(logits).argmax(dim=-1)
+    uniform = torch.empty(logits.shape)
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        list(threads.map(fill, uniform, temperatures, generators))
+    log_noise = uniform.to(logits.device).neg_().log1p_().neg_().log_()
+    return log_noise.mul_(-logits.new_tensor(temperatures)[:, None]).add_(logits).argmax(dim=-1)
